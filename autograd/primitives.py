@@ -1,0 +1,175 @@
+"""The ops behind Tensor's operators and methods. The engine undoes broadcasting, so these ignore it."""
+
+import copy
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import Array, Backward, Grads, array_module, matmul
+from autograd.ops import op
+
+Axes = int | tuple[int, ...] | None
+
+
+@op
+def add(a: Array, b: Array) -> tuple[Array, Backward]:
+    return a + b, lambda dy: (dy, dy)
+
+
+@op
+def subtract(a: Array, b: Array) -> tuple[Array, Backward]:
+    return a - b, lambda dy: (dy, -dy)
+
+
+@op
+def multiply(a: Array, b: Array) -> tuple[Array, Backward]:
+    return a * b, lambda dy: (dy * b, dy * a)
+
+
+@op
+def divide(a: Array, b: Array) -> tuple[Array, Backward]:
+    y = a / b
+    return y, lambda dy: (dy / b, -dy * y / b)
+
+
+@op
+def power(a: Array, b: Array) -> tuple[Array, Backward]:
+    """y = a^b:  da = dy * b * a^(b-1)  and  db = dy * y * log(a)."""
+    y = a**b
+
+    def backward(dy: Array) -> Grads:
+        da = dy * b * a ** (b - 1 + (b == 0))  # the last term keeps 0 * 0^-1 from giving NaN
+        if isinstance(b, int | float):
+            return da, None
+        return da, dy * y * array_module(y).log(abs(a) + (a == 0))
+
+    return y, backward
+
+
+@op
+def product(a: Array, b: Array) -> tuple[Array, Backward]:
+    """Y = A B:  dA = dY Bᵀ  and  dB = Aᵀ dY."""
+    y = matmul(a, b)
+
+    def backward(dy: Array) -> Grads:
+        # NumPy takes a vector as a column on the right, and as a row on the left.
+        right, dy = (b[:, None], dy[..., None]) if b.ndim == 1 else (b, dy)
+        left, dy = (a[None, :], dy[..., None, :]) if a.ndim == 1 else (a, dy)
+        da, db = matmul(dy, right.swapaxes(-1, -2)), matmul(left.swapaxes(-1, -2), dy)
+        return da, db[..., 0] if b.ndim == 1 else db
+
+    return y, backward
+
+
+@op
+def exp(x: Array) -> tuple[Array, Backward]:
+    y = array_module(x).exp(x)
+    return y, lambda dy: (dy * y,)
+
+
+@op
+def log(x: Array) -> tuple[Array, Backward]:
+    return array_module(x).log(x), lambda dy: (dy / x,)
+
+
+@op
+def tanh(x: Array) -> tuple[Array, Backward]:
+    y = array_module(x).tanh(x)
+    return y, lambda dy: (dy * (1 - y * y),)
+
+
+@op
+def relu(x: Array) -> tuple[Array, Backward]:
+    y = array_module(x).maximum(x, 0)
+    return y, lambda dy: (dy * (y > 0),)
+
+
+@op
+def absolute(x: Array) -> tuple[Array, Backward]:
+    return abs(x), lambda dy: (dy * array_module(x).sign(x),)
+
+
+@op
+def where(condition: Array, a: Array, b: Array) -> tuple[Array, Backward]:
+    """a where the condition holds, and b elsewhere."""
+    xp = array_module(condition)
+    return xp.where(condition, a, b), lambda dy: (
+        None,
+        xp.where(condition, dy, 0),
+        xp.where(condition, 0, dy),
+    )
+
+
+def axes_of(x: Array, axis: Axes) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+
+
+@op
+def total(x: Array, axis: Axes, keepdims: bool) -> tuple[Array, Backward]:
+    """A sum: every term gets the whole gradient."""
+    y, shape = x.sum(axis, keepdims=True), x.shape
+
+    def backward(dy: Array) -> Grads:
+        return (array_module(dy).broadcast_to(dy.reshape(y.shape), shape),)
+
+    return y if keepdims else y.squeeze(axis), backward
+
+
+@op
+def largest(x: Array, axis: Axes, keepdims: bool) -> tuple[Array, Backward]:
+    """A maximum: the winner gets the gradient, and ties share it."""
+    y = x.max(axis, keepdims=True)
+
+    def backward(dy: Array) -> Grads:
+        winners = (x == y).astype(dy.dtype)
+        return (dy.reshape(y.shape) * winners / winners.sum(axis, keepdims=True),)
+
+    return y if keepdims else y.squeeze(axis), backward
+
+
+@op
+def reshape(x: Array, shape: Any) -> tuple[Array, Backward]:
+    before = x.shape
+    return x.reshape(shape), lambda dy: (dy.reshape(before),)
+
+
+@op
+def transpose(x: Array, order: Sequence[int]) -> tuple[Array, Backward]:
+    inverse = sorted(range(len(order)), key=lambda axis: order[axis] % len(order))
+    return x.transpose(order), lambda dy: (dy.transpose(inverse),)
+
+
+@op
+def cast(x: Array, dtype: Any) -> tuple[Array, Backward]:
+    return x.astype(dtype), lambda dy: (dy,)
+
+
+@op
+def index(x: Array, parts: tuple[Any, ...]) -> tuple[Array, Backward]:
+    """x[parts]. An entry that was picked twice gets both gradients."""
+    parts, shape = copy.deepcopy(parts), x.shape  # the caller may reuse its index arrays
+
+    def backward(dy: Array) -> Grads:
+        xp = array_module(dy)
+        dx = xp.zeros(shape, dy.dtype)
+        if all(part is None or part is ... or isinstance(part, int | np.integer | slice) for part in parts):
+            dx[parts] = dy
+        else:
+            xp.add.at(dx, parts, dy)  # dx[parts] += dy would count a repeated entry once
+        return (dx,)
+
+    return x[parts], backward
+
+
+@op
+def join(*arrays: Array, axis: int) -> tuple[Array, Backward]:
+    xp = array_module(arrays[0])
+    cuts = list(itertools.accumulate(array.shape[axis] for array in arrays[:-1]))
+    return xp.concatenate(arrays, axis), lambda dy: tuple(xp.split(dy, cuts, axis))
+
+
+def concatenate(tensors: Sequence[Any], axis: int = 0) -> Any:
+    """Join tensors along an axis that they already have."""
+    return join(*tensors, axis=axis)

@@ -1,0 +1,115 @@
+"""The record of a forward pass, and the backward pass over it."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from autograd.arrays import Array, Backward, array_module
+
+if TYPE_CHECKING:
+    from autograd.tensor import Tensor
+
+_clock = itertools.count()
+_this_thread = threading.local()
+
+
+def is_recording() -> bool:
+    return getattr(_this_thread, "recording", True)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record nothing in this thread, so that no activation is kept."""
+    before, _this_thread.recording = is_recording(), False
+    try:
+        yield
+    finally:
+        _this_thread.recording = before
+
+
+class Edge(NamedTuple):
+    """Where the gradient of one argument goes. It holds no activation, so those can be freed early."""
+
+    position: int
+    source: Node | Tensor  # the call that made the argument, or the argument itself if it is a leaf
+    shape: tuple[int, ...]
+    dtype: object
+    version: int
+
+
+class Node:
+    """One recorded call of an op."""
+
+    __slots__ = ("backward", "edges", "name", "time")
+
+    def __init__(self, name: str, backward: Backward, edges: list[Edge]) -> None:
+        self.name = name
+        self.backward: Backward | None = backward
+        self.edges = edges
+        self.time = next(_clock)
+
+
+def backpropagate(root: Node, gradient: Array, into: Mapping[Tensor, Array] | None) -> None:
+    """Apply the chain rule from `root` down to the leaves, and free the graph on the way."""
+    pending = {root: gradient}
+    for node in _newest_first(root):
+        backward, edges = node.backward, node.edges
+        node.backward, node.edges = None, []  # the function holds the activations
+        if backward is None or node not in pending:
+            continue
+        grads = backward(pending.pop(node))
+        if not isinstance(grads, tuple | list) or len(grads) <= edges[-1].position:
+            raise TypeError(
+                f"the backward function of {node.name} must return a tuple with a gradient (or None) "
+                f"for each of its first {edges[-1].position + 1} arguments, such as (dx,)"
+            )
+        for edge in edges:
+            if grads[edge.position] is None:
+                continue
+            grad, source = _undo_broadcasting(grads[edge.position], edge, node.name), edge.source
+            if not isinstance(source, Node):
+                source.accumulate(grad, into)
+                continue
+            # A value that was used twice gets the sum. Not +=: an op may hand one array to two inputs.
+            grad = grad.astype(edge.dtype, copy=False)
+            pending[source] = pending[source] + grad if source in pending else grad
+
+
+def _newest_first(root: Node) -> list[Node]:
+    """The nodes under `root`. A value is made before it is used, so in this order its users come first."""
+    found, stack = {root}, [root]
+    while stack:
+        node = stack.pop()
+        if node.backward is None:
+            raise RuntimeError(
+                "backward() has already run through this graph and freed it: run the forward pass again"
+            )
+        for edge in node.edges:
+            if not isinstance(edge.source, Node):
+                if edge.source.version != edge.version:
+                    raise RuntimeError(
+                        f"an argument of {node.name} changed after it was used: call backward() first"
+                    )
+            elif edge.source not in found:
+                found.add(edge.source)
+                stack.append(edge.source)
+    return sorted(found, key=lambda node: node.time, reverse=True)
+
+
+def _undo_broadcasting(grad: Array, edge: Edge, op_name: str) -> Array:
+    """Broadcasting uses a value many times, so its gradient is the sum over the copies."""
+    grad = array_module(grad).asarray(grad)
+    if grad.shape == edge.shape:
+        return grad
+    added = grad.ndim - len(edge.shape)
+    if added < 0 or any(n not in (1, m) for n, m in zip(edge.shape, grad.shape[added:], strict=True)):
+        raise ValueError(
+            f"the backward function of {op_name} gave a gradient of shape {grad.shape} "
+            f"for argument {edge.position}, which has shape {edge.shape}"
+        )
+    stretched = [added + axis for axis, n in enumerate(edge.shape) if n == 1]
+    return grad.sum((*range(added), *stretched)).reshape(edge.shape)

@@ -1,0 +1,253 @@
+"""An array that remembers how it was computed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from autograd import primitives
+from autograd.arrays import Array, array_module, is_array
+from autograd.ops import Op
+from autograd.primitives import Axes
+from autograd.tape import Edge, Node, backpropagate, is_recording
+
+Operator = Callable[["Tensor", Any], "Tensor"]
+
+
+def _operators(primitive: Op) -> tuple[Operator, Operator, Operator]:
+    """The methods behind `x + y`, `y + x` and `x += y`, for any primitive in place of +."""
+
+    def left(self: Tensor, other: Any) -> Tensor:
+        return primitive(self, self._operand(other))
+
+    def right(self: Tensor, other: Any) -> Tensor:
+        return primitive(self._operand(other), self)
+
+    def in_place(self: Tensor, other: Any) -> Tensor:
+        if not self.requires_grad or self.node is not None:
+            return left(self, other)  # a new tensor, so the graph keeps the old value
+        self[...] = left(self, other)
+        return self
+
+    return left, right, in_place
+
+
+def _comparison(name: str) -> Callable[[Tensor, Any], Array]:
+    """Comparisons have no gradient, so they give plain arrays."""
+    return lambda self, other: getattr(self.data, name)(_plain(other))
+
+
+def _plain(x: Any) -> Any:
+    return x.data if isinstance(x, Tensor) else x
+
+
+class Tensor:
+    """`data` is a plain array. With `requires_grad`, `backward()` adds this tensor's gradient to `grad`."""
+
+    __array_ufunc__ = None  # makes `array * tensor` call our __rmul__
+    version = 0  # see `snapshot`
+
+    def __init__(self, data: Any, requires_grad: bool = False) -> None:
+        data = _plain(data)
+        if not is_array(data):
+            data = np.asarray(data)
+            if requires_grad and data.dtype.kind in "biu":
+                data = data.astype(float)
+        if requires_grad and data.dtype.kind in "biucOSU":
+            raise TypeError(f"only real floats have gradients, not {data.dtype}: use .astype(float)")
+        self.data: Array = data
+        self.grad: Array | None = None
+        self.requires_grad = requires_grad
+        self.node: Node | None = None  # the call that made it. A leaf has none
+
+    def backward(self, gradient: Any = None, into: Mapping[Tensor, Array] | None = None) -> None:
+        """Add d(self)/d(leaf) to each leaf's `grad`, or to `into[leaf]` where the caller gives a buffer."""
+        if not self.requires_grad:
+            raise RuntimeError(
+                "this tensor has no graph: set requires_grad=True on an input, and compute outside no_grad()"
+            )
+        xp = array_module(self.data)
+        if gradient is None and self.size != 1:
+            raise ValueError(f"backward() needs one number, not shape {self.shape}: call .sum() first")
+        gradient = xp.ones_like(self.data) if gradient is None else xp.asarray(_plain(gradient), self.dtype)
+        if gradient.shape != self.shape:
+            raise ValueError(f"the gradient has shape {gradient.shape}, but the tensor has {self.shape}")
+        if self.node is None:
+            self.accumulate(gradient, into)
+        else:
+            backpropagate(self.node, gradient, into)
+
+    # What the tape needs from a tensor.
+
+    @staticmethod
+    def recorded(value: Array, node: Node) -> Tensor:
+        result = Tensor(value, requires_grad=True)
+        result.node = node
+        if isinstance(result.data, np.ndarray):  # backward functions may still need this value
+            result.data = result.data.view()
+            result.data.flags.writeable = False
+        return result
+
+    def edge(self, position: int) -> Edge:
+        return Edge(position, self.node or self, self.shape, self.dtype, self.version)
+
+    def snapshot(self) -> Array:
+        """The data, safe for a backward function to keep. A leaf is copied, since its owner may change it.
+
+        A subclass can save the copy if it adds 1 to `version` at each change: backward() then refuses.
+        """
+        return self.data if self.node else self.data.copy()
+
+    def accumulate(self, grad: Array, into: Mapping[Tensor, Array] | None) -> None:
+        total = into[self] if into is not None and self in into else self.grad
+        if total is None:
+            self.grad = grad.astype(self.dtype)  # a copy
+        else:
+            total += grad
+
+    # NumPy's interface, from here on.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.data.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.data.ndim
+
+    @property
+    def size(self) -> int:
+        return self.data.size
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    __add__, __radd__, __iadd__ = _operators(primitives.add)
+    __sub__, __rsub__, __isub__ = _operators(primitives.subtract)
+    __mul__, __rmul__, __imul__ = _operators(primitives.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(primitives.divide)
+    __pow__, __rpow__, __ipow__ = _operators(primitives.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(primitives.product)
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("__lt__", "__le__", "__gt__", "__ge__"))
+    __eq__, __ne__ = map(_comparison, ("__eq__", "__ne__"))  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def _operand(self, other: Any) -> Any:
+        """A constant takes this tensor's precision, so that float32 stays float32."""
+        if isinstance(other, Tensor | int | float):
+            return other
+        return array_module(self.data).asarray(other, None if self.dtype.kind in "biu" else self.dtype)
+
+    def __neg__(self) -> Tensor:
+        return self * -1
+
+    def __pos__(self) -> Tensor:
+        return self
+
+    def __abs__(self) -> Tensor:
+        return primitives.absolute(self)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        parts = index if isinstance(index, tuple) else (index,)
+        return primitives.index(self, tuple(map(_plain, parts)))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        tracked = self.requires_grad or (isinstance(value, Tensor) and value.requires_grad)
+        if self.node is not None or (tracked and is_recording()):
+            raise RuntimeError(
+                "a change in place cannot be recorded: build a new tensor (y = x + 3, or where()), "
+                "or change a leaf under no_grad()"
+            )
+        self.data[index] = _plain(value)
+
+    def exp(self) -> Tensor:
+        return primitives.exp(self)
+
+    def log(self) -> Tensor:
+        return primitives.log(self)
+
+    def sqrt(self) -> Tensor:
+        return self**0.5
+
+    def tanh(self) -> Tensor:
+        return primitives.tanh(self)
+
+    def relu(self) -> Tensor:
+        return primitives.relu(self)
+
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return primitives.total(self, axis, keepdims)
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        count = math.prod(self.shape[a] for a in primitives.axes_of(self.data, axis))
+        return self.sum(axis, keepdims) / count
+
+    def var(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return ((self - self.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims)
+
+    def std(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return self.var(axis, keepdims).sqrt()
+
+    def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return primitives.largest(self, axis, keepdims)
+
+    def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return -(-self).max(axis, keepdims)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return primitives.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def ravel(self) -> Tensor:
+        return self.reshape(-1)
+
+    flatten = ravel
+
+    def squeeze(self, axis: Axes = None) -> Tensor:
+        return self.reshape(self.data.squeeze(axis).shape)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes
+        return primitives.transpose(self, tuple(order or reversed(range(self.ndim))))
+
+    def swapaxes(self, first: int, second: int) -> Tensor:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    def astype(self, dtype: Any) -> Tensor:
+        return primitives.cast(self, dtype)
+
+    def detach(self) -> Tensor:
+        """The same data, with no graph."""
+        return Tensor(self.data)
+
+    def item(self) -> float:
+        return self.data.item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.requires_grad and is_recording():
+            raise TypeError("NumPy would lose this tensor's gradient: use its own methods, or pass .data")
+        return np.array(self.data, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.data!r}{', requires_grad=True' if self.requires_grad else ''})"
