@@ -1,0 +1,5 @@
+"""The command line: argument parsing and printing only."""
+
+from minitransformer.cli.program import main
+
+__all__ = ["main"]

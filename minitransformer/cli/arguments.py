@@ -1,0 +1,165 @@
+"""The commands and their flags."""
+
+import argparse
+from typing import NoReturn
+
+from minitransformer import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="minitransformer",
+        description='The Transformer of "Attention Is All You Need", from scratch. Start with `demo`.',
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"minitransformer {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_flags) in _COMMANDS.items():
+        add_flags(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    return parser
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="keep the run here, and its corpus in DIR/data")
+
+
+def _prepare(parser: argparse.ArgumentParser) -> None:
+    corpora = parser.add_subparsers(dest="corpus", required=True, metavar="CORPUS")
+    summaries = {
+        "toy": "English to German from a small grammar; needs no network",
+        "multi30k": "29,000 captions of photographs, in en, de and fr",
+        "tatoeba": "short everyday sentences, in English and many other languages",
+        "files": "your own text",
+    }
+    for name, summary in summaries.items():
+        corpus = corpora.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        corpus.add_argument("--out", required=True, metavar="DATA", help="the folder to make")
+        size = corpus.add_mutually_exclusive_group()
+        size.add_argument("--vocab-size", type=int, metavar="N", help="default 8000; for toy, 600")
+        size.add_argument(
+            "--vocab-from", metavar="MODEL", help="use this model's vocabulary, to train it further"
+        )
+        if name == "files":
+            _files(corpus)
+        else:
+            corpus.add_argument("--pair", default="en-de", help="source and target language (default en-de)")
+            corpus.add_argument(
+                "--from", dest="folder", metavar="DIR", help="read from here; download nothing"
+            )
+
+
+def _files(parser: argparse.ArgumentParser) -> None:
+    for split, summary in {
+        "train": "SRC TGT, with one sentence a line, or one table of pairs",
+        "valid": "the same; by default a few training pairs are set aside",
+        "test": "the same; by default there is no test split",
+    }.items():
+        parser.add_argument(f"--{split}", nargs="+", metavar="FILE", required=split == "train", help=summary)
+    _encoding(parser)
+    table = parser.add_argument_group("tables (worked out from the file by default)")
+    table.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, or `tab`")
+    table.add_argument("--columns", type=int, nargs=2, metavar=("SRC", "TGT"), help="counted from 1")
+    table.add_argument("--header", action=argparse.BooleanOptionalAction, help="is the first row a header?")
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a folder that `prepare` made")
+    add("--out", required=True, metavar="RUN", help="the folder for the log, the checkpoints and the model")
+    add("--preset", help="toy, tiny, base or big (default: toy for the toy corpus, otherwise tiny)")
+    add("--config", metavar="FILE", help="a TOML file of settings, which --set overrides")
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="change a setting")
+    add("--steps", type=int, metavar="N", help="stop at this step, counted across resumes")
+    add("--minutes", type=float, metavar="M", help="stop after this long, counted across resumes")
+    add(
+        "--seed", type=int, metavar="S", help="for the weights, the order of the data and dropout (default 0)"
+    )
+    add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
+    add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
+    add("--threads", type=int, metavar="N", help="default: all cores")
+    add("--device", default="cpu", choices=("cpu", "cuda"), help="this version has only cpu")
+    add("--gpus", type=int, default=0, metavar="N", help="this version uses none")
+
+
+def _translate(parser: argparse.ArgumentParser) -> None:
+    _search(parser)
+    parser.add_argument("--input", metavar="FILE", help="one sentence a line (default: standard input)")
+    parser.add_argument("--output", metavar="FILE", help="default: standard output")
+    _encoding(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    _search(parser)
+    parser.add_argument("data", metavar="DATA", help="a folder that `prepare` made")
+    parser.add_argument("--split", default="test", choices=("valid", "test"), help="default test")
+    parser.add_argument("--output", metavar="FILE", help="keep the translations here")
+    _scoring(parser)
+
+
+def _score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "hypotheses", metavar="HYP", help="the translations, one a line; - for standard input"
+    )
+    parser.add_argument("references", metavar="REF", help="the references, one a line")
+    _encoding(parser)
+    _scoring(parser)
+
+
+def _average(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--last", type=int, default=5, metavar="K", help="how many checkpoints (default 5)")
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the folder to make")
+
+
+def _info(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DATA|RUN|MODEL")
+    _json(parser)
+
+
+def _search(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model's folder, or a run's")
+    add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
+    add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
+    add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
+
+
+def _scoring(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tokenize", choices=("13a", "intl", "zh", "char", "none"), help="default: to suit the script"
+    )
+    _json(parser)
+
+
+def _encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="such as cp1252 (default UTF-8, or by the file's BOM)"
+    )
+
+
+def _json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _delimiter(text: str) -> str:
+    text = {"tab": "\t", "\\t": "\t"}.get(text, text)
+    if len(text) != 1 or text in '"\r\n ':
+        raise argparse.ArgumentTypeError("give one character, such as ';', or the word tab")
+    return text
+
+
+_COMMANDS = {
+    "demo": ("Train on a toy corpus for about a minute, and translate unseen sentences.", _demo),
+    "prepare": ("Learn a vocabulary, and turn a corpus into tokens.", _prepare),
+    "train": ("Train a model on a prepared corpus.", _train),
+    "translate": ("Translate text, one line out for each line in.", _translate),
+    "evaluate": ("Translate a split of a corpus, and give its BLEU.", _evaluate),
+    "score": ("Give the BLEU of a file of translations.", _score),
+    "average": ("Average a run's last checkpoints into a model.", _average),
+    "info": ("Describe a corpus, a run or a model.", _info),
+}

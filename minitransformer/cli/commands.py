@@ -1,0 +1,190 @@
+"""One function for each command. Results go to standard output, and all else to standard error."""
+
+import json
+import logging
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from minitransformer import data, decoding, storage, training
+from minitransformer.cli.settings import read_settings
+from minitransformer.data.corpus import INDEX_FILE
+from minitransformer.data.text import read_blocks, read_lines, side_by_side
+from minitransformer.decoding.translator import check_search
+from minitransformer.errors import UserError
+from minitransformer.machine import require_device
+from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model
+from minitransformer.model.weights import count_parameters
+from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
+from minitransformer.training.recipe import RECIPE_FILE, Recipe
+
+log = logging.getLogger(__name__)
+
+
+def demo(args: Namespace) -> None:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        run = Path(args.out or scratch)
+        again = (run / "data" / INDEX_FILE).exists()
+        corpus = data.Corpus(run / "data") if again else data.prepare_named("toy", run / "data")
+        if corpus.name != "toy":
+            raise UserError(f"{corpus.folder} holds another corpus: choose another --out")
+        model = training.train(corpus, run, preset="toy", resume=again)
+        sources, references = corpus.text("test")
+    outputs = decoding.Translator(model, corpus.vocabulary).translate(sources)
+    print("Sentences that the model has never seen:\n")
+    for source, output, reference in list(zip(sources, outputs, references, strict=True))[:6]:
+        print(
+            f"  {source}\n  {output}" + ("\n" if output == reference else f"\n  (should be: {reference})\n")
+        )
+    right = sum(output == reference for output, reference in zip(outputs, references, strict=True))
+    print(f"{right} of {len(sources)} exactly right ({right / len(sources):.1%})")
+    log.info(f"try your own: minitransformer translate {run}" if args.out else "--out DIR keeps the model")
+
+
+def prepare(args: Namespace) -> None:
+    vocabulary = args.vocab_size if args.vocab_from is None else load_model(args.vocab_from)[1]
+    if args.corpus == "files":
+        table = data.TableFormat(args.delimiter, args.columns and tuple(args.columns), args.header)
+        files = args.train, args.valid, args.test
+        corpus = data.prepare_files(
+            args.out, *files, vocabulary=vocabulary, encoding=args.encoding, table=table
+        )
+    else:
+        corpus = data.prepare_named(
+            args.corpus, args.out, pair=args.pair, folder=args.folder, vocabulary=vocabulary
+        )
+    _show(_describe_corpus(corpus), as_json=False)
+
+
+def train(args: Namespace) -> None:
+    require_device("cuda" if args.gpus else args.device)
+    settings = read_settings(args.config, args.set)
+    preset = settings.pop("preset", None)
+    training.train(
+        args.data,
+        args.out,
+        settings,
+        preset=args.preset or (None if preset is None else str(preset)),
+        steps=args.steps,
+        minutes=args.minutes,
+        seed=args.seed,
+        resume=args.resume,
+        init_from=args.init_from,
+        threads=args.threads,
+    )
+
+
+def translate(args: Namespace) -> None:
+    search = args.beam, args.alpha, args.batch_size
+    check_search(*search)
+    paths = [Path(name) for name in (args.input, args.output) if name]
+    if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
+        raise UserError(f"--output would overwrite the input {args.input}: choose another file")
+    translator = decoding.load(args.model)
+    if args.input in (None, "-") and sys.stdin.isatty():
+        log.info("Type a sentence and press Enter. Ctrl-C ends.")
+    with _output(args.output) as output:
+        done = 0
+        for lines in _input(args.input, args.encoding):
+            translations = translator.translate(lines, *search, first_line=done + 1, progress=True)
+            print(*translations, sep="\n", file=output, flush=True)
+            done += len(lines)
+
+
+def evaluate(args: Namespace) -> None:
+    translator = decoding.load(args.model)
+    sources, references = data.Corpus(args.data).text(args.split)
+    with _output(args.output) as output:
+        outputs = translator.translate(sources, args.beam, args.alpha, args.batch_size, progress=True)
+        if args.output:
+            print(*outputs, sep="\n", file=output)
+    more = {"split": args.split, "sentences": len(sources), "beam": args.beam, "alpha": args.alpha}
+    _show_score(decoding.bleu(outputs, references, args.tokenize), args.json, more)
+
+
+def score(args: Namespace) -> None:
+    names = args.hypotheses, args.references
+    sides = ([line for block in _input(name, args.encoding) for line in block] for name in names)
+    pairs = list(side_by_side(*sides, names=names))
+    _show_score(
+        decoding.bleu([pair[0] for pair in pairs], [pair[1] for pair in pairs], args.tokenize), args.json, {}
+    )
+
+
+def average(args: Namespace) -> None:
+    steps = training.average(args.run, args.out, args.last)
+    print(f"{args.out} is the average of steps {', '.join(map(str, steps))}")
+
+
+def info(args: Namespace) -> None:
+    folder = Path(args.folder)
+    if (folder / RECIPE_FILE).is_file():
+        config, steps = (
+            Recipe.load(folder).config,
+            [checkpoint_step(path) for path in list_checkpoints(folder)],
+        )
+        if steps:
+            load_model(folder)  # so that damage shows here too
+        facts = {"kind": "run", "step": max(steps, default=0), "checkpoints": steps}
+    elif (folder / INDEX_FILE).is_file():
+        return _show(_describe_corpus(data.Corpus(folder)), args.json)
+    elif (folder / CONFIG_FILE).is_file() or (folder / MODEL_IN_RUN).is_dir():
+        config, facts = load_model(folder)[0].config, {"kind": "model"}
+    else:
+        raise UserError(f"{folder} is no corpus, run or model: give a folder that minitransformer made")
+    _show({**facts, "parameters": count_parameters(config), "config": config.to_dict()}, args.json)
+
+
+def _describe_corpus(corpus: data.Corpus) -> dict[str, Any]:
+    split = corpus.split("train")
+    return {
+        "kind": "data",
+        "name": corpus.name,
+        "vocab_size": len(corpus.vocabulary),
+        "pairs": corpus.pairs,
+        "train_tokens": {"source": len(split.source.tokens), "target": len(split.target.tokens)},
+        "dropped": corpus.index["dropped"],
+    }
+
+
+def _show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for key, value in facts.items():
+        if isinstance(value, dict) and value:
+            print(f"{indent}{key}:")
+            _show(value, False, indent + "  ")
+        else:
+            print(f"{indent}{key}: {'none' if value in ({}, []) else value}")
+
+
+def _show_score(result: decoding.Score, as_json: bool, more: Mapping[str, Any]) -> None:
+    if as_json:
+        print(json.dumps({**result._asdict(), **more}))
+    else:
+        print(f"BLEU {result.bleu:.2f}  {result.details}\n{result.signature}")
+
+
+def _input(name: str | None, encoding: str | None) -> Iterator[list[str]]:
+    """A file all at once, so that a fault shows before the work. A pipe or a terminal as its lines come."""
+    if name is None or name == "-":
+        yield from read_blocks(sys.stdin.buffer, "standard input", encoding)
+    elif lines := list(read_lines(name, encoding)):
+        yield lines
+
+
+@contextmanager
+def _output(name: str | None) -> Iterator[TextIO]:
+    if name is None or name == "-":
+        yield sys.stdout
+    elif Path(name).exists() and not Path(name).is_file():  # a device or a pipe cannot be replaced
+        with open(name, "w", encoding="utf-8") as file:
+            yield file
+    else:
+        with storage.replacing(Path(name).resolve()) as partial, partial.open("w", encoding="utf-8") as file:
+            yield file

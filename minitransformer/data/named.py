@@ -1,0 +1,127 @@
+"""The corpora that `prepare` knows by name."""
+
+import logging
+import zipfile
+import zlib
+from collections import Counter
+from pathlib import Path
+
+from minitransformer import storage
+from minitransformer.data import toy
+from minitransformer.data.corpus import Corpus
+from minitransformer.data.download import fetch, has_sha256
+from minitransformer.data.prepare import prepare, read_pairs
+from minitransformer.data.tables import TableFormat
+from minitransformer.data.vocabulary import Vocabulary
+from minitransformer.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
+MULTI30K_SPLITS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
+MULTI30K_SHA256 = {
+    "train.de.gz": "726e39b2fa9eb9ffb6dc763fb35a179f80fae06ffc5d28b6ace5faa883de28a6",
+    "train.en.gz": "d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f",
+    "train.fr.gz": "622e75069e9f4c577425c4f277116ce66e63a2401c0a2312d90073cb12379a3c",
+    "val.de.gz": "f0cba2f995189cf5770f29a8a9a537a3ad3f51657ad873405082ff6863a5e75a",
+    "val.en.gz": "14f7d25ddd868909a9213e361768460edcacdd6ab9d1e77b92560dc10c10dc28",
+    "val.fr.gz": "ca3106f1a72390591d25f6c45cb4cd39dec4cd3f123e099748a3ce5256c160e9",
+    "test_2016_flickr.de.gz": "9204244e408ccb38d2a55cfcd344df15005fc42a07a6e55ca6c52b6ababb8cc8",
+    "test_2016_flickr.en.gz": "611d361c6334bc7246101d48097c13cf5c4413c5befc793cc629934359d532d9",
+    "test_2016_flickr.fr.gz": "6d326e188d259fb1d04ac19eae3af956559b3a0b93d7635e56c90987c40c8b90",
+}
+
+TATOEBA_URL = "https://www.manythings.org/anki"
+# Its files are named by three-letter codes. Any of those can also be given as it is.
+TATOEBA_CODES = {
+    "ar": "ara", "cs": "ces", "da": "dan", "de": "deu", "el": "ell", "en": "eng", "es": "spa", "fi": "fin",
+    "fr": "fra", "he": "heb", "hi": "hin", "hu": "hun", "it": "ita", "ja": "jpn", "ko": "kor", "nl": "nld",
+    "pl": "pol", "pt": "por", "ro": "ron", "ru": "rus", "sv": "swe", "tr": "tur", "uk": "ukr", "vi": "vie",
+    "zh": "cmn",
+}  # fmt: skip
+
+
+def prepare_named(
+    name: str,
+    out: storage.PathLike,
+    *,
+    pair: str = "en-de",
+    folder: storage.PathLike | None = None,
+    vocabulary: int | Vocabulary | None = None,
+) -> Corpus:
+    """Prepare "toy", "multi30k" or "tatoeba". Files come from `folder` if given, or else by download."""
+    recipes = {"toy": _toy, "multi30k": _multi30k, "tatoeba": _tatoeba}
+    if name not in recipes:
+        raise UserError(f"there is no corpus {name!r}: choose from {', '.join(recipes)}")
+    source, _, target = pair.lower().partition("-")
+    if not (source.isalpha() and target.isalpha()) or source == target:
+        raise UserError(f"--pair takes two different languages, as in en-de, not {pair!r}")
+    return recipes[name](Path(out), source, target, None if folder is None else Path(folder), vocabulary)
+
+
+def _toy(
+    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
+) -> Corpus:
+    if (source, target) != ("en", "de") or folder:
+        raise UserError("the toy corpus is made here, from English to German: leave out --pair and --from")
+    return prepare(out, "toy", toy.splits(), toy.VOCAB_SIZE if vocabulary is None else vocabulary)
+
+
+def _multi30k(
+    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
+) -> Corpus:
+    if not {source, target} <= {"en", "de", "fr"}:
+        raise UserError(f"multi30k has en, de and fr, not {source}-{target}: try --pair en-de")
+
+    def file(name: str) -> Path:
+        is_published = has_sha256(MULTI30K_SHA256[name])
+        if folder is None:
+            return fetch(f"{MULTI30K_URL}/{name}", "multi30k", is_published)
+        path = _find(folder, "multi30k", name, name.removesuffix(".gz"))
+        if path.name == name and not is_published(path):
+            log.warning(f"{path} is not the published file, so scores may not compare with published ones")
+        return path
+
+    splits = {
+        split: read_pairs([file(f"{stem}.{source}.gz"), file(f"{stem}.{target}.gz")])
+        for split, stem in MULTI30K_SPLITS.items()
+    }
+    return prepare(out, "multi30k", splits, vocabulary)
+
+
+def _tatoeba(
+    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
+) -> Corpus:
+    codes = [TATOEBA_CODES.get(language, language) for language in (source, target)]
+    other = codes[codes[0] == "eng"]
+    if codes.count("eng") != 1 or len(other) != 3:
+        raise UserError(
+            f"tatoeba pairs English with another language, not {source}-{target}: "
+            "try --pair en-de, or the language's three-letter code, as in en-isl"
+        )
+    name = f"{other}-eng.zip"
+    if folder is None:
+        path = fetch(f"{TATOEBA_URL}/{name}", "tatoeba", _is_whole_zip)
+    else:
+        path = _find(folder, "tatoeba", name, f"{other}.txt")
+    table = TableFormat("\t", (1, 2) if codes[0] == "eng" else (2, 1), header=False)
+    dropped: Counter[str] = Counter()
+    splits = {"train": read_pairs(path, None, table, dropped)}
+    return prepare(out, "tatoeba", splits, vocabulary, ["valid", "test"], {"train": dropped})
+
+
+def _is_whole_zip(path: Path) -> bool:
+    """Tatoeba's files are replaced regularly, so the archive's own checksums are the only ones."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = [member.file_size for member in archive.infolist()]
+            return 0 < sum(sizes) < 2**31 and archive.testzip() is None
+    except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        return False
+
+
+def _find(folder: Path, corpus: str, *names: str) -> Path:
+    for path in (place / name for place in (folder, folder / corpus) for name in names):
+        if path.is_file():
+            return path
+    raise UserError(f"there is no {' or '.join(names)} in {folder}: give --from the folder that holds it")

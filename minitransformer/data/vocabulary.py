@@ -1,0 +1,98 @@
+"""One SentencePiece BPE vocabulary, shared by both languages (section 5.1)."""
+
+import hashlib
+import io
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import sentencepiece
+
+from minitransformer import storage
+from minitransformer.data.text import clean
+from minitransformer.errors import DamagedFile, UserError
+from minitransformer.symbols import END, PAD, START, UNKNOWN
+
+log = logging.getLogger(__name__)
+
+VOCABULARY_FILE = "sentencepiece.model"
+MAX_VOCAB_SIZE = 1_000_000
+LONGEST_SAMPLE = 2000  # characters. Longer lines do not help to learn a vocabulary
+_RESERVED = 4 + 256  # the symbols, and the bytes from which any character can be spelled
+
+
+class Vocabulary:
+    """Text to token ids and back. Any text survives the round trip, apart from its spacing."""
+
+    def __init__(self, serialised: bytes) -> None:
+        self.serialised = serialised
+        self.sha256 = hashlib.sha256(serialised).hexdigest()
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=serialised)
+
+    @classmethod
+    def learn(cls, sentences: Sequence[str], size: int) -> "Vocabulary":
+        """At most `size` tokens: fewer if the sentences hold no more."""
+        alphabet = {" "}.union(*sentences)
+        enough = _RESERVED + len(alphabet)
+        too_small = UserError(
+            f"a vocabulary of {size} is too small for this text, which needs room for {len(alphabet)} "
+            f"characters and {_RESERVED} reserved tokens: use --vocab-size {enough} or more"
+        )
+        large_alphabet = len(alphabet) > 1000  # its rarest characters can be spelled in bytes
+        if size <= _RESERVED or (size < enough and not large_alphabet):
+            raise too_small
+        written = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(sentences),
+                model_writer=written,
+                model_type="bpe",
+                vocab_size=size,
+                hard_vocab_limit=False,
+                character_coverage=0.9995 if large_alphabet else 1.0,
+                byte_fallback=True,
+                normalization_rule_name="identity",  # the default turns m² into m2
+                max_sentence_length=4 * LONGEST_SAMPLE,
+                pad_id=PAD,
+                unk_id=UNKNOWN,
+                bos_id=START,
+                eos_id=END,
+                minloglevel=2,
+            )
+        except RuntimeError:
+            if size < enough:
+                raise too_small from None
+            raise
+        return cls(written.getvalue())
+
+    @classmethod
+    def load(cls, folder: Path, sha256: str) -> "Vocabulary":
+        path = folder / VOCABULARY_FILE
+        if not path.is_file():
+            raise DamagedFile(folder, f"{VOCABULARY_FILE} is missing")
+        serialised = path.read_bytes()
+        if hashlib.sha256(serialised).hexdigest() != sha256:
+            raise DamagedFile(path, "it is not the vocabulary that this folder was made with")
+        return cls(serialised)
+
+    def save(self, folder: Path) -> None:
+        storage.write_bytes(folder / VOCABULARY_FILE, self.serialised)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of a sentence, without the end symbol."""
+        return self._processor.encode(clean(text))
+
+    def encode_cleaned(self, texts: list[str]) -> list[list[int]]:
+        """The same for many sentences that have been through `clean`, on all cores."""
+        return self._processor.encode(texts)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Always one line, even where a model spells out the byte of a line break."""
+        return clean(self._processor.decode([int(token) for token in ids]).replace("\0", ""))
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """Each token as text. ▁ marks the start of a word."""
+        return [self._processor.id_to_piece(int(token)) for token in ids]
+
+    def __len__(self) -> int:
+        return self._processor.get_piece_size()

@@ -1,0 +1,83 @@
+"""Beam search (section 6.1), for many sentences at once. It knows nothing of the model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import Array
+from minitransformer.symbols import END, START
+
+# (state, last tokens (N,)) -> (log-probabilities of the next token (N, V), new state).
+# A state has one row for each live hypothesis, and `state[rows]` must pick among them, as an array does.
+Step = Callable[[Any, Array], tuple[Array, Any]]
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # with the end symbol, unless the limit cut it short
+    score: float
+
+
+def length_penalty(length: int | Array, alpha: float) -> Any:
+    """From Wu et al. (2016). Dividing by it offsets what each further token takes from a log-probability."""
+    return ((5 + length) / 6) ** alpha
+
+
+def beam_search(
+    step: Step,
+    state: Any,
+    limits: Sequence[int],
+    beam: int = 4,
+    alpha: float = 0.6,
+    start: int = START,
+    end: int = END,
+) -> list[list[Hypothesis]]:
+    """Each sentence's finished hypotheses, best first. Sentence i gets at most limits[i] tokens.
+
+    Each step keeps a sentence's `beam` likeliest continuations. Those that end are set aside, so a beam
+    of 1 is greedy search.
+    """
+    limit = np.asarray(limits)
+    finished: list[list[Hypothesis]] = [[] for _ in limit]
+    best_finished = np.full(len(limit), -np.inf)
+
+    # The N live hypotheses of all sentences, one a row.
+    sentence = np.arange(len(limit))  # (N,) whose it is
+    tokens = np.full((len(limit), 1), start)  # (N, 1 + length)
+    total = np.zeros(len(limit))  # (N,) its log-probability
+
+    while len(sentence):
+        log_probabilities, state = step(state, tokens[:, -1])
+        parent, token, total = _best_continuations(log_probabilities, total, sentence, beam)
+        sentence, tokens = sentence[parent], np.column_stack([tokens[parent], token])
+
+        length = tokens.shape[1] - 1
+        ended = (token == end) | (length >= limit[sentence])
+        for row in np.flatnonzero(ended):
+            score = float(total[row] / length_penalty(length, alpha))
+            finished[sentence[row]].append(Hypothesis(tokens[row, 1:].tolist(), score))
+            best_finished[sentence[row]] = max(best_finished[sentence[row]], score)
+
+        # A total can only fall, so the best that it can become is itself over the largest penalty.
+        hope = total / length_penalty(limit[sentence], alpha)
+        still_open = sentence[~ended & (hope > best_finished[sentence])]
+        live = ~ended & np.isin(sentence, still_open)
+        sentence, tokens, total, state = sentence[live], tokens[live], total[live], state[parent[live]]
+
+    return [sorted(found, key=lambda hypothesis: -hypothesis.score)[:beam] for found in finished]
+
+
+def _best_continuations(
+    log_probabilities: Array, total: Array, sentence: Array, beam: int
+) -> tuple[Array, Array, Array]:
+    """(parent row, token, new total) of each sentence's `beam` best continuations."""
+    width = min(beam, log_probabilities.shape[1])  # no row can give more than this
+    token = np.argpartition(log_probabilities, -width, axis=1)[:, -width:].ravel()  # (N * width,)
+    parent = np.arange(len(total)).repeat(width)
+    total = total[parent] + log_probabilities[parent, token]
+
+    order = np.lexsort((token, -total, sentence[parent]))  # by sentence, then best first
+    owner = sentence[parent[order]]
+    rank = np.arange(len(order)) - np.searchsorted(owner, owner)
+    chosen = order[(rank < beam) & (total[order] > -np.inf)]
+    return parent[chosen], token[chosen], total[chosen]

@@ -1,0 +1,49 @@
+"""What this computer has: cores and memory."""
+
+import contextlib
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+from minitransformer.errors import UserError
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # a container's share, if there is one
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, max(1, quota // period))
+    return cores
+
+
+def memory_bytes() -> int:
+    """The physical memory, or a container's limit. Where the system does not say (Windows), a terabyte."""
+    limits = [2**40]
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with contextlib.suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
+
+
+def require_memory(needed: int, what: str, cure: str = "lower layers, d_model or d_ff") -> None:
+    if needed > memory_bytes():
+        raise UserError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, "
+            f"and this machine has {memory_bytes() / 1e9:,.1f} GB: {cure}"
+        )
+
+
+def keep_freed_memory() -> None:
+    """Ask glibc to reuse freed arrays. By default it hands them back, and each step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
+        for option, size in {mmap_threshold: 32 << 20, top_pad: 64 << 20, trim_threshold: 1 << 30}.items():
+            ctypes.CDLL(None).mallopt(option, size)
+
+
+def require_device(device: str) -> None:
+    if device != "cpu":
+        raise UserError(f"this version runs on the CPU only, not on {device!r}: use the device cpu")

@@ -1,0 +1,67 @@
+"""A model on disk: a folder of its weights, its settings and its vocabulary."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minitransformer import storage
+from minitransformer.data.vocabulary import VOCABULARY_FILE, Vocabulary
+from minitransformer.errors import DamagedFile, UserError
+from minitransformer.model.config import ARCHITECTURE, Config, checked_settings
+from minitransformer.model.transformer import Transformer
+
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+MODEL_IN_RUN = "model"
+
+
+def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary) -> None:
+    """Write the three files into a folder that exists."""
+    vocabulary.save(folder)
+    storage.write_arrays(folder / WEIGHTS_FILE, "model", model.weights.views(model.weights.data), {})
+    content = {"config": model.config.to_dict(), "vocabulary_sha256": vocabulary.sha256}
+    storage.write_json(folder / CONFIG_FILE, "model", content)
+
+
+def find_model(path: storage.PathLike) -> Path:
+    """The folder of a MODEL, or of a RUN's current one."""
+    path = Path(path)
+    if not path.exists():
+        raise UserError(f"there is no model at {path}: give a folder that `train` or `average` made")
+    for folder in (path, path / MODEL_IN_RUN):
+        if (folder / CONFIG_FILE).is_file():
+            return folder
+    raise UserError(
+        f"{path} holds no model ({CONFIG_FILE} is missing): "
+        "give a folder that `average` made, or a run that has saved at least once"
+    )
+
+
+def load_model(path: storage.PathLike) -> tuple[Transformer, Vocabulary]:
+    folder = find_model(path)
+    content = storage.read_json(folder / CONFIG_FILE, "model", {"config": dict, "vocabulary_sha256": str})
+    config = stored_config(content["config"], folder / CONFIG_FILE)
+    vocabulary = Vocabulary.load(folder, content["vocabulary_sha256"])
+    if len(vocabulary) != config.vocab_size:
+        raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {VOCABULARY_FILE}")
+    if not (folder / WEIGHTS_FILE).is_file():
+        raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
+    arrays, _ = storage.read_arrays(folder / WEIGHTS_FILE, "model", {})
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
+    try:
+        return Transformer(config, arrays), vocabulary
+    except UserError as error:
+        raise UserError(f"cannot load {folder} with its {CONFIG_FILE}: {error}") from None
+
+
+def stored_config(settings: dict[str, Any], path: Path) -> Config:
+    """The settings that one of our files holds."""
+    try:
+        config = Config(**checked_settings(settings))
+    except UserError as error:
+        raise DamagedFile(path, str(error)) from None
+    if missing := [key for key in ARCHITECTURE if key not in settings]:
+        raise DamagedFile(path, f"{missing[0]!r} is missing")
+    return config

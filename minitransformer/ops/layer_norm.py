@@ -1,0 +1,53 @@
+"""Layer normalisation, and the residual connection around each sub-layer (section 3.1)."""
+
+from autograd import Array, Backward, Grads, array_module, op
+from minitransformer.ops.dropout import Key, dropout
+from minitransformer.ops.rows import column_sum, row_dot, row_sum
+
+EPSILON = 1e-6
+
+
+@op
+def layer_norm(x: Array, gain: Array, bias: Array) -> tuple[Array, Backward]:
+    """Give each row of x (..., D) mean 0 and variance 1, then scale and shift it.
+
+    Forward:   μ = mean(x),  σ = √(mean((x - μ)²) + ε),  z = (x - μ) / σ,  y = z * gain + bias.
+    Backward:  dbias = Σ dy and dgain = Σ dy * z, over all rows.  dz = dy * gain.
+               x_j moves z_i directly, through μ and through σ. With ∂μ/∂x_j = 1/D and ∂σ/∂x_j = z_j/D,
+                 ∂z_i/∂x_j = (δ_ij - 1/D - z_i z_j / D) / σ.
+               Multiply by dz_i and sum over i:
+                 dx = (dz - mean(dz) - z * mean(dz * z)) / σ.
+    """
+    width, dtype = x.shape[-1], x.dtype
+    z = x - row_sum(x) / width
+    inverse_sigma = 1 / array_module(x).sqrt(row_dot(z, z) / width + EPSILON)  # (..., 1)
+    z *= inverse_sigma
+    y = z * gain
+    y += bias
+
+    def backward(dy: Array) -> Grads:
+        dz = dy * gain
+        dx = dz - z * (row_dot(dz, z) / width)
+        dx -= row_sum(dz) / width
+        dx *= inverse_sigma
+        return dx.astype(dtype, copy=False), column_sum(dy * z), column_sum(dy)
+
+    return y.astype(dtype, copy=False), backward
+
+
+@op
+def add_and_norm(
+    x: Array, update: Array, gain: Array, bias: Array, rate: float = 0.0, key: Key | None = None
+) -> tuple[Array, Backward]:
+    """LayerNorm(x + Dropout(update)): the paper's "Add & Norm", where update = Sublayer(x).
+
+    A sum hands its gradient to both terms: x gets it whole, and the update gets it through dropout.
+    """
+    dropped, dropout_backward = dropout.raw(update, rate, key)
+    y, norm_backward = layer_norm.raw(x + dropped, gain, bias)
+
+    def backward(dy: Array) -> Grads:
+        dsum, dgain, dbias = norm_backward(dy)
+        return dsum, dropout_backward(dsum)[0], dgain, dbias
+
+    return y, backward

@@ -1,0 +1,29 @@
+"""The linear layer."""
+
+from autograd import Array, Backward, Grads, matmul, op
+from minitransformer.ops.rows import as_rows, column_sum
+
+
+@op
+def linear(x: Array, weight: Array, bias: Array | None = None) -> tuple[Array, Backward]:
+    """x (..., I) times weight (I, O), plus bias (O,).
+
+    With the tokens as the N rows of X, one large product does the whole batch.
+
+    Forward:   Y_no = Σ_i X_ni W_io + b_o.
+    Backward:  X_ni reaches every Y_no of its row:     dX_ni = Σ_o dY_no W_io,  or dX = dY Wᵀ.
+               W_io reaches every Y_no of its column:  dW_io = Σ_n X_ni dY_no,  or dW = Xᵀ dY.
+               b_o does too, with a factor of 1:       db_o  = Σ_n dY_no.
+    """
+    rows = as_rows(x)  # (N, I)
+    y = matmul(rows, weight)  # (N, O)
+    if bias is not None:
+        y += bias
+    leading = x.shape[:-1]
+
+    def backward(dy: Array) -> Grads:
+        dy = as_rows(dy)  # (N, O)
+        dx = matmul(dy, weight.T).reshape(*leading, -1)
+        return dx, matmul(rows.T, dy), None if bias is None else column_sum(dy)
+
+    return y.reshape(*leading, -1), backward

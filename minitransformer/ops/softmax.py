@@ -1,0 +1,31 @@
+"""Softmax, with a mask."""
+
+from autograd import Array, Backward, Grads, array_module, op
+from minitransformer.ops.rows import row_dot, row_sum
+
+
+@op
+def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
+    """Softmax over the last axis. Where `mask` is False the result is exactly 0.
+
+    Forward:   y_i = exp(x_i) / Σ_k exp(x_k).  Subtracting the row's maximum changes nothing, and
+               keeps exp from overflowing.
+    Backward:  by the quotient rule, ∂y_i/∂x_j = y_i (δ_ij - y_j).  So
+               dx_j = Σ_i dy_i y_i (δ_ij - y_j) = y_j (dy_j - Σ_i dy_i y_i).
+
+    Only y is kept. A masked entry has y = 0, and so gets no gradient.
+    """
+    xp = array_module(x)
+    if mask is not None:
+        x = xp.where(mask, x, -xp.inf)  # not -1e9, which 16 bits cannot hold
+    top = x.max(-1, keepdims=True)
+    y = x - xp.where(top == -xp.inf, 0, top)  # a wholly masked row would give -inf - -inf = NaN
+    xp.exp(y, out=y)
+    y /= xp.maximum(row_sum(y), 1)  # any other row holds exp(0) = 1, so only that row's 0 is raised
+
+    def backward(dy: Array) -> Grads:
+        dx = dy - row_dot(dy, y).astype(dy.dtype, copy=False)
+        dx *= y
+        return (dx,)
+
+    return y, backward

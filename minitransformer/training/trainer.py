@@ -1,0 +1,160 @@
+"""The training loop (section 5)."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from autograd import registry
+from minitransformer.data import Batch, Corpus, batches
+from minitransformer.data.batching import gather, plan_epoch
+from minitransformer.decoding import Translator
+from minitransformer.errors import UserError
+from minitransformer.model import Transformer
+from minitransformer.training.adam import Adam
+from minitransformer.training.checkpoints import Progress, save_checkpoint
+from minitransformer.training.display import Display
+from minitransformer.training.recipe import Recipe
+from minitransformer.training.run_folder import Log, publish_model
+from minitransformer.training.schedule import learning_rate
+from minitransformer.training.workers import Abandoned, Totals, Workers, add_totals
+
+log = logging.getLogger(__name__)
+
+MOST_SKIPS = 10  # in a row, before the run gives up
+SAMPLES = 2  # sentences translated at each validation
+
+
+@dataclass
+class Trainer:
+    """Takes a run from `progress` to the recipe's limit."""
+
+    folder: Path
+    recipe: Recipe
+    corpus: Corpus
+    model: Transformer
+    adam: Adam
+    progress: Progress
+    workers: Workers
+    log_file: Log
+    display: Display
+
+    def __post_init__(self) -> None:
+        self.config = self.recipe.config
+        self._unlogged: list[Totals] = []
+        self._skips = 0
+        self._saved_step = self.progress.step
+        self._logged_versions: dict[str, list[str]] = {}
+        self._started = time.perf_counter() - self.progress.seconds
+
+    def run(self) -> None:
+        config, progress = self.config, self.progress
+        start = progress.epoch, progress.batch
+        try:
+            for batch, position in batches(
+                self.corpus.split("train"), config.batch_tokens, config.seed, start
+            ):
+                self._take_step(batch)
+                progress.epoch, progress.batch = position
+                last = has_arrived(self.recipe, progress)
+                if last or progress.step % config.log_every == 0:
+                    self._log_training()
+                if config.valid_every and (last or progress.step % config.valid_every == 0):
+                    self._validate()
+                if last:
+                    break
+                if config.save_every and progress.step % config.save_every == 0:
+                    self._save()
+                progress.seconds = time.perf_counter() - self._started
+        except Abandoned:
+            self._log_training()
+        self._save()
+
+    def _rate(self, step: int) -> float:
+        return learning_rate(step, self.config.d_model, self.config.warmup, self.config.lr_scale)
+
+    def _take_step(self, batch: Batch) -> None:
+        progress, step = self.progress, self.progress.step + 1
+        totals = self.workers.update(batch, step, self.adam, self._rate(step))
+        progress.step = step
+        progress.seconds = time.perf_counter() - self._started
+        if totals is not None:
+            self._skips = 0
+            self._unlogged.append(totals)
+            progress.target_tokens += totals.tokens
+            self.display.update(progress, totals.smoothed / totals.tokens)
+            return
+        self._skips += 1
+        self.log_file.write({"step": step, "skipped": True})
+        if self._skips == MOST_SKIPS or (self._skips > 1 and has_arrived(self.recipe, progress)):
+            kept = (
+                f"The checkpoint of step {self._saved_step} is kept"
+                if self._saved_step
+                else "Nothing was saved"
+            )
+            raise UserError(
+                f"training has diverged: the last {self._skips} gradients, up to step {step}, were not finite. "
+                f"{kept}: --resume with a lower lr_scale or a longer warmup"
+            )
+        log.warning(f"step {step} is skipped, since its gradient is not finite")
+
+    def _log_training(self) -> None:
+        """One line for the steps since the last one."""
+        if not self._unlogged:
+            return
+        totals, progress = add_totals(self._unlogged), self.progress
+        self._unlogged = []
+        entry = {
+            "step": progress.step,
+            "loss": totals.smoothed / totals.tokens,
+            "unsmoothed_loss": totals.unsmoothed / totals.tokens,
+            "learning_rate": self._rate(progress.step),
+            "epoch": progress.epoch + 1,
+            "target_tokens": progress.target_tokens,
+            "seconds": progress.seconds,
+        }
+        versions = {op.name: sorted(op.used) for op in registry.values() if op.used}
+        news = {"op_versions": versions} if versions != self._logged_versions else {}
+        self._logged_versions = versions
+        self.log_file.write(entry | news)
+
+    def _validate(self) -> None:
+        if "valid" not in self.corpus.pairs or not len(split := self.corpus.split("valid")) or self._skips:
+            return
+        plan = plan_epoch(split, 16 * self.config.piece_tokens, seed=0, epoch=0)
+        totals = add_totals([self.workers.measure(gather(split, rows)) for rows in plan])
+        loss, unsmoothed = totals.smoothed / totals.tokens, totals.unsmoothed / totals.tokens
+        if not math.isfinite(loss):
+            log.warning(f"the validation loss at step {self.progress.step} is not finite")
+            return
+        perplexity = math.exp(min(unsmoothed, 700))
+        entry = {"valid_loss": loss, "valid_unsmoothed_loss": unsmoothed, "valid_perplexity": perplexity}
+        self.log_file.write({"step": self.progress.step, **entry})
+        self.display.say(
+            f"step {self.progress.step}: validation loss {loss:.3f}, perplexity {perplexity:.2f}"
+        )
+
+        if self.display.shown:
+            vocabulary = self.corpus.vocabulary
+            rows = np.unique(np.arange(1, SAMPLES + 1) * len(split) // (SAMPLES + 1))
+            sources = [vocabulary.decode(ids) for ids in split.source.padded(rows)]
+            outputs = Translator(self.model, vocabulary).translate(sources, beam=1, warn=False)
+            for source, output in zip(sources, outputs, strict=True):
+                self.display.say(f"    {source[:150]}\n    -> {output[:150]}")
+
+    def _save(self) -> None:
+        # Weights that have just given a bad gradient must not push out the good checkpoints.
+        if self.progress.step == self._saved_step or self._skips > 1:
+            return
+        self.log_file.flush_to_disk()
+        save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)
+        publish_model(self.folder, self.model, self.corpus.vocabulary)
+        self._saved_step = self.progress.step
+
+
+def has_arrived(recipe: Recipe, progress: Progress) -> bool:
+    out_of_steps = recipe.last_step is not None and progress.step >= recipe.last_step
+    return out_of_steps or (recipe.minutes is not None and progress.seconds >= 60 * recipe.minutes)
