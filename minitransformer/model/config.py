@@ -56,7 +56,7 @@ class Config:
     attention_dropout: float = 0.0
     label_smoothing: float = 0.1
     batch_tokens: int = 25_000  # real target tokens in an update
-    piece_tokens: int = 1024  # the most in one forward pass, padding included
+    piece_tokens: int = 2048  # the most in one forward pass, padding included
     warmup: int = 4000
     lr_scale: float = 1.0
     seed: int = 0

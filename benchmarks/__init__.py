@@ -1,0 +1,1 @@
+"""Benchmarks beside a PyTorch peer. Run them from the clone: `python -m benchmarks.speed --help`."""

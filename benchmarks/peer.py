@@ -1,0 +1,159 @@
+"""The same model and update in PyTorch, written as someone who wants speed from eager mode would write it.
+
+It has one projection for Q, K and V, PyTorch's fused attention and fused Adam, no mask where there is no
+padding, and logits for real tokens only.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from minitransformer import Config, Transformer
+from minitransformer.data import Batch
+from minitransformer.symbols import PAD, START
+from minitransformer.training import learning_rate
+
+
+class Sublayer(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.norm = nn.LayerNorm(config.d_model, eps=1e-6)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: torch.Tensor, *context: object) -> torch.Tensor:
+        if self.config.norm == "pre":
+            return x + self.dropout(self.update(self.norm(x), *context))
+        return self.norm(x + self.dropout(self.update(x, *context)))
+
+
+class FeedForward(Sublayer):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.first, self.second = nn.Linear(config.d_model, config.d_ff), nn.Linear(config.d_ff, config.d_model)
+
+    def update(self, x: torch.Tensor) -> torch.Tensor:
+        return self.second(self.first(x).relu())
+
+    def matrices(self) -> dict[str, torch.Tensor]:
+        return {"w1": self.first.weight, "b1": self.first.bias, "w2": self.second.weight, "b2": self.second.bias}
+
+
+class Attention(Sublayer):
+    def __init__(self, config: Config, cross: bool = False, causal: bool = False) -> None:
+        super().__init__(config)
+        self.causal = causal
+        keys, values = config.heads * config.d_k, config.heads * config.d_v
+        self.widths = [keys, values] if cross else [keys, keys, values]
+        self.query = nn.Linear(config.d_model, keys, bias=False) if cross else None
+        self.joint = nn.Linear(config.d_model, sum(self.widths), bias=False)
+        self.out = nn.Linear(values, config.d_model, bias=False)
+
+    def update(
+        self, x: torch.Tensor, mask: torch.Tensor | None = None, memory: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        if self.query is None:
+            projected = self.joint(x).split(self.widths, -1)
+        else:
+            projected = self.query(x), *self.joint(memory).split(self.widths, -1)
+        q, k, v = (part.unflatten(-1, (self.config.heads, -1)).transpose(1, 2) for part in projected)
+        rate = self.config.attention_dropout if self.training else 0.0
+        y = functional.scaled_dot_product_attention(q, k, v, mask, rate, is_causal=self.causal)
+        return self.out(y.transpose(1, 2).flatten(2))
+
+    def matrices(self) -> dict[str, torch.Tensor]:
+        query = [] if self.query is None else [self.query.weight]
+        parts = *query, *self.joint.weight.split(self.widths), self.out.weight
+        return dict(zip(("w_q", "w_k", "w_v", "w_o"), parts, strict=True))
+
+
+class Peer(nn.Module):
+    """Starts from the weights of `model`, in their dtype."""
+
+    def __init__(self, model: Transformer) -> None:
+        super().__init__()
+        config = self.config = model.config
+        self.embedding = nn.Embedding(config.vocab_size, config.d_model)
+        self.dropout = nn.Dropout(config.dropout)
+        self.encoder = nn.ModuleList(
+            nn.ModuleDict({"self_attention": Attention(config), "feed_forward": FeedForward(config)})
+            for _ in range(config.layers)
+        )
+        self.decoder = nn.ModuleList(
+            nn.ModuleDict(
+                {
+                    "self_attention": Attention(config, causal=True),
+                    "cross_attention": Attention(config, cross=True),
+                    "feed_forward": FeedForward(config),
+                }
+            )
+            for _ in range(config.layers)
+        )
+        last_norm = nn.LayerNorm if config.norm == "pre" else nn.Identity
+        self.encoder_norm, self.decoder_norm = (last_norm(config.d_model, eps=1e-6) for _ in range(2))
+        if config.positions == "learned":
+            self.positions = nn.Parameter(torch.empty(config.max_positions, config.d_model))
+        else:
+            rates = 10000 ** (-torch.arange(0, config.d_model, 2, dtype=torch.float64) / config.d_model)
+            angles = torch.arange(config.max_positions)[:, None] * rates
+            self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+
+        self.to(torch.from_numpy(model.weights.data).dtype)
+        for name, array in self.arrays().items():
+            array[...] = model.weights[name].data
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Views of the weights, under minitransformer's names and in its layout."""
+        named = {"embedding": self.embedding.weight}
+        if self.config.positions == "learned":
+            named["positions"] = self.positions
+        for name, module in self.named_modules():
+            if isinstance(module, Sublayer):
+                named |= {f"{name}.{key}": matrix.t() for key, matrix in module.matrices().items()}
+            elif isinstance(module, nn.LayerNorm):
+                owner = name.removesuffix(".norm").removesuffix("_norm")
+                named |= {f"{owner}.gain": module.weight, f"{owner}.bias": module.bias}
+        return {name: tensor.detach().numpy() for name, tensor in named.items()}
+
+    def embed(self, ids: torch.Tensor) -> torch.Tensor:
+        return self.dropout(self.embedding(ids) * math.sqrt(self.config.d_model) + self.positions[: ids.shape[1]])
+
+    def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        """The logits (N, V) of the real target tokens."""
+        real = source != PAD
+        mask = None if real.all() else real[:, None, None, :]
+        memory = self.embed(source)
+        for layer in self.encoder:
+            memory = layer["feed_forward"](layer["self_attention"](memory, mask))
+        memory = self.encoder_norm(memory)
+        x = self.embed(functional.pad(target[:, :-1], (1, 0), value=START))
+        for layer in self.decoder:
+            x = layer["feed_forward"](layer["cross_attention"](layer["self_attention"](x), mask, memory))
+        return functional.linear(self.decoder_norm(x)[target != PAD], self.embedding.weight)
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        """The mean over the real target tokens."""
+        source, target = map(torch.from_numpy, batch)
+        # PyTorch spreads smoothing over all V tokens, the target included. This makes it the same as ours.
+        size = self.config.vocab_size
+        smoothing = self.config.label_smoothing * size / (size - 1)
+        return functional.cross_entropy(self(source, target), target[target != PAD], label_smoothing=smoothing)
+
+
+class PeerTrainer:
+    def __init__(self, model: Transformer) -> None:
+        torch.manual_seed(model.config.seed)
+        self.peer = Peer(model)
+        self.adam = torch.optim.Adam(self.peer.parameters(), betas=(0.9, 0.98), eps=1e-9, fused=True)
+
+    def update(self, batch: Batch, step: int) -> float:
+        config = self.peer.config
+        self.adam.param_groups[0]["lr"] = learning_rate(step, config.d_model, config.warmup, config.lr_scale)
+        self.adam.zero_grad()
+        loss = self.peer.loss(batch)
+        loss.backward()
+        self.adam.step()
+        return loss.item()
