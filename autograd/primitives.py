@@ -164,12 +164,12 @@ def index(x: Array, parts: tuple[Any, ...]) -> tuple[Array, Backward]:
 
 
 @op
-def join(*arrays: Array, axis: int) -> tuple[Array, Backward]:
+def join(axis: int, *arrays: Array) -> tuple[Array, Backward]:
     xp = array_module(arrays[0])
     cuts = list(itertools.accumulate(array.shape[axis] for array in arrays[:-1]))
-    return xp.concatenate(arrays, axis), lambda dy: tuple(xp.split(dy, cuts, axis))
+    return xp.concatenate(arrays, axis), lambda dy: (None, *xp.split(dy, cuts, axis))
 
 
 def concatenate(tensors: Sequence[Any], axis: int = 0) -> Any:
     """Join tensors along an axis that they already have."""
-    return join(*tensors, axis=axis)
+    return join(axis, *tensors)

@@ -144,9 +144,9 @@ class Peer(nn.Module):
 
 
 class PeerTrainer:
-    def __init__(self, model: Transformer) -> None:
-        torch.manual_seed(model.config.seed)
-        self.peer = Peer(model)
+    def __init__(self, peer: Peer) -> None:
+        torch.manual_seed(peer.config.seed)
+        self.peer = peer
         self.adam = torch.optim.Adam(self.peer.parameters(), betas=(0.9, 0.98), eps=1e-9, fused=True)
 
     def update(self, batch: Batch, step: int) -> float:

@@ -38,11 +38,11 @@ def start(side: str, config: Config, threads: int) -> None:
     if side == PEER:
         import torch
 
-        from benchmarks.peer import PeerTrainer
+        from benchmarks.peer import Peer, PeerTrainer
 
         torch.set_num_threads(threads)
         _memory_after_imports = peak_megabytes()
-        _update = PeerTrainer(Transformer(config)).update
+        _update = PeerTrainer(Peer(Transformer(config))).update
     else:
         _memory_after_imports = peak_megabytes()
         model = Transformer(config)

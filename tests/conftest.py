@@ -1,0 +1,73 @@
+import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import minitransformer
+from minitransformer.cli import main
+from minitransformer.data import prepare_files
+from tests.helpers import SMALL, toy_pairs, write_sides
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("MINITRANSFORMER_DATA"):
+        pytest.skip("needs real corpora: set MINITRANSFORMER_DATA (see docs/development.md)")
+    return Path(os.environ["MINITRANSFORMER_DATA"])
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """200 toy pairs: an epoch is 5 batches of the SMALL model."""
+    folder = tmp_path_factory.mktemp("corpus")
+    pairs = toy_pairs(240)
+    splits = {"train": pairs[:200], "valid": pairs[200:220], "test": pairs[220:]}
+    files = {name: write_sides(folder / name, split) for name, split in splits.items()}
+    return prepare_files(folder / "data", **files, vocabulary=480)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, corpus):
+    """A run that has learned enough to end its sentences. Do not change it: use `run_copy`."""
+    run = tmp_path_factory.mktemp("trained") / "run"
+    changes = {"d_model": 32, "d_ff": 48, "warmup": 30, "save_every": 40}
+    minitransformer.train(corpus, run, SMALL | changes, steps=120, threads=1, progress=False)
+    return run
+
+
+@pytest.fixture
+def run_copy(trained, tmp_path):
+    return Path(shutil.copytree(trained, tmp_path / "run"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

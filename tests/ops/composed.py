@@ -1,0 +1,45 @@
+"""Each hand-derived op again, from primitives alone, so that the engine derives its gradient."""
+
+import numpy as np
+
+from autograd import where
+from minitransformer.ops.dropout import keep_mask
+
+
+def softmax(x, mask=None):
+    e = x.exp() if mask is None else x.exp() * mask
+    total = e.sum(-1, keepdims=True)
+    return e / where(total == 0, 1.0, total)
+
+
+def dropout(x, rate, key):
+    return x if key is None else x * keep_mask(x.shape, rate, key) / (1 - rate)
+
+
+def linear(x, weight, bias=None):
+    return x @ weight if bias is None else x @ weight + bias
+
+
+def attention(q, k, v, mask, rate, key):
+    return dropout(softmax(q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]), mask), rate, key) @ v
+
+
+def feed_forward(x, w1, b1, w2, b2):
+    return (x @ w1 + b1).relu() @ w2 + b2
+
+
+def layer_norm(x, gain, bias):
+    return (x - x.mean(-1, keepdims=True)) / (x.var(-1, keepdims=True) + 1e-6).sqrt() * gain + bias
+
+
+def add_and_norm(x, update, gain, bias, rate, key):
+    return layer_norm(x + dropout(update, rate, key), gain, bias)
+
+
+def embedding(table, ids, scale):
+    return np.eye(len(table))[ids] @ table * scale
+
+
+def projected_cross_entropy(x, table, targets, smoothing):
+    wanted = np.where(np.eye(len(table))[targets], 1 - smoothing, smoothing / (len(table) - 1))
+    return -(wanted * softmax(x @ table.T).log()).sum()
