@@ -137,7 +137,7 @@ class Tensor:
     __pow__, __rpow__, __ipow__ = _operators(primitives.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(primitives.product)
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("__lt__", "__le__", "__gt__", "__ge__"))
-    __eq__, __ne__ = map(_comparison, ("__eq__", "__ne__"))  # type: ignore[assignment]
+    __eq__, __ne__ = map(_comparison, ("__eq__", "__ne__"))
     __hash__ = object.__hash__
 
     def _operand(self, other: Any) -> Any:

@@ -33,13 +33,21 @@ class Sublayer(nn.Module):
 class FeedForward(Sublayer):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.first, self.second = nn.Linear(config.d_model, config.d_ff), nn.Linear(config.d_ff, config.d_model)
+        self.first, self.second = (
+            nn.Linear(config.d_model, config.d_ff),
+            nn.Linear(config.d_ff, config.d_model),
+        )
 
     def update(self, x: torch.Tensor) -> torch.Tensor:
         return self.second(self.first(x).relu())
 
     def matrices(self) -> dict[str, torch.Tensor]:
-        return {"w1": self.first.weight, "b1": self.first.bias, "w2": self.second.weight, "b2": self.second.bias}
+        return {
+            "w1": self.first.weight,
+            "b1": self.first.bias,
+            "w2": self.second.weight,
+            "b2": self.second.bias,
+        }
 
 
 class Attention(Sublayer):
@@ -119,7 +127,9 @@ class Peer(nn.Module):
         return {name: tensor.detach().numpy() for name, tensor in named.items()}
 
     def embed(self, ids: torch.Tensor) -> torch.Tensor:
-        return self.dropout(self.embedding(ids) * math.sqrt(self.config.d_model) + self.positions[: ids.shape[1]])
+        return self.dropout(
+            self.embedding(ids) * math.sqrt(self.config.d_model) + self.positions[: ids.shape[1]]
+        )
 
     def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
         """The logits (N, V) of the real target tokens."""
@@ -140,7 +150,9 @@ class Peer(nn.Module):
         # PyTorch spreads smoothing over all V tokens, the target included. This makes it the same as ours.
         size = self.config.vocab_size
         smoothing = self.config.label_smoothing * size / (size - 1)
-        return functional.cross_entropy(self(source, target), target[target != PAD], label_smoothing=smoothing)
+        return functional.cross_entropy(
+            self(source, target), target[target != PAD], label_smoothing=smoothing
+        )
 
 
 class PeerTrainer:

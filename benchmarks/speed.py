@@ -66,7 +66,9 @@ def peak_megabytes() -> float:
         return float("nan")
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
 
 
 def sgemm_rate(threads: int, size: int = 2048) -> float:
@@ -123,7 +125,9 @@ def main() -> None:
         for round_number in range(args.rounds + 1):  # round 0 warms up
             turn = list(itertools.islice(stream, args.steps))
             for side in (OURS, PEER) if round_number % 2 else (PEER, OURS):
-                taken, *memory[side] = sides[side].submit(take_turn, turn, 1 + round_number * args.steps).result()
+                taken, *memory[side] = (
+                    sides[side].submit(take_turn, turn, 1 + round_number * args.steps).result()
+                )
                 seconds[side] += [taken] if round_number else []
                 time.sleep(0.3)  # idle threads spin for a moment
             if round_number:
@@ -135,7 +139,8 @@ def main() -> None:
     for side, times in seconds.items():
         peak, imports = memory[side]
         print(
-            f"{side:>16}: {tokens / sum(times):6,.0f} target tokens/s, {flops / sum(times) / sgemm:.0%} of sgemm, "
+            f"{side:>16}: {tokens / sum(times):6,.0f} target tokens/s, "
+            f"{flops / sum(times) / sgemm:.0%} of sgemm, "
             f"peak {peak:,.0f} MB ({peak - imports:,.0f} MB above its imports)"
         )
     ratios = [theirs / ours for ours, theirs in zip(seconds[OURS], seconds[PEER], strict=True)]

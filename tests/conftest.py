@@ -12,7 +12,12 @@ from minitransformer.data import prepare_files
 from tests.helpers import SMALL, toy_pairs, write_sides
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -36,7 +41,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
-    """200 toy pairs: an epoch is 5 batches of the SMALL model."""
+    """200 toy pairs: an epoch is a few batches of the SMALL model."""
     folder = tmp_path_factory.mktemp("corpus")
     pairs = toy_pairs(240)
     splits = {"train": pairs[:200], "valid": pairs[200:220], "test": pairs[220:]}

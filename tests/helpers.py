@@ -15,8 +15,8 @@ PROGRAM = [sys.executable, "-m", "minitransformer"]
 
 # Trains in milliseconds, with dropout on, and with enough tokens for two workers and several pieces each.
 SMALL = {
-    "layers": 1, "d_model": 16, "d_ff": 24, "heads": 2, "dropout": 0.1, "batch_tokens": 512, "piece_tokens": 200,
-    "warmup": 5, "lr_scale": 0.4, "valid_every": 0, "save_every": 0,
+    "layers": 1, "d_model": 16, "d_ff": 24, "heads": 2, "dropout": 0.1, "batch_tokens": 512,
+    "piece_tokens": 200, "warmup": 5, "lr_scale": 0.4, "valid_every": 0, "save_every": 0,
 }  # fmt: skip
 
 

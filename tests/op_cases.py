@@ -41,7 +41,9 @@ def masks(draw, *shape):
 
 
 def broadcastable(draw, count, **options):
-    return draw(hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3, **options)).input_shapes
+    return draw(
+        hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3, **options)
+    ).input_shapes
 
 
 @case("add", "subtract", "multiply", "divide")
@@ -108,7 +110,9 @@ def cast(draw):
 def index(draw):
     shape = draw(axis_shapes)
     parts = draw(
-        hnp.basic_indices(shape, allow_newaxis=True) | hnp.integer_array_indices(shape) | hnp.arrays(bool, shape)
+        hnp.basic_indices(shape, allow_newaxis=True)
+        | hnp.integer_array_indices(shape)
+        | hnp.arrays(bool, shape)
     )
     return [floats(draw, *shape), parts if isinstance(parts, tuple) else (parts,)]
 

@@ -29,7 +29,9 @@ def value_and_gradients(function, arguments, dtype=np.float64):
 
 def test_every_op_has_a_strategy():
     assert OPS.keys() == CASES.keys()
-    assert {name for name, op in OPS.items() if op.__module__.startswith("minitransformer")} == {*HAND_DERIVED}
+    assert {name for name, op in OPS.items() if op.__module__.startswith("minitransformer")} == {
+        *HAND_DERIVED
+    }
 
 
 @pytest.mark.parametrize("name", OPS)

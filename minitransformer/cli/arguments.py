@@ -73,7 +73,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="RUN", help="the folder for the log, the checkpoints and the model")
     add("--preset", help="toy, tiny, base or big (default: toy for the toy corpus, otherwise tiny)")
     add("--config", metavar="FILE", help="a TOML file of settings, which --set overrides")
-    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="change a setting")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
     add("--steps", type=int, metavar="N", help="stop at this step, counted across resumes")
     add("--minutes", type=float, metavar="M", help="stop after this long, counted across resumes")
     add(

@@ -108,8 +108,10 @@ def evaluate(args: Namespace) -> None:
 
 def score(args: Namespace) -> None:
     names = args.hypotheses, args.references
-    sides = ([line for block in _input(name, args.encoding) for line in block] for name in names)
-    pairs = list(side_by_side(*sides, names=names))
+    outputs, references = (
+        [line for block in _input(name, args.encoding) for line in block] for name in names
+    )
+    pairs = list(side_by_side(outputs, references, names))
     _show_score(
         decoding.bleu([pair[0] for pair in pairs], [pair[1] for pair in pairs], args.tokenize), args.json, {}
     )

@@ -63,7 +63,8 @@ def read_pairs(
             paths[0], encoding, table or TableFormat(), Counter() if dropped is None else dropped
         )
     if len(paths) == 2:
-        return side_by_side(*(read_lines(path, encoding) for path in paths), names=(paths[0], paths[1]))
+        source, target = paths
+        return side_by_side(read_lines(source, encoding), read_lines(target, encoding), (source, target))
     raise UserError(f"a split is two files (SRC TGT) or one table of pairs, not {len(paths)} files")
 
 
@@ -79,7 +80,7 @@ def prepare(
     vocabulary = DEFAULT_VOCAB_SIZE if vocabulary is None else vocabulary
     if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
         raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's is 37,000")
-    dropped = {split: Counter() for split in ("train", "valid", "test")} | dict(dropped or {})
+    dropped = {"train": Counter[str](), **(dropped or {})}
     held_out = HeldOut(set_aside)
     for split in sorted(splits.keys() - {"train"}, reverse=True):
         held_out.pairs[split] = [pair for pair in map(_clean_pair, splits[split]) if any(pair)]

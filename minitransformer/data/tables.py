@@ -57,7 +57,8 @@ def read_table(
     if width < 2:
         raise UserError(f"{path} has only one column between {delimiter!r}: check --delimiter")
     regular = [cells for _, cells in first_rows if len(cells) == width]
-    source, target = _find_columns(regular, given.columns, path)
+    spaced = delimiter != "\t" and any(f"{delimiter} " in line and '"' not in line for line in sample)
+    source, target = _find_columns(regular, given.columns, spaced, path)
     has_header = given.header
     if has_header is None:
         has_header = _is_header(regular, source, target)
@@ -158,8 +159,13 @@ def _tabs_are_quoted(sample: list[str]) -> bool:
     return all(reasons & set(cell) for cell in quoted)
 
 
-def _find_columns(rows: list[list[str]], given: tuple[int, int] | None, path: PathLike) -> tuple[int, int]:
-    """The first two columns that hold text. Row numbers and empty columns are passed over."""
+def _find_columns(
+    rows: list[list[str]], given: tuple[int, int] | None, spaced: bool, path: PathLike
+) -> tuple[int, int]:
+    """The first two columns that hold text. Row numbers and empty columns are passed over.
+
+    `spaced` says that a space follows some delimiter, as it would inside a sentence.
+    """
     width = len(rows[0])
     if given:
         if not all(1 <= column <= width for column in given) or given[0] == given[1]:
@@ -170,6 +176,11 @@ def _find_columns(rows: list[list[str]], given: tuple[int, int] | None, path: Pa
     if len(texts) < 2:
         return 0, 1
     if len(texts) > 2 and not all("CC-BY" in row[texts[2]] for row in body):  # Tatoeba's credits
+        if spaced:
+            raise UserError(
+                f"{path} seems to have {width} columns, but some delimiters may belong to its sentences: "
+                "put quotes around the cells, or choose two columns with --columns"
+            )
         log.warning(
             f"{path} has {len(texts)} columns of text. Taking {texts[0] + 1} and {texts[1] + 1}, as in "
             f"{body[0][texts[0]][:40]!r} -> {body[0][texts[1]][:40]!r}. --columns chooses others"
@@ -188,6 +199,7 @@ def _is_header(rows: list[list[str]], source: int, target: int) -> bool:
     return bool(body) and any(
         _words(cell) and all(row[column].strip().isdigit() for row in body)
         for column, cell in enumerate(first)
+        if column not in (source, target)
     )
 
 

@@ -62,8 +62,8 @@ def _warn_about_tokens(name: str, lines: list[str]) -> None:
         "▁" in line or re.search(r"\S@@( |$)", line) is not None or "@@ " in line for line in lines
     ):
         log.warning(
-            f"{name} still holds subword marks (▁ or @@) on {marked} of its lines, so the score will be wrong: "
-            "join the pieces into words first"
+            f"{name} still holds subword marks (▁ or @@) on {marked} of its lines, "
+            "so the score will be wrong: join the pieces into words first"
         )
     elif sum(line.endswith(" .") for line in lines) > len(lines) / 2:
         log.warning(f"{name} looks tokenised, so the score will not compare with others: detokenise it first")

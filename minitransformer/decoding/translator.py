@@ -88,12 +88,13 @@ class Translator:
         return [self.vocabulary.decode(hypotheses[0].tokens) for hypotheses in results]
 
     def _parts(self, line: str, number: int, warn: bool) -> list[tuple[int, ...]]:
-        """A line's ids: no part for an empty line, and several for one that is longer than any in training."""
+        """A line's ids: no part for an empty line, and several for one that is too long."""
         ids = self.vocabulary.encode(line)
         most = max(1, min(MAX_SENTENCE_TOKENS, self._positions - 1))
         if len(ids) > MAX_LINE_TOKENS:
             raise UserError(
-                f"line {number} has {len(ids)} tokens, over the limit of {MAX_LINE_TOKENS}: give one sentence a line"
+                f"line {number} has {len(ids)} tokens, over the limit of {MAX_LINE_TOKENS}: "
+                "give one sentence a line"
             )
         if len(ids) > most and warn:
             log.warning(

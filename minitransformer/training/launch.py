@@ -74,7 +74,7 @@ def train(
             run_folder.publish_model(folder, model, corpus.vocabulary)  # a kill may have left it behind
         if has_arrived(recipe, reached):
             log.warning(
-                f"nothing to do: the run is at step {reached.step}, after {reached.seconds / 60:.1f} minutes, "
+                f"the run is at step {reached.step}, after {reached.seconds / 60:.1f} minutes, "
                 f"so the goal of {_goal(recipe)} is already passed. Raise --steps or --minutes to go on"
             )
             return model

@@ -66,7 +66,7 @@ class Trainer:
                     self._validate()
                 if last:
                     break
-                if config.save_every and progress.step % config.save_every == 0:
+                if config.save_every and progress.step % config.save_every == 0 and not self._skips:
                     self._save()
                 progress.seconds = time.perf_counter() - self._started
         except Abandoned:
@@ -90,16 +90,16 @@ class Trainer:
         self._skips += 1
         self.log_file.write({"step": step, "skipped": True})
         if self._skips == MOST_SKIPS or (self._skips > 1 and has_arrived(self.recipe, progress)):
-            kept = (
-                f"The checkpoint of step {self._saved_step} is kept"
-                if self._saved_step
-                else "Nothing was saved"
-            )
-            raise UserError(
-                f"training has diverged: the last {self._skips} gradients, up to step {step}, were not finite. "
-                f"{kept}: --resume with a lower lr_scale or a longer warmup"
-            )
+            raise self._diverged(f"the last {self._skips} gradients were not finite")
         log.warning(f"step {step} is skipped, since its gradient is not finite")
+
+    def _diverged(self, sign: str) -> UserError:
+        saved = self._saved_step
+        kept = f"The checkpoint of step {saved} is kept" if saved else "Nothing was saved"
+        return UserError(
+            f"training has diverged at step {self.progress.step}: {sign}. "
+            f"{kept}: --resume with a lower lr_scale or a longer warmup"
+        )
 
     def _log_training(self) -> None:
         """One line for the steps since the last one."""
@@ -149,6 +149,8 @@ class Trainer:
         # Weights that have just given a bad gradient must not push out the good checkpoints.
         if self.progress.step == self._saved_step or self._skips > 1:
             return
+        if not np.isfinite(self.model.weights.data).all():
+            raise self._diverged("the weights are not finite")
         self.log_file.flush_to_disk()
         save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)
         publish_model(self.folder, self.model, self.corpus.vocabulary)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from autograd import no_grad
+from autograd import Array, Tensor, no_grad
 from minitransformer.data.batching import Batch, cut_into_pieces
 from minitransformer.machine import keep_freed_memory, memory_bytes, require_memory
 from minitransformer.model import Config, Transformer
@@ -62,7 +62,7 @@ class Workers:
         self.cancel = threading.Event()
         weights = model.weights
         self._buffers = [weights.grad, *(np.zeros_like(weights.grad) for _ in range(self.count - 1))]
-        self._views = [
+        self._views: list[dict[Tensor, Array]] = [
             {weights[name]: view for name, view in weights.views(buffer).items()} for buffer in self._buffers
         ]
 

@@ -6,12 +6,12 @@ from autograd import Tensor, concatenate, gradcheck, no_grad
 
 C = np.arange(1.0, 5.0)
 EXPRESSIONS = [
-    "x + 1", "1 - x", "C - x", "C * x", "2 / x", "x / C", "-x", "+x", "abs(x - 1)", "x ** 3", "2 ** x", "x ** x",
+    "x + 1", "1 - x", "C - x", "C * x", "2 / x", "x / C", "-x", "+x", "abs(x - 1)", "x ** 3", "2 ** x",
     "x @ C", "C[:3] @ x", "x.T", "x.transpose(1, 2, 0)", "x.transpose((0, -1, 1))", "x.swapaxes(0, -1)",
-    "x.reshape(6, 4)", "x.reshape((4, -1))", "x.ravel()", "x.flatten()", "x[:1].squeeze()", "x[1, ::-1, None]",
+    "x.reshape(6, 4)", "x.reshape((4, -1))", "x.ravel()", "x.flatten()", "x[:1].squeeze()",
     "x[..., [0, 0, 3]]", "x[x > 1]", "x.sum()", "x.sum(axis=(0, 2), keepdims=True)", "x.mean(axis=-1)",
     "x.mean()", "x.max(axis=1)", "x.min(axis=0, keepdims=True)", "x.var(axis=2)", "x.std()", "sum(x)",
-    "x * np.sqrt(64)", "np.float64(2) * x",
+    "x * np.sqrt(64)", "np.float64(2) * x", "x ** x", "x[1, ::-1, None]",
 ]  # fmt: skip
 
 

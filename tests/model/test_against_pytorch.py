@@ -25,12 +25,21 @@ class StockPeer(Peer):
             pre = config.norm == "pre"
             layer = kind(config.d_model, config.heads, config.d_ff, 0.0, "relu", 1e-6, True, pre)
             for name in attentions:  # the paper's have no biases
-                setattr(layer, name, nn.MultiheadAttention(config.d_model, config.heads, bias=False, batch_first=True))
+                setattr(
+                    layer,
+                    name,
+                    nn.MultiheadAttention(config.d_model, config.heads, bias=False, batch_first=True),
+                )
             return layer.double()
 
         self.attentions = {"encoder": ["self_attn"], "decoder": ["self_attn", "multihead_attn"]}
-        for stack, kind in {"encoder": nn.TransformerEncoderLayer, "decoder": nn.TransformerDecoderLayer}.items():
-            setattr(self, stack, nn.ModuleList(stock(kind, self.attentions[stack]) for _ in range(config.layers)))
+        for stack, kind in {
+            "encoder": nn.TransformerEncoderLayer,
+            "decoder": nn.TransformerDecoderLayer,
+        }.items():
+            setattr(
+                self, stack, nn.ModuleList(stock(kind, self.attentions[stack]) for _ in range(config.layers))
+            )
         for name, array in self.arrays().items():
             array[...] = model.weights[name].data
 
@@ -46,11 +55,18 @@ class StockPeer(Peer):
                     matrices = *attention.in_proj_weight.chunk(3), attention.out_proj.weight
                     sublayers[ours] = dict(zip(["w_q", "w_k", "w_v", "w_o"], matrices, strict=True))
                 first, second = layer.linear1, layer.linear2
-                sublayers["feed_forward"] = {"w1": first.weight, "b1": first.bias, "w2": second.weight, "b2": second.bias}
+                sublayers["feed_forward"] = {
+                    "w1": first.weight,
+                    "b1": first.bias,
+                    "w2": second.weight,
+                    "b2": second.bias,
+                }
                 for place, (sublayer, own) in enumerate(sublayers.items(), 1):
                     norm = getattr(layer, f"norm{place}")
                     own |= {"gain": norm.weight, "bias": norm.bias}
-                    named |= {f"{stack}.{number}.{sublayer}.{key}": t.t().detach().numpy() for key, t in own.items()}
+                    named |= {
+                        f"{stack}.{number}.{sublayer}.{key}": t.t().detach().numpy() for key, t in own.items()
+                    }
         return {name: array for name, array in super().arrays().items() if ".norm" not in name} | named
 
     def forward(self, source, target):

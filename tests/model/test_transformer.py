@@ -36,7 +36,9 @@ def test_every_weight_of_a_whole_model_against_finite_differences(changes):
         model.weights.data[place] -= nudge
         return loss
 
-    expected = [(loss_at(place, 1e-6) - loss_at(place, -1e-6)) / 2e-6 for place in range(model.parameter_count)]
+    expected = [
+        (loss_at(place, 1e-6) - loss_at(place, -1e-6)) / 2e-6 for place in range(model.parameter_count)
+    ]
     assert_allclose(model.weights.grad, expected, rtol=1e-6, atol=1e-7)
     assert all(parameter.grad.any() for parameter in model.weights.values())
 
@@ -90,7 +92,11 @@ def test_each_site_has_a_dropout_key_of_its_own():
 def test_initialisation():
     weights = Transformer(Config(vocab_size=500, layers=1, d_model=64, d_ff=96, heads=4)).weights
     assert weights["embedding"].data.std() == pytest.approx(64**-0.5, rel=0.02)
-    for name, fans in {"self_attention.w_q": 64 + 192, "self_attention.w_o": 128, "feed_forward.w1": 160}.items():
+    for name, fans in {
+        "self_attention.w_q": 64 + 192,
+        "self_attention.w_o": 128,
+        "feed_forward.w1": 160,
+    }.items():
         assert abs(weights[f"encoder.0.{name}"].data).max() == pytest.approx((6 / fans) ** 0.5, rel=0.01)
 
 

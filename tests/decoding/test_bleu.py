@@ -1,0 +1,58 @@
+import html
+import json
+import re
+
+import pytest
+
+from minitransformer.decoding import bleu
+from tests.helpers import write_lines
+
+GERMAN = ["Ein Hund läuft über die Wiese.", "Die Katze schläft auf dem Sofa."]
+
+
+def test_the_marian_output_scores_29_46(real_data, tmp_path, cli):
+    marked_up = (real_data / "wmt14/test-filtered/newstest2014-deen-ref.de.sgm").read_text(encoding="utf-8")
+    segments = re.findall(r"<seg[^>]*>(.*?)</seg>", marked_up, re.DOTALL)
+    references = write_lines(tmp_path / "ref", [html.unescape(" ".join(text.split())) for text in segments])
+    result = json.loads(
+        cli("score", real_data / "wmt14/system-output/marian.filtered.de", references, "--json").out
+    )
+    assert round(result["bleu"], 2) == 29.46
+    assert result["signature"].startswith("nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:")
+
+
+def test_a_score_by_hand(caplog):
+    assert bleu(["a b c d x"], ["a b c d e"]).bleu == pytest.approx(
+        100 * (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25
+    )
+    assert not caplog.text
+
+
+def test_different_lengths_are_refused_with_both_counts(tmp_path, cli):
+    result = cli(
+        "score", write_lines(tmp_path / "hyp", ["a"] * 3003), write_lines(tmp_path / "ref", ["a"] * 2737)
+    )
+    assert result.status == 1 and "3003" in result.err and "2737" in result.err
+
+
+@pytest.mark.parametrize(
+    ("line", "tokeniser"), [("今天天气很好。", "zh"), ("これはペンです。", "char"), ("วันนี้อากาศดี", "char")]
+)
+def test_scripts_without_spaces_get_a_suitable_tokeniser(line, tokeniser, caplog):
+    result = bleu([line], [line])
+    assert result.bleu == pytest.approx(100) and f"tok:{tokeniser}" in result.signature
+    assert bleu([line], [line], "13a").bleu == 0 and "too low" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("outputs", "warning"),
+    [
+        (["▁Ein ▁Hund ▁läuft", GERMAN[1]], "subword marks"),
+        (["Ein Hu@@ nd läuft", GERMAN[1]], "subword marks"),
+        ([line.replace(".", " .") for line in GERMAN], "looks tokenised"),
+        (["Ein Hund", "Die Katze"], "BLEU is 0"),
+    ],
+)
+def test_a_misleading_score_gets_a_warning(outputs, warning, caplog):
+    bleu(outputs, GERMAN)
+    assert warning in caplog.text

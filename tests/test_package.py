@@ -1,0 +1,60 @@
+import ast
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT
+
+# What each package may import of ours, apart from the single modules at the top of minitransformer.
+LAYERS = {
+    "autograd": set(),
+    "ops": {"autograd"},
+    "data": {"autograd"},
+    "model": {"autograd", "ops", "data"},
+    "decoding": {"autograd", "model", "data"},
+    "training": {"autograd", "ops", "model", "data", "decoding"},
+}
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_run_one_way(package):
+    folder = ROOT / package if package == "autograd" else ROOT / "minitransformer" / package
+    imported = set()
+    for path in folder.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names]
+                imported |= {name.removeprefix("minitransformer.").partition(".")[0] for name in names}
+    assert package in imported
+    assert imported & {*LAYERS, "cli", "torch", "benchmarks", "tests"} <= LAYERS[package] | {package}
+
+
+def test_the_wheel_runs_from_any_folder(tmp_path, trained):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "m30k", "run", "runs")
+    )
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True
+    )
+
+    def modules(root):
+        return {
+            path.relative_to(root)
+            for name in ("autograd", "minitransformer")
+            for path in (root / name).rglob("*.py")
+        }
+
+    assert modules(tmp_path / "site") == modules(ROOT) and not (tmp_path / "site" / "tests").exists()
+    program = (
+        "import minitransformer as m, sys; print(m.__file__, len(m.load(sys.argv[1]).translate(['A dog.'])))"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program, trained], cwd=tmp_path, env=environment, text=True
+    )
+    assert printed.strip() == f"{tmp_path / 'site' / 'minitransformer' / '__init__.py'} 1"
