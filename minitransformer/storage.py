@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a folder to fill. It becomes `path` only if all went well. Nothing is ever overwritten."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and (not path.is_dir() or any(file.suffix != PARTIAL for file in path.iterdir())):
         raise UserError(f"{path} already exists: choose another --out, or delete it first")
     # An empty folder may be a mount point or someone's working directory, so it is filled, not replaced.
     partial = _partial_name(path / "files" if path.exists() else path)

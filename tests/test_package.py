@@ -37,7 +37,9 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "m30k", "run", "runs")
     )
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, source], check=True
+    )
     subprocess.run(
         [*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True
     )

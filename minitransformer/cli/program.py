@@ -2,13 +2,13 @@
 
 import io
 import logging
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from minitransformer import require_own_engine
 from minitransformer.cli.arguments import make_parser
+from minitransformer.console import silence, tell
 from minitransformer.errors import UserError
 
 
@@ -18,18 +18,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     try:
         require_own_engine()
-    except ImportError as error:
-        return _fail(error)
-    from minitransformer.cli import commands  # only now, so that --help need not wait for it
+        from minitransformer.cli import commands  # only now, so that --help need not wait for it
 
-    try:
         with _messages_on_stderr():
             getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
-    except UserError as error:
+    except (UserError, ImportError) as error:
         return _fail(error)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        silence(sys.stdout)
         return 0
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
@@ -41,16 +38,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: object) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    tell(f"error: {message}")
     return 1
 
 
 class _AboveTheProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        tell(prefix + record.getMessage())
 
 
 @contextmanager

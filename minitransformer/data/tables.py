@@ -122,7 +122,7 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _find_delimiter(sample: list[str], path: PathLike) -> str:
     filled = [line for line in sample if clean(line)]
-    if sum("\t" in line.strip() for line in filled) >= len(filled) / 2:
+    if sum("\t" in line for line in filled) >= len(filled) / 2:
         return "\t"
     fit: dict[str, float] = {}  # the share of rows that have the usual width
     for delimiter in ",;|":

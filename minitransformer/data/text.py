@@ -61,8 +61,8 @@ def read_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator
                 )
             if "\0" in line:
                 raise UserError(
-                    f"{name}, line {number} is not {encoding or 'UTF-8'} text: save the file as UTF-8, "
-                    "or name its encoding, as in --encoding cp1252 or --encoding utf-16-le"
+                    f"{name}, line {number} is not {encoding or 'UTF-8'} text, or holds a NUL: "
+                    "save the file as UTF-8, or name its encoding, as in --encoding cp1252"
                 )
             if blanks > MAX_BLANK_LINES:
                 raise UserError(f"{name} has over {MAX_BLANK_LINES:,} blank lines in a row: remove them")

@@ -16,6 +16,7 @@ from minitransformer.model import Config, Transformer
 from minitransformer.model.config import ARCHITECTURE
 from minitransformer.model.files import MODEL_IN_RUN, save_model, stored_config
 from minitransformer.training.adam import Adam
+from minitransformer.training.workers import NOTHING, Totals
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,12 @@ class Progress:
     batch: int = 0  # the next one of that epoch
     target_tokens: int = 0
     seconds: float = 0.0
+    # So that the log, too, goes on as if there had been no break.
+    log_window: Totals = NOTHING  # of the steps since the last multiple of log_every
+    op_versions: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # as last logged
+
+    def __post_init__(self) -> None:
+        self.log_window = Totals(*self.log_window)  # JSON gives a list
 
 
 class Checkpoint(NamedTuple):

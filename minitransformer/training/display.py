@@ -1,11 +1,11 @@
 """What a person sees of a run: a progress bar on a terminal, and a line now and then anywhere else."""
 
-import sys
 import time
 from collections import deque
 
 from tqdm import tqdm
 
+from minitransformer.console import tell
 from minitransformer.training.checkpoints import Progress
 
 SECONDS_BETWEEN_LINES = 30
@@ -46,7 +46,7 @@ class Display:
 
     def say(self, text: str) -> None:
         if self.shown:
-            tqdm.write(text, file=sys.stderr)
+            tell(text)
 
     def close(self) -> None:
         self._bar.close()

@@ -20,7 +20,7 @@ from minitransformer.training.display import Display
 from minitransformer.training.recipe import Recipe
 from minitransformer.training.run_folder import Log, publish_model
 from minitransformer.training.schedule import learning_rate
-from minitransformer.training.workers import Abandoned, Totals, Workers, add_totals
+from minitransformer.training.workers import NOTHING, Abandoned, Workers, add_totals
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +44,8 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.config = self.recipe.config
-        self._unlogged: list[Totals] = []
         self._skips = 0
-        self._saved_step = self.progress.step
-        self._logged_versions: dict[str, list[str]] = {}
+        self._saved_step = self._logged_step = self.progress.step
         self._started = time.perf_counter() - self.progress.seconds
 
     def run(self) -> None:
@@ -83,11 +81,12 @@ class Trainer:
         progress.seconds = time.perf_counter() - self._started
         if totals is not None:
             self._skips = 0
-            self._unlogged.append(totals)
+            progress.log_window = add_totals([progress.log_window, totals])
             progress.target_tokens += totals.tokens
             self.display.update(progress, totals.smoothed / totals.tokens)
             return
         self._skips += 1
+        self._logged_step = step
         self.log_file.write({"step": step, "skipped": True})
         if self._skips == MOST_SKIPS or (self._skips > 1 and has_arrived(self.recipe, progress)):
             raise self._diverged(f"the last {self._skips} gradients were not finite")
@@ -102,11 +101,12 @@ class Trainer:
         )
 
     def _log_training(self) -> None:
-        """One line for the steps since the last one."""
-        if not self._unlogged:
+        progress, totals = self.progress, self.progress.log_window
+        if progress.step == self._logged_step:
             return
-        totals, progress = add_totals(self._unlogged), self.progress
-        self._unlogged = []
+        self._logged_step = progress.step
+        if progress.step % self.config.log_every == 0:
+            progress.log_window = NOTHING
         entry = {
             "step": progress.step,
             "loss": totals.smoothed / totals.tokens,
@@ -117,8 +117,8 @@ class Trainer:
             "seconds": progress.seconds,
         }
         versions = {op.name: sorted(op.used) for op in registry.values() if op.used}
-        news = {"op_versions": versions} if versions != self._logged_versions else {}
-        self._logged_versions = versions
+        news = {"op_versions": versions} if versions != progress.op_versions else {}
+        progress.op_versions = versions
         self.log_file.write(entry | news)
 
     def _validate(self) -> None:

@@ -35,6 +35,9 @@ class Totals(NamedTuple):
     tokens: int
 
 
+NOTHING = Totals(0.0, 0.0, 0)
+
+
 class Abandoned(Exception):
     """Work was dropped half done, because `Workers.cancel` was set. The weights have not changed."""
 

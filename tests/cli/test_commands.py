@@ -108,6 +108,13 @@ def test_a_pipe_is_answered_line_by_line_and_may_be_closed(trained):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_training_goes_on_when_nobody_reads_its_messages(corpus, tmp_path):
+    command = [*PROGRAM, "train", corpus.folder, "--out", tmp_path, "--steps", "3", *set_flags(SMALL)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+    assert process.returncode == 0 and (tmp_path / "checkpoints" / "step-00000003.safetensors").exists()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
 def test_a_terminal_gets_answers_and_a_progress_bar(trained, corpus, tmp_path):
     import termios

@@ -33,6 +33,13 @@ def test_7_and_13_steps_equal_20(train, threads):
     assert_same_run(train("run", 20, threads=threads, resume=True), unbroken)
 
 
+def test_a_sparse_log_resumes_exactly_too(train):
+    train("run", 4, {"log_every": 3})
+    lines = timeless(train("run", 9, resume=True))
+    assert lines.pop(1)["step"] == 4
+    assert lines == timeless(train("unbroken", 9, {"log_every": 3}))
+
+
 def test_a_death_before_or_after_any_rename_loses_nothing(train, monkeypatch):
     """Every file appears by a rename, so these are all the states that a kill can leave."""
     settings = SMALL | {"save_every": 2, "valid_every": 2, "keep_checkpoints": 1}

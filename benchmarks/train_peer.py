@@ -1,0 +1,45 @@
+"""Train the PyTorch peer for a fixed time, with a preset's recipe, initial weights and batches.
+
+The result is saved as a minitransformer model, so that `minitransformer evaluate` scores both sides alike.
+The peer spends none of its time on validation or checkpoints.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import torch
+
+from benchmarks.peer import Peer, PeerTrainer
+from minitransformer import Config, Transformer, storage
+from minitransformer.data import Corpus, batches
+from minitransformer.machine import core_count
+from minitransformer.model.files import save_model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="a prepared corpus")
+    parser.add_argument("--out", required=True, type=Path, metavar="MODEL")
+    parser.add_argument("--preset", default="tiny")
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--threads", type=int, default=core_count())
+    args = parser.parse_args()
+
+    torch.set_num_threads(args.threads)
+    corpus = Corpus(args.data)
+    config = Config.preset(args.preset, vocab_size=len(corpus.vocabulary))
+    trainer = PeerTrainer(Peer(Transformer(config)))
+    with storage.new_folder(args.out) as folder:
+        began, tokens = time.perf_counter(), 0
+        for step, (batch, _) in enumerate(batches(corpus.split("train"), config.batch_tokens), 1):
+            loss = trainer.update(batch, step)
+            tokens += batch.target_tokens
+            if time.perf_counter() - began >= 60 * args.minutes:
+                break
+        save_model(folder, Transformer(config, trainer.peer.arrays()), corpus.vocabulary)
+    print(f"{step} steps, {tokens:,} target tokens, last loss {loss:.3f}")
+
+
+if __name__ == "__main__":
+    main()
