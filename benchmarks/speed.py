@@ -33,20 +33,20 @@ _memory_after_imports: float
 _open = ExitStack()
 
 
-def start(side: str, config: Config, threads: int) -> None:
+def start(side: str, config: Config, args: argparse.Namespace) -> None:
     global _update, _memory_after_imports
     if side == PEER:
         import torch
 
         from benchmarks.peer import Peer, PeerTrainer
 
-        torch.set_num_threads(threads)
+        torch.set_num_threads(args.threads)
         _memory_after_imports = peak_megabytes()
         _update = PeerTrainer(Peer(Transformer(config))).update
     else:
         _memory_after_imports = peak_megabytes()
         model = Transformer(config)
-        adam, workers = Adam(model.weights), _open.enter_context(Workers(model, threads))
+        adam, workers = Adam(model.weights), _open.enter_context(Workers(model, args.threads, args.workers))
 
         def _update(batch: Batch, step: int) -> object:
             rate = learning_rate(step, config.d_model, config.warmup, config.lr_scale)
@@ -72,10 +72,10 @@ def peak_megabytes() -> float:
 
 
 def sgemm_rate(threads: int, size: int = 2048) -> float:
-    """FLOP a second in a large float32 product: the best of five."""
+    """FLOP a second in a large float32 product: the best of two."""
     matrix, best = np.ones((size, size), np.float32), float("inf")
     with threadpool_limits(threads):
-        for _ in range(5):
+        for _ in range(2):
             began = time.perf_counter()
             matrix @ matrix
             best = min(best, time.perf_counter() - began)
@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--steps", type=int, default=10, help="in each round")
     parser.add_argument("--threads", type=int, default=core_count())
+    parser.add_argument("--workers", type=int, help="at most this many of our threads take pieces of a batch")
     args = parser.parse_args()
 
     corpus = Corpus(args.data)
@@ -115,11 +116,11 @@ def main() -> None:
     )
 
     seconds: dict[str, list[float]] = {OURS: [], PEER: []}
-    memory, tokens, flops = {}, 0, 0.0
+    memory, tokens, flops, sgemm = {}, 0, 0.0, 0.0
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         sides = {
-            side: stack.enter_context(ProcessPoolExecutor(1, spawn, start, (side, config, args.threads)))
+            side: stack.enter_context(ProcessPoolExecutor(1, spawn, start, (side, config, args)))
             for side in seconds
         }
         for round_number in range(args.rounds + 1):  # round 0 warms up
@@ -130,11 +131,12 @@ def main() -> None:
                 )
                 seconds[side] += [taken] if round_number else []
                 time.sleep(0.3)  # idle threads spin for a moment
+            sgemm = max(sgemm, sgemm_rate(args.threads))  # in every round: a shared machine has slow spells
+            time.sleep(0.3)
             if round_number:
                 tokens += sum(batch.target_tokens for batch in turn)
                 flops += sum(model_flops(config, batch) for batch in turn)
 
-    sgemm = sgemm_rate(args.threads)
     print(f"sgemm: {sgemm / 1e9:.1f} GFLOP/s")
     for side, times in seconds.items():
         peak, imports = memory[side]

@@ -14,12 +14,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "toy": {
         "layers": 2, "d_model": 64, "d_ff": 128, "heads": 4, "dropout": 0.0,
         "batch_tokens": 768, "warmup": 150, "lr_scale": 0.4,
-        "steps": 700, "valid_every": 250, "save_every": 100,
+        "steps": 900, "valid_every": 300, "save_every": 100,
     },
     "tiny": {
         "layers": 4, "d_model": 128, "d_ff": 256, "heads": 4,
-        "batch_tokens": 2048, "warmup": 400, "lr_scale": 0.5,
-        "steps": 10_000, "valid_every": 500, "save_every": 100,
+        "batch_tokens": 1024, "warmup": 400, "lr_scale": 0.4,
+        "steps": 10_000, "valid_every": 1000, "save_every": 200,
     },
     "base": {},
     "big": {

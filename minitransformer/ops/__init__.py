@@ -4,7 +4,6 @@ Shapes: B batch, S source length, T target length, D width, H heads, V vocabular
 In derivations, dx stands for the gradient of the loss with respect to x, and has x's shape.
 """
 
-from minitransformer.ops import loss_on_cpu  # noqa: F401 (registers itself)
 from minitransformer.ops.attention import attention
 from minitransformer.ops.dropout import dropout
 from minitransformer.ops.embedding import embedding

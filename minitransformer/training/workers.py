@@ -59,9 +59,9 @@ def choose_workers(config: Config, threads: int) -> int:
 class Workers:
     """Use it in a `with` block. Threads that are not workers go to the matrix products."""
 
-    def __init__(self, model: Transformer, threads: int) -> None:
+    def __init__(self, model: Transformer, threads: int, most: int | None = None) -> None:
         self.model, self.threads = model, threads
-        self.count = choose_workers(model.config, threads)
+        self.count = choose_workers(model.config, min(threads, most or threads))
         self.cancel = threading.Event()
         weights = model.weights
         self._buffers = [weights.grad, *(np.zeros_like(weights.grad) for _ in range(self.count - 1))]
