@@ -58,6 +58,18 @@ def trained(tmp_path_factory, corpus):
     return run
 
 
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = "chromium", "chromium-browser", "google-chrome"
+    program = os.environ.get("MINITRANSFORMER_BROWSER") or next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        pytest.skip("needs Chromium or Chrome: put it on PATH, or name it in MINITRANSFORMER_BROWSER")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
 @pytest.fixture
 def run_copy(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "run"))

@@ -14,6 +14,7 @@ from minitransformer.model.transformer import Transformer
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 MODEL_IN_RUN = "model"
+INCLUDED_MODELS = Path(__file__).parent.parent / "trained"
 
 
 def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary) -> None:
@@ -25,10 +26,16 @@ def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary) -> None
 
 
 def find_model(path: storage.PathLike) -> Path:
-    """The folder of a MODEL, or of a RUN's current one."""
+    """The folder of a MODEL, of a RUN's current one, or of one in the package, by its name."""
     path = Path(path)
+    included = {config.parent.name: config.parent for config in INCLUDED_MODELS.glob(f"*/{CONFIG_FILE}")}
     if not path.exists():
-        raise UserError(f"there is no model at {path}: give a folder that `train` or `average` made")
+        if str(path) in included:
+            return included[str(path)]
+        raise UserError(
+            f"there is no model at {path}: give a folder that `train` or `average` made"
+            + "".join(f", or the name {name}" for name in included)
+        )
     for folder in (path, path / MODEL_IN_RUN):
         if (folder / CONFIG_FILE).is_file():
             return folder

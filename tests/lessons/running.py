@@ -1,0 +1,44 @@
+"""Run a lesson as a student might: from any folder, with no screen or network, redirected under cp1252."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.helpers import ROOT
+
+LESSONS = sorted((ROOT / "lessons").glob("[0-9][0-9]_*.py"))
+
+NO_NETWORK = """
+import sys
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        raise OSError("this test has no network")
+
+sys.addaudithook(refuse)
+"""
+
+
+def run_lesson(lesson, folder, *arguments, environment=None):
+    """What it printed. It must succeed without a Python warning."""
+    (folder / "site").mkdir(exist_ok=True)
+    (folder / "site" / "sitecustomize.py").write_text(NO_NETWORK)
+    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "MPLBACKEND", "MINITRANSFORMER_DATA")
+    variables = {name: value for name, value in os.environ.items() if name not in hidden} | {
+        "PYTHONIOENCODING": "cp1252",
+        "PYTHONPATH": os.pathsep.join([str(folder / "site"), str(ROOT)]),
+        "MINITRANSFORMER_CACHE": str(folder / "cache"),
+    }
+    command = [sys.executable, lesson, *map(str, arguments)]
+    done = subprocess.run(
+        command, cwd=folder, env=variables | (environment or {}), capture_output=True, timeout=1200
+    )
+    errors = done.stderr.decode("cp1252")
+    assert done.returncode == 0 and "Warning:" not in errors, errors
+    return done.stdout.decode("cp1252")
+
+
+def saved_pictures(output):
+    return [Path(name.strip()) for name in re.findall(r"^saved a (?:picture|page): (.*)$", output, re.M)]
