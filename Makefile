@@ -3,10 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint
+.PHONY: course demo test test-all lint
 
 demo: $(VENV)/.installed
 	$(BIN)/minitransformer demo
+
+course: $(VENV)/.installed-course
+	$(BIN)/python lessons/course.py build
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest

@@ -1,0 +1,88 @@
+"""The site: lay out the syllabus, the lessons that were run and the files they link to, then call Sphinx."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from publishing import LESSONS, ROOT, CourseError, notebooks, tell
+
+SETTINGS = Path(__file__).with_name("sphinx_settings")
+SYLLABUS = LESSONS / "README.md"
+LINK = re.compile(r"(?<=\]\()[^\s()#:]+(?=[)#])")  # the path in [text](path) or [text](path#part)
+PICTURES = (".png", ".svg", ".jpg", ".gif")
+
+
+def generate(runs: Mapping[Path, Path], address: str, scratch: Path) -> Path:
+    """The finished site, inside `scratch`. `runs` gives each lesson's notebook with its output."""
+    pages = Pages(scratch / "pages", runs, address)
+    contents = "\n".join(["", "```{toctree}", ":hidden:", *(lesson.stem for lesson in runs), "```", ""])
+    pages.save("index.md", pages.relink(SYLLABUS.read_text(encoding="utf-8"), LESSONS) + contents)
+    for lesson in runs:
+        pages.add(lesson)
+
+    folders = ["-c", SETTINGS, "-d", scratch / "doctrees", pages.folder, scratch / "html"]
+    command = [sys.executable, "-m", "sphinx", "--quiet", "--no-color", *map(str, folders)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise CourseError(f"Sphinx failed:\n{done.stderr.strip()}")
+    if done.stderr.strip():
+        tell(done.stderr.strip())
+    return scratch / "html"
+
+
+class Pages:
+    """Sphinx's input. A linked file gets a page too, so that links work with no clone and no network."""
+
+    def __init__(self, folder: Path, runs: Mapping[Path, Path], address: str) -> None:
+        self.folder, self.runs, self.address = folder, runs, address
+        self.names = {SYLLABUS: "index.md"}
+
+    def save(self, name: str, content: str | bytes) -> None:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def relink(self, markdown: str, base: Path) -> str:
+        def to_page(link: re.Match[str]) -> str:
+            path = (base / link[0]).resolve()
+            return f"/{self.add(path)}" if path.is_file() and path.is_relative_to(ROOT) else link[0]
+
+        return LINK.sub(to_page, markdown)
+
+    def add(self, path: Path) -> str:
+        """The name of the page that shows a file of the clone."""
+        if path in self.names:
+            return self.names[path]
+        relative = path.relative_to(ROOT).as_posix()
+        # Each is named before it is made, since pages link to each other.
+        if path in self.runs:
+            name = self.names[path] = f"{path.stem}.ipynb"
+            self.save(name, self._lesson(path))
+        elif path.suffix in PICTURES:
+            name = self.names[path] = f"source/{relative}"
+            self.save(name, path.read_bytes())
+        else:
+            name = self.names[path] = f"source/{relative.removesuffix('.md')}.md"
+            text = path.read_text(encoding="utf-8")
+            if path.suffix == ".md":
+                page = self.relink(text, path.parent)
+            else:
+                language = "python" if path.suffix == ".py" else "text"
+                page = f"# `{relative}`\n\n~~~~~~{language}\n{text}\n~~~~~~\n"
+            self.save(name, f"---\norphan: true\n---\n{page}")
+        return name
+
+    def _lesson(self, lesson: Path) -> bytes:
+        import nbformat
+
+        notebook = nbformat.read(self.runs[lesson], as_version=4)
+        prose = [cell for cell in notebook.cells if cell.cell_type == "markdown"]
+        for cell in prose:
+            cell.source = self.relink(cell.source, LESSONS)
+        self.save(download := f"downloads/{lesson.stem}.ipynb", notebooks.for_student(lesson, self.address))
+        title, _, opening = prose[0].source.partition("\n")
+        prose[
+            0
+        ].source = f"{title}\n\n{{download}}`Download this lesson as a notebook <{download}>`\n\n{opening}"
+        return notebooks.to_bytes(notebook)

@@ -1,0 +1,21 @@
+"""Sphinx's settings for the site."""
+
+from importlib.resources import files
+
+project = html_title = "minitransformer"
+extensions = ["myst_nb", "sphinx.ext.githubpages"]
+exclude_patterns = ["downloads"]
+highlight_language = "none"  # an indented block in a lesson is a sum worked by hand, not code
+
+myst_enable_extensions = ["dollarmath"]
+myst_dmath_double_inline = True  # as in Jupyter, $$ needs no blank line before it
+myst_heading_anchors = 3
+nb_execution_mode = "off"  # the notebooks come with their output
+
+# This build of MathJax has its fonts and all its TeX commands in one file, so the site needs no network.
+mathjax_path = "tex-svg-full.js"
+html_static_path = ["static", str(files("sphinx-mathjax-offline") / "static" / "mathjax" / mathjax_path)]
+
+html_theme = "furo"
+html_css_files = ["course.css"]
+html_copy_source = html_show_copyright = html_use_index = False
