@@ -7,6 +7,9 @@
 # **In the paper:** section 3.2.1, equation (1). **You need:** NumPy. There are no gradients yet.
 #
 # Read this file from top to bottom, with its output beside you: `python lessons/01_attention.py`.
+#
+# The lessons test their own claims. `agree` compares two arrays, and prints "checked" or stops the lesson.
+# When you change something to see what happens, a check may stop you. Read what it says, then take it out.
 
 # %%
 import numpy as np
@@ -145,11 +148,11 @@ w_v[ANIMAL] = [1]  # a word that is found tells whether it is an animal
 q, k, v = x @ w_q, x @ w_k, x @ w_v  # (S, d_k), (S, d_k), (S, d_v)
 alike = softmax(x @ x.T)  # (S, S)
 asked = softmax(q @ k.T)  # (S, d_k) @ (d_k, S) -> (S, S)
-show("weights from x alone: each word mostly finds itself", alike, words, words)
+show("weights from x alone: each word looks most at itself", alike, words, words)
 show("weights from queries and keys", asked, words, words)
 show("what each word receives", asked @ v, words, ["animal"])  # (S, S) @ (S, d_v) -> (S, d_v)
 
-figure, (left, right) = new_figure(1, 2, (8, 4))
+figure, (left, right) = new_figure(1, 2, (8, 4.4))
 heat_map(left, alike, words, words, "softmax(X Xᵀ)")
 heat_map(right, asked, words, words, "softmax(Q Kᵀ)")
 figure.supylabel("the word that looks")
@@ -186,7 +189,7 @@ save(figure, "01_queries_and_keys")
 
 # %%
 def measure(scores: Array) -> tuple[float, float, float]:
-    """For scores (trials, S): their spread, the typical top weight, and the typical response to a nudge."""
+    """For scores (trials, S): their spread, the median top weight, and its median response to a nudge."""
     nudge = 1e-4
     nudged = scores + nudge * (scores == scores.max(axis=-1, keepdims=True))
     top, nudged_top = softmax(scores).max(axis=-1), softmax(nudged).max(axis=-1)  # (trials,)
@@ -207,10 +210,12 @@ show("scores q.k", unscaled, labels, measures, ".4f")
 show("scores q.k / sqrt(d_k)", scaled, labels, measures, ".4f")
 print()
 agree("the spread is sqrt(d_k), to within 10%", unscaled[:, 0] / np.sqrt(widths), np.ones(len(widths)), 0.1)
-print(
-    f"At d_k = {widths[-1]}, one key in ten takes {unscaled[-1, 1]:.2%} of the weight. With the scale it "
-    f"takes {scaled[-1, 1]:.0%},\nand responds {scaled[-1, 2] / unscaled[-1, 2]:,.0f} times as strongly."
-)
+for row in (widths.index(64), -1):
+    print(
+        f"At d_k = {widths[row]}, the top key of 10 takes {unscaled[row, 1]:.0%} of the weight. "
+        f"With the scale it takes {scaled[row, 1]:.0%},\n"
+        f"  and responds {scaled[row, 2] / unscaled[row, 2]:,.0f} times as strongly."
+    )
 
 figure, (left, right) = new_figure(1, 2, (9, 3.5))
 for axes, column, title in [(left, 1, "Weight of the top key, of 10"), (right, 2, "Its response to a nudge")]:
@@ -251,11 +256,13 @@ def attention(q: Array, k: Array, v: Array) -> Array:
 heading("The whole formula")
 q, k, v = rng.normal(size=(3, 4)), rng.normal(size=(5, 4)), rng.normal(size=(5, 6))
 result, its_weights = ops.attention(q, k, v)
-print(f"q {q.shape}, k {k.shape} and v {v.shape} give weights {its_weights.shape} and a result {result.shape}")
+print(
+    f"q {q.shape}, k {k.shape} and v {v.shape} give weights {its_weights.shape} and a result {result.shape}"
+)
 agree("our attention is the library's", attention(q, k, v), result.data)
 
 # %% [markdown]
-# From here on we use the library's, in `minitransformer/ops/attention.py`. Half of that file is a function
+# From here on we use the library's, in `minitransformer/ops/attention.py`. That file also has a function
 # called `backward`, which says how to improve Q, K and V. Lessons 02 and 03 derive it.
 #
 # ## Things to try

@@ -1,11 +1,13 @@
 """Printing, checking and saving pictures, for the lessons. There is nothing about Transformers here."""
 
+import atexit
 import io
+import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,6 +20,10 @@ if isinstance(sys.stdout, io.TextIOWrapper):  # a code page that lacks a letter 
     sys.stdout.reconfigure(errors="replace", line_buffering=True)
 
 PICTURES = Path("pictures")
+
+# Like the engine's types of these names, but in a lesson no gradient is None.
+Grads: TypeAlias = tuple[Any, ...]
+Backward: TypeAlias = Callable[[Any], Grads]
 
 
 def in_notebook() -> bool:
@@ -93,3 +99,12 @@ def save(figure: Figure, name: str) -> None:
     else:
         figure.savefig(path := picture_path(f"{name}.png"), dpi=130)
         print(f"\nsaved a picture: {path}")
+
+
+def tidy_hypothesis() -> None:
+    """Hypothesis keeps a cache in the working folder. Give it one that goes when the lesson ends."""
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    folder = tempfile.mkdtemp(prefix="hypothesis-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    set_hypothesis_home_dir(folder)
