@@ -1,0 +1,377 @@
+# %% [markdown]
+# # 7. The whole Transformer
+#
+# **You will learn** what the feed-forward network is for and what its gradient is. Then you will put the
+# whole model together, count its weights, and measure what deriving gradients by hand has bought us.
+#
+# **In the paper:** sections 3.1 and 3.3, equation (2) and figure 1. **You need:** lessons 01 to 06.
+
+# %%
+import time
+import tracemalloc
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from kit import agree, heading, new_figure, save, show
+
+from autograd import Array, Backward, Grads, Tensor, gradcheck, op
+from minitransformer import Config, Transformer, ops
+from minitransformer.model.positions import sinusoids
+from minitransformer.model.weights import count_parameters
+from minitransformer.symbols import END, PAD, START
+
+# %% [markdown]
+# ## Attention gathers, and something must conclude
+#
+# Say that attention has done its job on "not bad". The vector of the adjective now holds two facts, each 0 or
+# 1: "a *not* came before me" and "I am the word *good*". Is the phrase praise? "Good" and "not bad" are.
+# "Bad" and "not good" are not.
+#
+# No linear layer can say so. It adds the same amount for "not" whatever the adjective, but "not" must raise
+# the praise of "bad" and lower that of "good". Two linear layers do no better, since $(X W_1) W_2$ is
+# $X (W_1 W_2)$, which is one. We need a bend between them. The simplest is **ReLU**, $\max(0, a)$, which
+# keeps a positive number and turns a negative one into 0. That gives the paper's **feed-forward network**.
+# With N tokens as the rows of X:
+#
+#     A = X W1 + b1     (N, D) @ (D, d_ff) + (d_ff,)  ->  (N, d_ff)
+#     R = max(0, A)     entry by entry                ->  (N, d_ff)
+#     Y = R W2 + b2     (N, d_ff) @ (d_ff, D) + (D,)  ->  (N, D)
+#
+# Each of the $d_{ff}$ columns of R is a *unit*. Its column of $W_1$ tests for a pattern. If the test comes
+# out above 0, the unit is *on*, and adds a multiple of its row of $W_2$ to the output. Rows never mix, so
+# each token is treated alone, and all by the same weights. The paper calls that "position-wise".
+#
+# Two units are enough for us: one for "good" without "not", and one for "not" without "good". With the
+# weights below, the phrase "good" is x = (0, 1), and
+#
+#     a = 0·(-2, 3) + 1·(2, -3) + (-1, -2) = (1, -5)
+#     r = (1, 0)
+#     y = 1·(1, -1) + 0·(1, -1) + (0, 1)   = (1, 0)      all praise, and no blame
+
+# %%
+heading("Attention gathers, and something must conclude")
+phrases = ["good", "not good", "bad", "not bad"]
+x = np.array([[0.0, 1], [1, 1], [0, 0], [1, 0]])  # (N, D): the columns are "not" and "good"
+w1, b1 = np.array([[-2.0, 3], [2, -3]]), np.array([-1.0, -2])
+w2, b2 = np.array([[1.0, -1], [1, -1]]), np.array([0.0, 1])
+
+a = x @ w1 + b1
+r = np.maximum(0, a)
+y = r @ w2 + b2
+columns = ["not", "good", "a_1", "a_2", "r_1", "r_2", "praise", "blame"]
+show("each phrase, from x through a and r to y", np.hstack([x, a, r, y]), phrases, columns, ".0f")
+agree("'good' and 'not bad' are praise, and the others are not", y[:, 0], [1, 0, 0, 1])
+
+# %% [markdown]
+# ## Its gradient
+#
+# We are given dY, the gradient of the loss with respect to Y. Lesson 03 did the linear layer, so only ReLU is
+# new. Entry $A_{nj}$ reaches the loss through $R_{nj}$ alone, so the chain rule has one term:
+#
+# $$ dA_{nj} = dR_{nj} \cdot \frac{\partial R_{nj}}{\partial A_{nj}} . $$
+#
+# Where $A_{nj} > 0$, R is A, and the slope is 1. Where $A_{nj} < 0$, R stays 0 however we nudge A, and the
+# slope is 0. At exactly 0 there is a corner, and we choose 0. So ReLU is a gate: a unit that was on lets its
+# gradient through, and one that was off stops it. Here are all three steps, last first. On the right is
+# "good" again, with dy = (1, 0), as if the loss were its praise.
+#
+#     dW2 = Rᵀ dY           (d_ff, N) @ (N, D)       rows (1, 0) and (0, 0)
+#     db2 = Σ rows of dY    (D,)                     (1, 0)
+#     dR  = dY W2ᵀ          (N, D) @ (D, d_ff)       (1, 1)
+#     dA  = dR * (A > 0)    (N, d_ff)                (1, 0)       the second unit was off
+#     dW1 = Xᵀ dA           (D, N) @ (N, d_ff)       rows (0, 0) and (1, 0)
+#     db1 = Σ rows of dA    (d_ff,)                  (1, 0)
+#     dX  = dA W1ᵀ          (N, d_ff) @ (d_ff, D)    (-2, 2)
+#
+# So near "good", more "not" means less praise. And the unit that was off learns nothing from this token.
+# One saving: R > 0 exactly where A > 0, so the backward pass needs only R, and A can be thrown away.
+
+
+# %%
+@op
+def feed_forward(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> tuple[Array, Backward]:
+    r = np.maximum(0, x @ w1 + b1)  # (N, d_ff)
+
+    def backward(dy: Array) -> Grads:
+        da = (dy @ w2.T) * (r > 0)  # (N, d_ff)
+        return da @ w1.T, x.T @ da, da.sum(axis=0), r.T @ dy, dy.sum(axis=0)
+
+    return r @ w2 + b2, backward
+
+
+heading("Its gradient")
+dx, dw1, *_ = feed_forward.raw(x[:1], w1, b1, w2, b2)[1](np.array([[1.0, 0]]))
+agree("dx and dW1 are those that we worked by hand", np.vstack([dx, dw1]), [[-2, 2], [0, 0], [1, 0]])
+
+rng = np.random.default_rng(0)
+arrays = [rng.normal(size=shape) for shape in [(3, 4), (4, 7), (7,), (7, 4), (4,)]]  # N = 3, D = 4, d_ff = 7
+assert gradcheck(feed_forward, *arrays)
+print("checked: all five gradients match finite differences")
+y, our_backward = feed_forward.raw(*arrays)  # `raw` runs an op on plain arrays
+its_y, its_backward = ops.feed_forward.raw(*arrays)
+dy = rng.normal(size=y.shape)
+agree("our feed-forward network is the library's", y, its_y)
+our_grads, its_grads = (np.concatenate(back(dy), axis=None) for back in (our_backward, its_backward))
+agree("so are its gradients", our_grads, its_grads)
+
+# %% [markdown]
+# ## Putting it together
+#
+# That was the last part. The model is two stacks, of L layers each. The encoder reads the source sentence,
+# and its output is the memory. The decoder reads the translation so far, consults the memory, and gives a
+# score, the logit, to each token that might come next.
+#
+#       source (B, S)                          translation so far (B, T)
+#           |                                      |
+#       embedding + positions                  embedding + positions              lesson 05
+#           | (B, S, D)                            | (B, T, D)
+#     +-----------------+                    +---------------------------+
+#     | self-attention  |                    | self-attention, causal    |        lesson 04
+#     | add and norm    |                    | add and norm              |        lesson 06
+#     | feed-forward    |   +--- keys and -->| attention over the memory |        lesson 04
+#     | add and norm    |   |    values      | add and norm              |
+#     +-----------------+   |                | feed-forward              |
+#           | L times       |                | add and norm              |
+#       memory (B, S, D) ---+                +---------------------------+
+#                                                  | L times
+#                                            times the embeddings, transposed    lesson 05
+#                                                  |
+#                                              logits (B, T, V)
+#
+# Every sub-layer gives back the shape that it was given, which is why they stack. Every decoder layer reads
+# the same memory, the output of the encoder's *last* layer. No two layers share weights.
+#
+# We borrow the weights of a library model, which has them by name, such as "encoder.0.feed_forward.w1". We
+# leave out dropout, which is off except in training. `use` is where the ops come from, so that we can swap
+# them later.
+
+
+# %%
+class OurTransformer:
+    def __init__(self, model: Transformer, use: Any = ops) -> None:
+        self.config, self.w, self.use = model.config, model.weights, use
+
+    def embed(self, ids: Array) -> Tensor:
+        width = self.config.d_model
+        return ops.embedding(self.w["embedding"], ids, width**0.5) + sinusoids(ids.shape[1], width)
+
+    def add_and_norm(self, name: str, x: Tensor, update: Tensor) -> Tensor:
+        return self.use.add_and_norm(x, update, self.w[f"{name}.gain"], self.w[f"{name}.bias"])
+
+    def attend(self, name: str, x: Tensor, other: Tensor, mask: Array) -> Tensor:
+        """x (B, T, D) looks at other (B, S, D)."""
+
+        def heads(rows: Tensor, matrix: str) -> Tensor:
+            projected = ops.linear(rows, self.w[f"{name}.{matrix}"])  # (B, length, H * d_k)
+            return projected.reshape(*rows.shape[:2], self.config.heads, -1).swapaxes(1, 2)
+
+        q, k, v = heads(x, "w_q"), heads(other, "w_k"), heads(other, "w_v")  # (B, H, length, d_k)
+        y, _ = self.use.attention(q, k, v, mask)  # (B, H, T, d_v)
+        joined = y.swapaxes(1, 2).reshape(*x.shape[:2], -1)  # (B, T, H * d_v)
+        return self.add_and_norm(name, x, ops.linear(joined, self.w[f"{name}.w_o"]))
+
+    def feed(self, name: str, x: Tensor) -> Tensor:
+        own = [self.w[f"{name}.{weight}"] for weight in ("w1", "b1", "w2", "b2")]
+        return self.add_and_norm(name, x, self.use.feed_forward(x, *own))
+
+    def __call__(self, source: Array, so_far: Array) -> tuple[Tensor, Tensor]:
+        """The memory (B, S, D) and the logits (B, T, V)."""
+        real = (source != PAD)[:, None, None, :]  # (B, 1, 1, S)
+        causal = np.tri(so_far.shape[1], dtype=bool)  # (T, T)
+
+        x = self.embed(source)  # (B, S, D)
+        for layer in range(self.config.layers):
+            x = self.attend(f"encoder.{layer}.self_attention", x, x, real)
+            x = self.feed(f"encoder.{layer}.feed_forward", x)
+        memory = x
+
+        x = self.embed(so_far)  # (B, T, D)
+        for layer in range(self.config.layers):
+            x = self.attend(f"decoder.{layer}.self_attention", x, x, causal)
+            x = self.attend(f"decoder.{layer}.cross_attention", x, memory, real)
+            x = self.feed(f"decoder.{layer}.feed_forward", x)
+        return memory, ops.linear(x, self.w["embedding"].T)
+
+
+# %% [markdown]
+# That is the Transformer. We wrote no backward pass for it, because each op brings its own and the engine
+# chains them. To test every weight's gradient at once, move all the weights a tiny way along one random
+# direction u. By the chain rule, any number made from the logits must change at the rate gradient · u.
+#
+# Three token ids are special. PAD fills out a short sentence, END closes each sentence, and START is all that
+# the decoder has before its first word. The library's `logits` takes the whole target, and puts START in
+# front of it by itself. Lesson 08 explains why.
+
+# %%
+heading("Putting it together")
+source = np.array([[5, 9, 4, 12, 7, 8, END], [6, 10, 11, END, PAD, PAD, PAD]])  # B = 2, S = 7
+target = np.array([[7, 4, 12, 6, END], [9, 5, END, PAD, PAD]])  # T = 5
+so_far = np.array([[START, 7, 4, 12, 6], [START, 9, 5, END, PAD]])
+
+small = Transformer(Config(vocab_size=13, layers=2, d_model=12, d_ff=20, heads=3), dtype=np.float64)
+ours, weights = OurTransformer(small), small.weights  # weights.data and weights.grad hold all, end to end
+agree("our Transformer is the library's", ours(source, so_far)[1].data, small.logits(source, target).data)
+
+mix, u = rng.normal(size=(2, 5, 13)), rng.normal(size=small.parameter_count)
+(ours(source, so_far)[1] * mix).sum().backward()
+start, ends = weights.data.copy(), []
+for nudge in (1e-8, -1e-8):
+    weights.data[:] = start + nudge * u
+    ends.append((ours(source, so_far)[1].data * mix).sum())
+slope = (ends[0] - ends[1]) / 2e-8
+print(f"along u, the gradient predicts a slope of {weights.grad @ u:.4f}, and we measure {slope:.4f}")
+agree(f"the gradient of all {u.size:,} weights is right", weights.grad @ u, slope, 1e-3)
+
+# %% [markdown]
+# ## Shapes and sizes, up to the paper's
+#
+# A `Config` holds a model's sizes, and a *preset* is a named set of them: toy for lesson 09, tiny for lesson
+# 11, and the paper's base and big.
+#
+# The *base* model is the same code with larger numbers: L = 6, D = 512, H = 8, $d_{ff}$ = 2048 and
+# V = 37,000. Count its weights, one part at a time. The heads share out the columns, so H does not matter.
+#
+# | Part | Weights | Count | In base |
+# |---|---|---|---|
+# | attention | four matrices (D, D), for Q, K, V and the output | 4 D² | 1,048,576 |
+# | feed-forward | W1, W2, b1 and b2 | 2 D d_ff + d_ff + D | 2,099,712 |
+# | norm | a gain and a bias | 2 D | 1,024 |
+# | embeddings | one table, used three times | V D | 18,944,000 |
+#
+# An encoder layer and a decoder layer together have 3 attentions, 2 feed-forward networks and 5 norms, or
+# 7,350,272 weights. Six such pairs and the table make 63,045,632. No count has S or T in it, so one model
+# takes sentences of any length.
+
+
+# %%
+def count(config: Config) -> list[int]:
+    """The weights in embeddings, attention, feed-forward networks and norms."""
+    d, d_ff, layers = config.d_model, config.d_ff, config.layers
+    pair_of_layers = [3 * 4 * d * d, 2 * (2 * d * d_ff + d_ff + d), 5 * 2 * d]
+    return [config.vocab_size * d, *(layers * part for part in pair_of_layers)]
+
+
+def shapes(model: Transformer) -> list[tuple[int, ...]]:
+    memory, logits = OurTransformer(model)(source, so_far)
+    *_, causal, cross = model.attention_weights(source, target).values()  # of the last layer
+    w1 = model.weights["decoder.0.feed_forward.w1"]
+    return [array.shape for array in (memory, causal, cross, w1, logits)]
+
+
+heading("Shapes and sizes, up to the paper's")
+vocabularies = {"toy": 600, "tiny": 8000, "base": 37_000, "big": 37_000}
+configs = {name: Config.preset(name, vocab_size=size) for name, size in vocabularies.items()}
+stages = ["memory (B, S, D)", "causal attention (B, H, T, T)", "cross-attention (B, H, T, S)"]
+stages += ["W1 (D, d_ff)", "logits (B, T, V)"]
+found = {name: list(map(str, shapes(Transformer(configs[name])))) for name in ("toy", "tiny", "base")}
+show("the same two sentences through three models", np.array(list(found.values())).T, stages, list(found), "")
+
+parts = ["embeddings", "attention", "feed-forward", "norms"]
+counts = np.array([count(config) for config in configs.values()])  # (models, parts)
+totals = counts.sum(axis=1)
+show("weights", np.column_stack([counts, totals]), list(configs), [*parts, "total"], ",")
+agree("our counts are the library's", totals, [count_parameters(config) for config in configs.values()])
+agree("base has the number that we worked by hand", totals[2], 63_045_632)
+
+figure, axes = new_figure(size=(8, 3))
+shares = 100 * counts / totals[:, None]
+names = [f"{name}: {total / 1e6:.1f}M" for name, total in zip(configs, totals, strict=True)]
+for part, share, edge in zip(parts, shares.T, (shares.cumsum(axis=1) - shares).T, strict=True):
+    bars = axes.barh(names, share, left=edge, label=part)
+    axes.bar_label(bars, [f"{s:.0f}%" if s > 5 else "" for s in share], label_type="center", color="white")
+axes.set(title="Where the weights are", xlim=(0, 100), xticks=[], ylim=(3.5, -0.5))
+figure.legend(loc="outside lower center", ncols=4, frameon=False)
+save(figure, "07_weights")
+
+# %% [markdown]
+# The paper is named after attention, but the feed-forward networks of base hold more of its weights. The
+# paper prints 65M for base and 213M for big. It gives V only as "about 37000", and `docs/paper.md` has more.
+#
+# ## Was it worth deriving the gradients?
+#
+# The engine could have found them all. Write an op with `+`, `*`, `@` and `exp` on tensors, and it needs no
+# backward function. Call that a *composed* op. The price is that each small step keeps what its own backward
+# function needs, and makes its own pass over the arrays. It cannot know that half the terms will cancel.
+
+
+# %%
+def composed_attention(q: Tensor, k: Tensor, v: Tensor, mask: Array) -> tuple[Tensor, Tensor]:
+    scores = q @ k.swapaxes(-1, -2) / q.shape[-1] ** 0.5 + np.where(mask, 0, -np.inf)
+    e = (scores - scores.max(-1, keepdims=True)).exp()
+    p = e / e.sum(-1, keepdims=True)
+    return p @ v, p
+
+
+def composed_feed_forward(x: Tensor, w1: Tensor, b1: Tensor, w2: Tensor, b2: Tensor) -> Tensor:
+    return ((x.reshape(-1, x.shape[-1]) @ w1 + b1).relu() @ w2 + b2).reshape(x.shape)
+
+
+def composed_add_and_norm(x: Tensor, update: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    x = x + update
+    centred = x - x.mean(-1, keepdims=True)
+    return centred / ((centred * centred).mean(-1, keepdims=True) + 1e-6).sqrt() * gain + bias
+
+
+# %% [markdown]
+# We swap them into a model of tiny's size, one at a time and then all together, and run it forward and
+# backward on 16 sentences of 48 tokens. The memory that counts is what the graph holds between the two
+# passes, because that limits the size of a batch. Times vary from run to run, so we keep the best of five.
+
+# %%
+heading("Was it worth deriving the gradients?")
+model = Transformer(Config.preset("tiny", vocab_size=100))
+ids, dlogits = rng.integers(END + 1, 100, (16, 48)), rng.normal(size=(16, 48, 100))
+composed: dict[str, Any] = {"attention": composed_attention, "feed_forward": composed_feed_forward}
+composed["add_and_norm"] = composed_add_and_norm
+swaps = {"none": {}, **{name: {name: function} for name, function in composed.items()}, "all three": composed}
+versions = [OurTransformer(model, SimpleNamespace(**vars(ops) | swap)) for swap in swaps.values()]
+
+megabytes, gradients, seconds = [], [], np.zeros((5, len(versions)))
+for version in versions:
+    model.weights.grad[:] = 0
+    tracemalloc.start()  # counts the bytes of every array that is made from now on, and is still alive
+    logits = version(ids, ids)[1]
+    megabytes.append(tracemalloc.get_traced_memory()[0] / 1e6)
+    tracemalloc.stop()
+    logits.backward(dlogits)
+    gradients.append(model.weights.grad.copy())
+for trial, column in np.ndindex(seconds.shape):
+    began = time.perf_counter()
+    versions[column](ids, ids)[1].backward(dlogits)
+    seconds[trial, column] = time.perf_counter() - began
+
+costs = np.column_stack([1000 * seconds.min(axis=0), megabytes])  # (versions, 2)
+show("the ops that are composed", costs, list(swaps), ["milliseconds", "megabytes kept"], ".0f")
+difference = np.linalg.norm(gradients[-1] - gradients[0]) / np.linalg.norm(gradients[0])
+agree("both ways give the same gradient, to within 1%", difference, 0, 0.01)
+extra = np.array([12 * 3 * (16 * 4 * 48 * 48), 0, 20 * (16 * 48 * 128)]) * 4 / 1e6  # explained below
+agree("the extra megabytes are those that we count", costs[1:4, 1] - costs[0, 1], extra, 1.5)
+slower, larger = costs[-1] / costs[0]
+print(f"With composed ops, the model takes {slower:.2f} times as long and {larger:.2f} times the memory.")
+
+figure, panels = new_figure(1, 2, (9, 3), sharey=True)
+for axes, cost, title in zip(panels, costs.T, ["Milliseconds, both passes", "Megabytes kept"], strict=True):
+    axes.bar_label(axes.barh(list(swaps), cost, color=["C0", "C7", "C7", "C7", "C3"]), fmt=" %.0f")
+    axes.set(title=title, xlim=(0, 1.15 * cost.max()), ylim=(4.6, -0.6))
+panels[0].set_ylabel("the ops that are composed")
+save(figure, "07_derived_and_composed")
+
+# %% [markdown]
+# Compare each row with the first. The composed feed-forward network keeps X and R, just as ours does, so
+# there is no memory to win. Each of the 12 composed attentions keeps four arrays (B, H, T, S), where the
+# derived op keeps only the weights. Each of the 20 composed norms keeps two arrays (B, T, D) in place of one.
+# At 4 bytes a number, that is the whole difference. The algebra pays where it makes terms cancel.
+#
+# From here on we use the library's `Transformer`, in `minitransformer/model/transformer.py`. It adds dropout,
+# the loss of lesson 08 and the cache of lesson 10.
+#
+# ## Things to try
+#
+# 1. Take the `np.maximum` out of the first example. What praise does each phrase get? Show that for any
+#    weights, "good" + "not bad" then equals "bad" + "not good".
+# 2. Set `b1` to (-10, -10), and work out dW1 for all four phrases. Can gradients ever wake these units?
+# 3. Use `count` to find the $d_{ff}$ at which attention and feed-forward have equal shares of base.
+# 4. Change the last token of a row of `so_far`. Which logits change? Now change the first of `source`.
+# 5. Run the comparison on 4 sentences of 192 tokens, which is as many tokens. Which row grows most, and why?
+#    Correct `extra` before you run it.
