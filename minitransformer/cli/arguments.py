@@ -1,7 +1,8 @@
 """The commands and their flags."""
 
 import argparse
-from typing import NoReturn
+import re
+from typing import Any, NoReturn
 
 from minitransformer import __version__
 
@@ -121,6 +122,45 @@ def _info(parser: argparse.ArgumentParser) -> None:
     _json(parser)
 
 
+def _plot(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", nargs="+", metavar="RUN", help="a folder that `train` made, or is still filling")
+    add("--out", default="curves.png", metavar="FILE", help="a .png or an .svg (default curves.png)")
+    add("--x", default="steps", choices=("steps", "tokens", "minutes"), help="the x axis (default steps)")
+
+
+def _attention(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model's folder, a run's, or en-de-tiny")
+    add("sentence", metavar="SENTENCE", help="in quotes")
+    add(
+        "--out", default="attention.html", metavar="FILE", help=".png, .svg or .html (default attention.html)"
+    )
+    add("--translation", metavar="TEXT", help="in place of the model's own")
+    add = parser.add_argument_group(
+        "what to draw (an .html page holds everything, and opens at this)"
+    ).add_argument
+    add("--kind", nargs="+", choices=("encoder", "decoder", "cross"), help="default: encoder cross")
+    for name, default in (("layer", "the last but one for --style both, otherwise all"), ("head", "all")):
+        summary = f"counted from 0, as in 0,2 or 0-3 (default: {default})"
+        add(f"--{name}s", f"--{name}", nargs="+", action=_Numbers, metavar="N", help=summary)
+    add("--style", default="both", choices=("both", "heat-maps", "lines"), help="default both")
+    add("--word", help="single out this word, as the paper's figures do")
+
+
+class _Numbers(argparse.Action):
+    """Whole numbers and ranges, with spaces or commas between them."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        numbers = list(getattr(namespace, self.dest) or [])
+        for item in " ".join(values).replace(",", " ").split():
+            match = re.fullmatch(r"(-?\d{1,4})(?:-(\d{1,4}))?", item)
+            if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
+                raise argparse.ArgumentError(self, f"give numbers such as 0,2 or 0-3, not {item!r}")
+            numbers += span
+        setattr(namespace, self.dest, numbers)
+
+
 def _search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model's folder, or a run's")
@@ -162,4 +202,6 @@ _COMMANDS = {
     "score": ("Give the BLEU of a file of translations.", _score),
     "average": ("Average a run's last checkpoints into a model.", _average),
     "info": ("Describe a corpus, a run or a model.", _info),
+    "plot": ("Draw the loss, validation loss, learning rate and speed of runs.", _plot),
+    "attention": ("Draw what a model attends to in a sentence.", _attention),
 }

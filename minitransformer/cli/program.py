@@ -1,5 +1,6 @@
 """Run one command, and turn whatever a user can get wrong into a line and an exit status."""
 
+import importlib
 import io
 import logging
 import sys
@@ -18,7 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     try:
         require_own_engine()
-        from minitransformer.cli import commands  # only now, so that --help need not wait for it
+        home = "pictures" if arguments.command in ("plot", "attention") else "commands"
+        commands = importlib.import_module(f"minitransformer.cli.{home}")  # only now: --help need not wait
 
         with _messages_on_stderr():
             getattr(commands, arguments.command)(arguments)

@@ -1,0 +1,203 @@
+"""What a model attends to in one sentence, and the ways to look at it (figures 3 to 5)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autograd import Array
+from minitransformer import storage
+from minitransformer.data.text import clean
+from minitransformer.decoding import Translator, load
+from minitransformer.decoding.translator import EXTRA_TOKENS
+from minitransformer.errors import UserError
+from minitransformer.plots import page
+from minitransformer.plots.files import PAGE, STILL, checked_output, save_figure
+from minitransformer.plots.labels import START_LABEL, find_word, token_labels
+from minitransformer.plots.views import KINDS, Numbers, View, checked_choice, checked_numbers
+from minitransformer.symbols import END
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_TOKENS = 128  # in a sentence. Each head has the square of this many weights
+STYLES = ("both", "heat-maps", "lines")
+
+Kinds = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Attention:
+    """Every head's weights for one sentence and its translation. Layers and heads count from 0.
+
+    The decoder reads the target moved one place to the right (section 3.1). So its query t is labelled
+    target[t], the token that it predicts, and its key t is labelled target[t - 1], the token that it read.
+    """
+
+    sentence: str
+    translation: str
+    source_pieces: list[str] = field(repr=False)  # as the vocabulary spells them, with the end symbol
+    target_pieces: list[str] = field(repr=False)
+    weights: dict[str, Array] = field(repr=False)  # by kind: (layers, H, queries, keys)
+
+    @property
+    def source(self) -> list[str]:
+        return token_labels(self.source_pieces)
+
+    @property
+    def target(self) -> list[str]:
+        return token_labels(self.target_pieces)
+
+    def labels(self, kind: str) -> tuple[list[str], list[str]]:
+        """The labels of the queries and of the keys: the last two axes of weights[kind]."""
+        queries, keys = self._pieces(kind)
+        return token_labels(queries), token_labels(keys)
+
+    def heat_maps(
+        self, kind: str, layers: Numbers = None, heads: Numbers = None, *, word: str | None = None
+    ) -> "Figure":
+        """One map for each layer and head, with a row for each query. By default, all of them."""
+        return self.figure(kind, layers, heads, style="heat-maps", word=word)
+
+    def lines(
+        self, kind: str, layers: Numbers = None, heads: Numbers = None, *, word: str | None = None
+    ) -> "Figure":
+        """The paper's drawing for each layer: lines from queries to keys, one colour a head."""
+        return self.figure(kind, layers, heads, style="lines", word=word)
+
+    def figure(
+        self,
+        kind: Kinds = None,
+        layers: Numbers = None,
+        heads: Numbers = None,
+        *,
+        style: str = "both",
+        word: str | None = None,
+    ) -> "Figure":
+        """By default, lines above heat maps, for encoder and cross-attention in the last layer but one."""
+        from minitransformer.plots.poster import poster
+
+        if checked_choice("style", style, STYLES) == "both" and layers is None:
+            layers = self._usual_layer()
+        views = self._views(kind, ("encoder", "cross"), layers, heads, word)
+        return poster(self.sentence, self.translation, views, style != "heat-maps", style != "lines")
+
+    def html(
+        self,
+        kind: Kinds = None,
+        layers: Numbers = None,
+        heads: Numbers = None,
+        *,
+        style: str = "both",
+        word: str | None = None,
+    ) -> str:
+        """A page that needs nothing else. It holds every weight: the arguments only say how it opens."""
+        layers = self._usual_layer() if layers is None else layers
+        # A word is most telling as a query, and the source's words are queries only in the encoder.
+        start = self._views(kind, ("encoder", "cross") if word else ("cross",), layers, heads, word)[0]
+        views = self._views(None, list(KINDS), None, None, None)
+        as_matrix = checked_choice("style", style, STYLES) == "heat-maps"
+        return page.document(self.sentence, self.translation, views, start, as_matrix)
+
+    def save(
+        self,
+        path: storage.PathLike,
+        kind: Kinds = None,
+        layers: Numbers = None,
+        heads: Numbers = None,
+        *,
+        style: str = "both",
+        word: str | None = None,
+    ) -> Path:
+        """Write `figure` to a .png or an .svg, or `html` to an .html."""
+        path = checked_output(path, (*STILL, PAGE))
+        if path.suffix.lower() != PAGE:
+            return save_figure(self.figure(kind, layers, heads, style=style, word=word), path)
+        storage.write_bytes(path, self.html(kind, layers, heads, style=style, word=word).encode())
+        return path
+
+    def _repr_html_(self) -> str:
+        return page.framed(self.html())
+
+    def _usual_layer(self) -> int:
+        return max(0, len(self.weights["encoder"]) - 2)  # the paper draws the fifth of six
+
+    def _pieces(self, kind: str) -> tuple[list[str], list[str]]:
+        source, target = self.source_pieces, self.target_pieces
+        return {
+            "encoder": (source, source),
+            "decoder": (target, [START_LABEL, *target[:-1]]),
+            "cross": (target, source),
+        }[checked_choice("kind of attention", kind, KINDS)]
+
+    def _views(
+        self, kind: Kinds, usual: Sequence[str], layers: Numbers, heads: Numbers, word: str | None
+    ) -> list[View]:
+        layer_count, head_count = self.weights["encoder"].shape[:2]
+        chosen = checked_numbers("layer", layers, layer_count), checked_numbers("head", heads, head_count)
+        word = clean(word or "")
+        views = []
+        for name in dict.fromkeys([kind] if isinstance(kind, str) else kind or usual):
+            queries, keys = self._pieces(name)
+            rows = find_word(word, queries) if word else []
+            columns = find_word(word, keys) if word and not rows else []
+            views.append(View(name, self.weights[name], *self.labels(name), *chosen, rows, columns))
+        if not word:
+            return views
+        if not any(view.has_word for view in views):
+            sides = {"encoder": [self.sentence], "decoder": [self.translation]}
+            texts = [
+                text for view in views for text in sides.get(view.kind, [self.sentence, self.translation])
+            ]
+            raise UserError(
+                f"there is no word {word!r} in {' or '.join(map(repr, dict.fromkeys(texts)))}: "
+                "choose a word that is there"
+            )
+        return views if kind else [view for view in views if view.has_word]
+
+
+def attention_of(
+    model: storage.PathLike | Translator, sentence: str, translation: str | None = None
+) -> Attention:
+    """Run the model on a sentence and a translation, which is the model's own unless one is given."""
+    translator = model if isinstance(model, Translator) else load(model)
+    source = _ids(translator, sentence, "the sentence")
+    if translation is None:
+        (translation,) = translator.translate([sentence], warn=False)
+        target = [*translator.vocabulary.encode(translation), END]
+        if len(target) - 1 > MAX_TOKENS + EXTRA_TOKENS:  # stray bytes grow when they are read back
+            raise UserError("the model's translation is too long to draw: give a translation of your own")
+    else:
+        target = _ids(translator, translation, "the translation")
+
+    found = translator.model.attention_weights(np.array([source]), np.array([target]))
+    layers = range(translator.model.config.layers)
+    weights = {
+        name: np.stack([found[kind.sublayer.format(layer)][0] for layer in layers])
+        for name, kind in KINDS.items()
+    }
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise UserError("this model's attention is not finite: train it again with a lower lr_scale")
+    pieces = translator.vocabulary.pieces
+    return Attention(clean(sentence), clean(translation), pieces(source), pieces(target), weights)
+
+
+def _ids(translator: Translator, text: str, name: str) -> list[int]:
+    if not isinstance(text, str):
+        raise TypeError(f'{name} must be one string, such as "A dog runs.", not a {type(text).__name__}')
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{name} is not UTF-8 text: set the terminal to UTF-8, and type it again") from None
+    ids = translator.vocabulary.encode(text)
+    config = translator.model.config
+    most = min(MAX_TOKENS, config.max_positions - 1) if config.positions == "learned" else MAX_TOKENS
+    if not ids:
+        raise UserError(f"{name} is empty: give a few words, in quotes")
+    if len(ids) > most:
+        raise UserError(
+            f"{name} has {len(ids):,} tokens, and at most {most} can be drawn: give a shorter one"
+        )
+    return [*ids, END]

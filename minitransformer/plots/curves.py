@@ -1,0 +1,160 @@
+"""Loss, validation loss, learning rate and speed, with runs overlaid."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd import Array
+from minitransformer import storage
+from minitransformer.errors import UserError
+from minitransformer.plots.colours import COLOURS, FAINT, INK, RULE, colour
+from minitransformer.plots.history import History, read_histories
+from minitransformer.plots.labels import printable
+from minitransformer.plots.series import half_window, moving_mean, moving_rate, thinned
+from minitransformer.plots.views import checked_choice
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+X_AXES = {"steps": "step", "tokens": "target tokens", "minutes": "minutes"}
+_PANELS = {
+    "Training loss": "nats a token",
+    "Validation loss": "nats a token",
+    "Learning rate": "",
+    "Speed": "target tokens a second",
+}
+_LONGEST_NAME = 100
+
+
+def plot_runs(runs: Sequence[storage.PathLike], x: str = "steps") -> "Figure":
+    """Four panels, one colour a run. `x` is "steps", "tokens" or "minutes"."""
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+    from minitransformer.plots.picture import Picture
+
+    checked_choice("x axis", x, X_AXES)
+    histories = read_histories([runs] if isinstance(runs, str | os.PathLike) else runs)
+    figure = Picture(
+        figsize=(10, 7), facecolor="white", layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.14)
+    )
+    panels = list(figure.subplots(2, 2, sharex=True).flat)
+    for number, history in enumerate(histories):
+        _draw_run(panels, history, x, _pen(number))
+    for axes, (title, unit) in zip(panels, _PANELS.items(), strict=True):
+        _dress(axes, title, unit, x)
+    _scale(panels, histories)
+
+    names = [_shortened(printable(history.name)) for history in histories]
+    _legend(figure, names, histories, figure.text_style("".join(names)))
+    return figure
+
+
+def _pen(number: int) -> dict[str, Any]:
+    return {"color": colour(number), "linestyle": ("-", "--", ":")[number // len(COLOURS) % 3]}
+
+
+def _positions(history: History, x: str, steps: Array) -> Array:
+    """Where steps lie on the x axis. Only training lines have tokens and seconds."""
+    if x == "steps":
+        return steps
+    totals = history.tokens if x == "tokens" else history.seconds / 60
+    if not (known := ~np.isnan(totals)).any():
+        raise UserError(f"the log of {history.name} does not count {x}: plot it against steps")
+    return np.interp(steps, np.r_[0, history.steps[known]], np.r_[0, totals[known]])
+
+
+def _draw_run(panels: list["Axes"], history: History, x: str, pen: dict[str, Any]) -> None:
+    loss, validation, rate, speed = panels
+    places = _positions(history, x, history.steps)
+    line: dict[str, Any] = pen | {"linewidth": 1.6, "markersize": 3.5}
+    marker = "o" if len(places) < 30 else ""
+    if half_window(len(places)):
+        loss.plot(*thinned(places, history.loss), color=pen["color"], linewidth=0.6, alpha=0.25, zorder=1.8)
+    loss.plot(*thinned(places, moving_mean(history.loss)), marker=marker, **line)
+    rate.plot(*thinned(places, history.learning_rate), marker=marker, **line)
+    speed.plot(*thinned(places, moving_rate(history.tokens, history.seconds)), marker=marker, **line)
+
+    if not np.isnan(history.valid_loss).all():
+        best = np.nanargmin(history.valid_loss)
+        validation.plot(
+            *thinned(_positions(history, x, history.valid_steps), history.valid_loss),
+            label=f"lowest {history.valid_loss[best]:.3f}, at step {history.valid_steps[best]:,.0f}",
+            marker="o" if len(history.valid_loss) < 80 else "",
+            **line,
+        )
+    if len(skipped := _positions(history, x, history.skipped)):
+        along_the_top = thinned(skipped, np.full(len(skipped), 0.97))
+        loss.plot(*along_the_top, "x", transform=loss.get_xaxis_transform(), color=pen["color"], markersize=5)
+    for place in _positions(history, x, history.changed):
+        for axes in panels:
+            axes.axvline(place, color=pen["color"], linestyle=":", linewidth=1)
+
+
+def _dress(axes: "Axes", title: str, unit: str, x: str) -> None:
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    axes.set_title(title, loc="left", size=11, weight="bold", color=INK)
+    axes.set_ylabel(unit, color=FAINT)
+    axes.set_xlabel(X_AXES[x], color=FAINT)
+    axes.tick_params(colors=FAINT, length=0, labelbottom=True, labelsize=9, which="both")
+    axes.grid(color=RULE, linewidth=0.5)
+    for side, spine in axes.spines.items():
+        spine.set(color=RULE, visible=side in ("left", "bottom"))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=x != "minutes", steps=[1, 2, 2.5, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(_number))
+    axes.yaxis.set_major_formatter(FuncFormatter(_number))
+
+
+def _number(value: float, _: object = None) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6)):
+        if size <= value < 1000 * size:
+            return f"{value / size:g}{unit}"
+    return f"{value:,g}"
+
+
+def _scale(panels: list["Axes"], histories: list[History]) -> None:
+    loss, validation, rate, speed = panels
+    loss.set_xlim(0, 1.03 * loss.dataLim.x1 if loss.dataLim.x1 > 0 else 1)
+    for axes in (rate, speed):
+        axes.set_ylim(0, 1.08 * axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1)
+    for axes in (loss, validation):
+        if 0 < 100 * axes.dataLim.y0 < axes.dataLim.y1:  # one run that blew up must not flatten the rest
+            axes.set_yscale("log")
+    if not validation.get_legend_handles_labels()[0]:
+        validation.set_yticks([])
+        validation.annotate(
+            "no validation is logged", (0.5, 0.5), xycoords="axes fraction", ha="center", color=FAINT
+        )
+    elif len(histories) <= 6:
+        validation.legend(loc="best", fontsize=9, labelcolor=INK, edgecolor="none")
+
+
+def _shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def _legend(figure: "Figure", names: list[str], histories: list[History], style: dict[str, Any]) -> None:
+    from matplotlib.lines import Line2D
+
+    keys = [(name, Line2D([], [], linewidth=2.5, **_pen(number))) for number, name in enumerate(names)]
+    if any(len(history.skipped) for history in histories):
+        keys.append(("skipped step", Line2D([], [], color=FAINT, marker="x", markersize=5, linestyle="")))
+    if any(len(history.changed) for history in histories):
+        keys.append(("settings changed", Line2D([], [], color=FAINT, linestyle=":", linewidth=1)))
+    columns = max(1, 110 // (8 + max(len(name) for name, _ in keys)))
+    # The names go in afterwards: matplotlib would drop one that begins with an underscore.
+    legend = figure.legend(
+        [line for _, line in keys],
+        ["run"] * len(keys),
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+    )
+    for text, (name, _) in zip(legend.get_texts(), keys, strict=True):
+        text.set(text=name, color=INK, **style)
+    figure.set_figheight(figure.get_figheight() + 0.22 * ((len(keys) - 1) // columns))

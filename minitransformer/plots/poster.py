@@ -1,0 +1,50 @@
+"""A still picture of attention: the sentence, then for each kind a heading, its lines and its heat maps."""
+
+import logging
+
+from matplotlib.figure import Figure
+
+from minitransformer.plots import heat_maps, lines
+from minitransformer.plots.colours import FAINT
+from minitransformer.plots.labels import printable
+from minitransformer.plots.sheet import Sheet
+from minitransformer.plots.views import KINDS, View
+
+log = logging.getLogger(__name__)
+
+WIDEST = 40  # inches
+
+
+def poster(sentence: str, translation: str, views: list[View], with_lines: bool, with_maps: bool) -> Figure:
+    sentence, translation = printable(sentence), printable(translation)
+    sheet = Sheet("".join([sentence, translation, *(label for v in views for label in v.queries + v.keys)]))
+    if with_lines:  # a drawing holds one layer
+        views = [view._replace(layers=[layer]) for view in views for layer in view.layers]
+    parts = [module for module, wanted in ((lines, with_lines), (heat_maps, with_maps)) if wanted]
+    sheet.width = min(WIDEST, max(part.width_needed(sheet, view) for part in parts for view in views))
+
+    sheet.paragraph(sentence, 14)
+    if any(view.kind != "encoder" for view in views):
+        sheet.paragraph(f"→ {translation}", 14, color=FAINT)
+    all_labelled = True
+    for view in views:
+        kind = KINDS[view.kind]
+        layer = f", layer {view.layers[0]}" if len(view.layers) == 1 else ""
+        sheet.y += 0.22
+        sheet.paragraph(kind.title + layer, 11, weight="bold", fontfamily=["DejaVu Sans", "sans-serif"])
+        queries, keys = (
+            ", ".join([top] * with_lines + [side] * with_maps)
+            for top, side in (("above", "rows"), ("below", "columns"))
+        )
+        sheet.paragraph(
+            f"Each {kind.queries} ({queries}) attends to the {kind.keys} ({keys}).", 9, color=FAINT
+        )
+        if with_lines:
+            lines.draw(sheet, view)
+        if with_maps:
+            all_labelled &= heat_maps.draw(sheet, view)
+    if with_maps:
+        heat_maps.draw_scale(sheet, any(view.kind == "decoder" for view in views))
+    if not all_labelled:
+        log.warning("there is no room to label every token: choose fewer heads, or save it as .html")
+    return sheet.finish()
