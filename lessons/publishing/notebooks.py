@@ -13,6 +13,7 @@ FIRST_CELL = Path(__file__).with_name("first_cell.py")
 COLLAPSED = {"cellView": "form", "jupyter": {"source_hidden": True}}  # in Colab, and in Jupyter
 # Lines that do nothing in a notebook, which has its own headings.
 SCRIPT_ONLY = re.compile(r'^( *# fmt: (on|off)|heading\("[^"]*"\))$\n?', re.M)
+PATH_VARIABLES = ("MINITRANSFORMER_CACHE", "MINITRANSFORMER_DATA")
 METADATA = {
     "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
     "language_info": {"name": "python", "pygments_lexer": "python"},
@@ -79,11 +80,13 @@ def execute(notebook: Any, name: str, folder: Path) -> None:
     # With no folders to search, "python3" is this Python, whatever kernels the user has registered.
     kernel = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     client = NotebookClient(notebook, kernel, record_timing=False)
+    # The user's relative paths must mean the same in the kernel's folder.
+    paths = {key: os.path.abspath(path) for key in PATH_VARIABLES if (path := os.environ.get(key))}
     try:
         with tempfile.TemporaryDirectory() as private:
             if os.name == "posix":  # socket files, since the kernel warns about unencrypted ports
                 kernel.transport, kernel.ip = "ipc", f"{private}/kernel"
-            client.execute(cwd=str(folder), cleanup_kc=True)
+            client.execute(cwd=str(folder), env=os.environ | paths, cleanup_kc=True)
     except CellExecutionError as error:
         report = re.sub(r"\x1b\[[\d;]*m", "", error.traceback).strip()  # without colours
         raise CourseError(f"{name} failed with {error.ename}: {error.evalue}\n\n{report}") from None

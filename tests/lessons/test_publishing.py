@@ -111,6 +111,12 @@ def test_published_output_names_no_folder_of_this_machine(tmp_path):
     assert list(map(Path, output.text.split())) == [Path("pictures/a.png"), Path("lessons/kit.py")]
 
 
+def test_a_relative_data_folder_reaches_the_lesson(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("MINITRANSFORMER_DATA", "docs")
+    assert run_cells(tmp_path, "import os; print(os.environ['MINITRANSFORMER_DATA'])") == [str(ROOT / "docs")]
+
+
 def test_a_lesson_that_fails_is_named_with_its_error(clone, tmp_path):
     (clone / "lessons" / "99_new.py").write_text(SMALL_LESSON.format(title="New", code="1 / 0"))
     done = build(tmp_path / "out", "--only", "99", clone=clone)
