@@ -1,0 +1,33 @@
+"""What a release stored opens in every later one. Never remake a fixture: add a folder for a new version."""
+
+import json
+import shutil
+
+import pytest
+
+import minitransformer
+from minitransformer.data import Corpus
+from minitransformer.storage import FORMAT_VERSIONS
+from minitransformer.training import average
+from tests.helpers import ROOT, read_log
+
+FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*"))
+
+
+def test_the_newest_format_has_a_fixture():
+    assert FIXTURES[-1].name == f"format-{max(FORMAT_VERSIONS.values())}"
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_data_models_and_checkpoints_open_whole(fixture, tmp_path):
+    folder = shutil.copytree(fixture, tmp_path / "copy")
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    corpus, run = Corpus(folder / "data"), folder / "run"
+    assert corpus.pairs == expected["pairs"]
+    assert minitransformer.load(run).translate(corpus.text("test")[0]) == expected["translations"]
+    assert average(run, tmp_path / "mean", last=2) == expected["checkpoints"]
+
+    # These losses depend on the weights, Adam's state, the place in the data and the dropout masks.
+    minitransformer.train(corpus, run, resume=True, steps=expected["checkpoints"][-1] + 3, threads=1)
+    losses = [line["loss"] for line in read_log(run) if "loss" in line]
+    assert losses[-3:] == pytest.approx(expected["next_losses"], rel=1e-4)
