@@ -14,27 +14,34 @@ from minitransformer.model.transformer import Transformer
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 MODEL_IN_RUN = "model"
-INCLUDED_MODELS = Path(__file__).parent.parent / "trained"
+INCLUDED_MODELS = ("en-de-tiny",)
 
 
-def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary) -> None:
-    """Write the three files into a folder that exists."""
+def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary, float16: bool = False) -> None:
+    """Write the three files into a folder that exists. `float16` halves the size, and loads as float32."""
+    flat = model.weights.data
+    if float16 and not abs(flat).max() <= np.finfo(np.float16).max:
+        raise UserError("some weights are too large for float16: store this model without --float16")
     vocabulary.save(folder)
-    storage.write_arrays(folder / WEIGHTS_FILE, "model", model.weights.views(model.weights.data), {})
+    arrays = model.weights.views(flat.astype(np.float16) if float16 else flat)
+    storage.write_arrays(folder / WEIGHTS_FILE, "model", arrays, {})
     content = {"config": model.config.to_dict(), "vocabulary_sha256": vocabulary.sha256}
     storage.write_json(folder / CONFIG_FILE, "model", content)
 
 
+def locate(path: storage.PathLike) -> Path:
+    """A name such as en-de-tiny means the package's own model, unless a folder here has that name."""
+    is_included = str(path) in INCLUDED_MODELS and not Path(path).exists()
+    return Path(__file__).parent.parent / "trained" / path if is_included else Path(path)
+
+
 def find_model(path: storage.PathLike) -> Path:
-    """The folder of a MODEL, of a RUN's current one, or of one in the package, by its name."""
-    path = Path(path)
-    included = {config.parent.name: config.parent for config in INCLUDED_MODELS.glob(f"*/{CONFIG_FILE}")}
+    """The folder of a MODEL, or of a RUN's current one."""
+    path = locate(path)
     if not path.exists():
-        if str(path) in included:
-            return included[str(path)]
         raise UserError(
-            f"there is no model at {path}: give a folder that `train` or `average` made"
-            + "".join(f", or the name {name}" for name in included)
+            f"there is no model at {path}: give a folder that `train` or `average` made, "
+            f"or the name {' or '.join(INCLUDED_MODELS)}"
         )
     for folder in (path, path / MODEL_IN_RUN):
         if (folder / CONFIG_FILE).is_file():

@@ -126,7 +126,7 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
     return None
 
 
-def average(run: storage.PathLike, out: storage.PathLike, last: int = 5) -> list[int]:
+def average(run: storage.PathLike, out: storage.PathLike, last: int = 5, *, float16: bool = False) -> list[int]:
     """Write a model whose weights are the mean of the run's `last` checkpoints. Returns their steps."""
     paths = list_checkpoints(Path(run))
     if not paths:
@@ -154,5 +154,5 @@ def average(run: storage.PathLike, out: storage.PathLike, last: int = 5) -> list
             total += model.weights.data
             del checkpoint
         model.weights.data[...] = total / last
-        save_model(folder, model, vocabulary)
+        save_model(folder, model, vocabulary, float16)
     return [checkpoint_step(path) for path in paths[-last:]]

@@ -14,7 +14,7 @@ from minitransformer.errors import UserError
 from minitransformer.machine import core_count
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import checked_settings
-from minitransformer.model.files import load_model
+from minitransformer.model.files import load_model, locate
 from minitransformer.training import run_folder
 from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import Progress, newest_checkpoint
@@ -52,7 +52,7 @@ def train(
             raise UserError(f"{name} must be above 0, not {limit}")
     threads = threads or core_count()
     settings = _settings(config, seed, corpus)
-    origin = None if init_from is None else str(Path(init_from).resolve())
+    origin = None if init_from is None else str(locate(init_from).resolve())
 
     def plan() -> tuple[Recipe, Recipe | None]:
         if resume and (folder / RECIPE_FILE).exists():
