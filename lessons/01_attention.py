@@ -6,10 +6,17 @@
 #
 # **In the paper:** section 3.2.1, equation (1). **You need:** NumPy. There are no gradients yet.
 #
+# "The paper" is always "Attention Is All You Need". Its model, the Transformer, translates sentences. A
+# *model* is a function with many adjustable numbers in it, built from steps called *layers*. *Training*
+# adjusts those numbers until the model does well on examples. Attention is the Transformer's main layer.
+#
 # Read this file from top to bottom, with its output beside you: `python lessons/01_attention.py`.
 #
 # The lessons test their own claims. `agree` compares two arrays, and prints "checked" or stops the lesson.
 # When you change something to see what happens, a check may stop you. Read what it says, then take it out.
+#
+# `kit` holds `agree`, and our tools for printing and drawing. `autograd` and `minitransformer` are "the
+# library": the finished code, which we check our own against. `Array` is just its name for a NumPy array.
 
 # %%
 import numpy as np
@@ -112,7 +119,8 @@ for sentence in (["the", "river", "bank"], ["the", "cash", "bank"]):
 # So far a word can only find words that are *like itself*. Often it needs one that is unlike it. In "the dog
 # barks loudly", the verb wants to know its subject, a noun. And the adverb wants its verb.
 #
-# The trouble is that one vector does three jobs. So give each job a vector of its own:
+# The trouble is that one vector does three jobs. So give each job a vector of its own. We make them from the
+# sentence $X$, which is the code's `x`, with three matrices. (The Q in $W^Q$ is a label, not a power.)
 #
 # | Vector | Its job | Made by | Shape |
 # |---|---|---|---|
@@ -171,20 +179,21 @@ save(figure, "01_queries_and_keys")
 # $$ a = q \cdot k = \sum_{n=1}^{d_k} q_n k_n . $$
 #
 # Before training, the entries of $q$ and $k$ are much like independent random numbers with mean 0 and
-# variance 1. Write E for the mean. Then, step by step:
+# variance 1. The *variance* is the mean squared distance from the mean. Its square root is the typical
+# distance: the *spread*, or standard deviation. Write $E[\ldots]$ for the mean. Then, step by step:
 #
 # 1. Each product has mean $E[q_n] \, E[k_n] = 0$, because its factors are independent.
 # 2. So its variance is its mean square, $E[q_n^2] \, E[k_n^2] = 1$.
-# 3. The variances of independent terms add, so $a$ has variance $d_k$, and a typical size of $\sqrt{d_k}$.
+# 3. The variances of independent terms add, so $a$ has variance $d_k$, and a spread of $\sqrt{d_k}$.
 #
 # At $d_k = 64$, scores are typically 8 away from 0, and a lead of 8 is a factor of $e^8 \approx 3000$ in
 # weight. Softmax then *saturates*: one key, picked by chance, takes nearly everything.
 #
-# That stops learning. Training works by nudging scores and seeing how the weights respond, and a weight that
-# is stuck at 0 or 1 hardly responds. Dividing by $\sqrt{d_k}$ brings the variance back to 1 at any width.
+# That stops learning. Training is guided by how the weights respond to a small change in the scores, and a
+# weight that is stuck at 0 or 1 hardly responds. Dividing by $\sqrt{d_k}$ brings the spread back to 1.
 #
-# Let us measure it, with random queries against 10 random keys. For the response, we raise the top score by a
-# tiny amount, and divide the change in its weight by that amount.
+# Let us measure it, with a random query against 10 random keys. For the response, we raise the top score by
+# a tiny amount, and divide the change in its weight by that amount. We report the median of 500 trials.
 
 
 # %%
@@ -206,8 +215,8 @@ for row, d_k in enumerate(widths):
     unscaled[row], scaled[row] = measure(scores), measure(scores / np.sqrt(d_k))
 
 labels, measures = [f"d_k = {d_k}" for d_k in widths], ["spread of scores", "top weight", "response"]
-show("scores q.k", unscaled, labels, measures, ".4f")
-show("scores q.k / sqrt(d_k)", scaled, labels, measures, ".4f")
+show("scores q.k", unscaled, labels, measures, "#.3g")
+show("scores q.k / sqrt(d_k)", scaled, labels, measures, "#.3g")
 print()
 agree("the spread is sqrt(d_k), to within 10%", unscaled[:, 0] / np.sqrt(widths), np.ones(len(widths)), 0.1)
 for row in (widths.index(64), -1):
@@ -236,8 +245,9 @@ save(figure, "01_saturation")
 #
 # $$ \mathrm{Attention}(Q, K, V) = \mathrm{softmax}\left( \frac{Q K^T}{\sqrt{d_k}} \right) V . $$
 #
-# Nothing in it needs as many queries as keys, so we write T for the number of queries and S for the keys.
-# Lesson 04 uses that to let a translation look at its source.
+# $K^T$ is the transpose, `k.T`, and softmax works on each row. Nothing here needs as many queries as keys.
+# So in shapes we write T for the number of queries, and S for the number of keys. Lesson 04 uses that to let
+# a translation (the *target*) look at the sentence that it translates (the *source*).
 
 
 # %%
@@ -267,10 +277,11 @@ agree("our attention is the library's", attention(q, k, v), result.data)
 #
 # ## Things to try
 #
-# 1. Add "loan" = (0, 3) to "the river bank". Work out the new vector of "bank" on paper, then run it.
+# 1. Let "loan" be (0, 3). Work out the new vector of "bank" in "the river bank loan" on paper. To check it,
+#    add the word to `vectors`, and the sentence to the loop `for sentence in ...`.
 # 2. Change `w_q` and `w_k` so that "dog" looks for its verb. Can you also make it look for its article,
 #    without raising $d_k$?
-# 3. Divide the scores by $d_k$ instead of $\sqrt{d_k}$. What happens to the top weight as $d_k$ grows, and
-#    why is that bad too?
-# 4. Shuffle the rows of `k` and `v` in the same way. Does the result change? What does that say about word
-#    order? (Lesson 05 has the cure.)
+# 3. In the loop over `widths`, divide the scores by $d_k$ instead of $\sqrt{d_k}$. What happens to the top
+#    weight as $d_k$ grows, and why is that bad too?
+# 4. In the last example, shuffle the rows of `k` and `v` in the same way. Does the result change? What does
+#    that say about word order? (Lesson 05 has the cure.)

@@ -20,14 +20,19 @@ from minitransformer import ops
 # %% [markdown]
 # ## The chain rule by hand
 #
-# In lesson 01 we set the weights ourselves. To have them found for us, we need one number that says how wrong
-# the model is: the **loss**, $L$. Then we ask of each weight: if it rose a little, how fast would $L$ rise?
-# That rate is the weight's **gradient**. Move every weight a little against its gradient, and the loss falls.
+# In lesson 01 we set the entries of $W^Q$, $W^K$ and $W^V$ ourselves. Such adjustable numbers are called the
+# model's **weights**, or parameters. Take care: they are not the *attention weights* that softmax makes
+# afresh for each sentence. The one word is used for both, and in this lesson it means the adjustable kind.
+#
+# To have the weights found for us, we need one number that says how wrong the model is: the **loss**, $L$.
+# Then we ask of each weight: if it rose a little, how fast would $L$ rise? That rate is the weight's
+# **gradient**. Move every weight a little against its gradient, and the loss falls.
 #
 # We will write a great many gradients, all of the same $L$, so we give them a short name:
 #
 # $$ dw = \frac{\partial L}{\partial w} . $$
 #
+# The curly $\partial$ marks an ordinary derivative, taken while all the other inputs are held still.
 # Read $dw$ as one symbol, like a variable in a program. It does not mean "a small change in $w$".
 #
 # Here is a very small model, with $w = 0.5$, $x = 8$ and $b = -1$. The **forward pass** computes its loss:
@@ -75,6 +80,8 @@ agree("nudging gives the gradients that we worked by hand", nudged, [48, 3, 6], 
 #
 # So we can write each operation, or **op**, by itself. It returns its value, and a *backward function* that
 # turns the gradient of that value into the gradients of its inputs. Inside an op, we call the value `y`.
+# ("Value" here is any number that is computed, and not attention's $V$.) `Backward` is the type of a backward
+# function. It returns a tuple, with one gradient for each input.
 
 
 # %%
@@ -106,7 +113,7 @@ agree("three backward functions, last first, give dw, dx and db", [dw, dx, db], 
 # The second half of that code is just the first half in reverse. A program could write it, if it had a record
 # of the forward pass. So we wrap each number in a `Value`, which remembers the values that it was made from,
 # and the backward function that leads to them. These links form a **graph**. Its *leaves* are the values that
-# were given to us, and not computed.
+# were given to us, and not computed. The code that walks back through the graph is the **engine**.
 
 # %%
 clock = itertools.count()
@@ -194,6 +201,7 @@ agree("dh holds only the 30 that came through u", first["h"].grad, 30)
 
 # %% [markdown]
 # The 20 from $y$ arrived first, and the 30 from $u$ overwrote it. The cure is one character: `+=` for `=`.
+# (Something else is odd: $dw$ is 160, and not $30 \cdot 8$. That is the second bug, and we come to it next.)
 
 
 # %%
@@ -313,10 +321,13 @@ agree("a broadcast bias gets the sum over the rows", bias.grad, [24, 18])
 # %% [markdown]
 # ## Learning
 #
-# Now we can have the weights of lesson 01 found for us. We start from small random $W^Q$ and $W^K$, and say
-# only what we want: "the" and "barks" should receive the value of "dog", and "loudly" that of "barks". The
-# loss is the sum of the squared errors. Each step moves the weights against their gradients, by the gradient
-# times a small *learning rate*. This is **gradient descent**.
+# Now we can have $W^Q$ and $W^K$ of lesson 01 found for us. We start them small and random, and say only what
+# we want: "the", "dog" and "barks" should receive the value of "dog", and "loudly" that of "barks".
+#
+# To keep it simple, each word's vector is a row of the identity matrix, and is its own value too. So what a
+# word receives is just its row of attention weights. The loss is the sum of the squares of received minus
+# wanted. Each step takes from every weight its gradient times a *learning rate*, here 0.5. This is
+# **gradient descent**.
 
 # %%
 heading("Learning")
@@ -340,9 +351,15 @@ for step in range(201):
 
 show("the attention weights that it learned", weights, words, words)
 agree("each word found the one that we wanted", weights, wanted, 0.05)
+show("the query of each word: the rows of W_q", w_q.data, words)
+show("the key of each word: the rows of W_k", w_k.data, words)
+unit_q, unit_k = (m.data / np.linalg.norm(m.data, axis=1, keepdims=True) for m in (w_q, w_k))
+agree("each query points roughly along the key that it wants", unit_q, wanted @ unit_k, 0.3)
 
 # %% [markdown]
-# Nobody told it that one column should mean "noun" and the other "verb". It found a code of its own.
+# In lesson 01, the two columns of a query meant "noun" and "verb". These columns have no such meanings. Yet
+# the first three queries point along the key of "dog", and the last along that of "barks". Gradient descent
+# found a code of its own.
 #
 # One step in that loop is still a black box: the backward function of `ops.attention`. Lesson 03 opens it.
 #
@@ -351,10 +368,11 @@ agree("each word found the one that we wanted", weights, wanted, 0.05)
 # 1. Keep the right order, but overwrite instead of adding. Work out $dw$ on paper first. Add it to the $dw$
 #    of `second_try`. Why do you get the right answer?
 # 2. Write an op `exp`. Its backward function can use its own value again. Check it by nudging.
-# 3. What should `record("L", multiply, w, w)` give for $dw$? Which of the three engines get it right?
+# 3. What should `record("L", multiply, w, w)` give for $dw$? Which of the three engines get it right? Make a
+#    new `w = Value("w", 3.0)` for each, since an old one still holds its last gradient.
 # 4. There is another cure for the second mistake: pass each part of a gradient on as soon as it arrives, by
 #    recursion, without waiting. Write it, and count its calls when the lines for $u$ and $y$ are repeated 5,
 #    10 and 15 times, each $y$ being the next $h$. The paper's model has 30 such layers.
 # 5. In the last loop, try learning rates of 0.01 and 50 in place of 0.5. Each fails, for a different reason.
-# 6. Remove `matrix.grad = None`, and print `w_q.data` as it trains. The loss soon reaches 0. Why do the
-#    weights go on growing?
+# 6. Remove `matrix.grad = None`, and print `w_q.data` as it trains. The loss soon reaches 0. Why does
+#    `w_q` go on growing?

@@ -67,8 +67,9 @@ from minitransformer import ops
 #     dW = Xᵀ dY               (I, N) @ (N, O) -> (I, O)
 #     db = dY.sum(axis=0)      (N, O) -> (O,)
 #
-# Remember this as the **matmul rule**: *to get one factor's gradient, put dY in its place and transpose the
-# other.* If $X$ is a batch of sentences, (B, S, I), we first reshape it to N = B·S rows, and nothing changes.
+# `@` is called matmul, so remember this as the **matmul rule**: *to get one factor's gradient, put dY in its
+# place and transpose the other.* $X$ may also be a **batch**: B sentences of S words in one array, (B, S, I).
+# Then we first reshape it to N = B·S rows, and nothing else changes.
 
 
 # %%
@@ -115,8 +116,9 @@ compare(linear, ops.linear.raw, x=rng.normal(size=(3, 4)), w=rng.normal(size=(4,
 # **Step 2.** The score $a_j$ reaches the weights by two routes.
 #
 # - It is in the numerator of its own weight $p_j$, which it moves at the rate $e^{a_j} / Z = p_j$.
-# - It moves $Z$ at the rate $e^{a_j}$, and $Z$ moves *every* weight $p_i$ at the rate $-e^{a_i} / Z^2$. The
-#   product of those two rates is $-(e^{a_i} / Z)(e^{a_j} / Z) = -p_i p_j$.
+# - It moves $Z$ at the rate $e^{a_j}$, and $Z$ moves *every* weight $p_i$ at the rate $-e^{a_i} / Z^2$, since
+#   the derivative of $1 / Z$ is $-1 / Z^2$. The product of the two rates is
+#   $-(e^{a_i} / Z)(e^{a_j} / Z) = -p_i p_j$.
 #
 # Multiply each rate by the gradient of the weight that it moves, add up, and take out the factor $p_j$:
 #
@@ -188,7 +190,8 @@ compare(softmax, ops.softmax.raw, a=rng.normal(size=(3, 5)))
 #
 #     dK    = c dAᵀ Q      (S, T) @ (T, d_k)   -> (S, d_k)
 #
-# Try it with one query and two keys. Let $d_k = 4$, so that $c = 0.5$, and let $dY = 1$: we want less output.
+# Try it with one query and two keys. Let $d_k = 4$, so that $c = 0.5$. Let the loss be $Y$ itself, so that
+# $dY = 1$, and we want $Y$ smaller. For $dA$ we need the weighted average of $dP$: 0.5·6 + 0.5·2 = 4.
 #
 #     Q = [1 0 0 1]    K = [2 0 0 0]    V = [6]        A = [1 1]    P = [0.5 0.5]    Y = 4
 #                          [0 0 0 2]        [2]
@@ -196,8 +199,8 @@ compare(softmax, ops.softmax.raw, a=rng.normal(size=(3, 5)))
 #     dV = [0.5]    dP = [6 2]    dA = [0.5·(6 - 4)  0.5·(2 - 4)] = [1 -1]
 #          [0.5]
 #
-#     dQ = 0.5·(first key - second key) = [1 0 0 -1]      dK = [ 0.5 0 0  0.5]
-#                                                              [-0.5 0 0 -0.5]
+#     dQ = 0.5·(first key - second key) = [1 0 0 -1]      dK = [ 0.5·Q] = [ 0.5 0 0  0.5]
+#                                                              [-0.5·Q]   [-0.5 0 0 -0.5]
 #
 # A step *against* these gradients lowers both values. It turns the query towards the second key, which has
 # the smaller value, and turns that key towards the query. That is how attention learns where to look.
@@ -231,12 +234,13 @@ compare(attention, ops.attention.raw, q=q, k=k, v=v)
 # We agree with the library, but we might both be wrong. And a wrong gradient raises no error: the model just
 # learns worse. We need a judge that uses only the forward pass. Nudging is one, and its proper name is
 # **finite differences**. Let $f(x)$ be the loss as a function of one entry, and $h$ the size of the step.
-# Taylor's series says
+# Near $x$, a smooth function is close to a polynomial in $h$, made from its derivatives. This is
+# Taylor's series:
 #
 # $$ f(x \pm h) = f(x) \pm h f'(x) + \frac{h^2}{2} f''(x) \pm \frac{h^3}{6} f'''(x) + \dots $$
 #
-# Take $f(x)$ from $f(x + h)$, and the first unwanted term has $h^2$. Take $f(x - h)$ from it instead, and
-# that term cancels too. After dividing, we have a *one-sided* and a *central* estimate:
+# We want $f'(x)$. In $f(x + h) - f(x)$, the first unwanted term has $h^2$. In $f(x + h) - f(x - h)$, that
+# term cancels too. After dividing, we have a *one-sided* and a *central* estimate:
 #
 # $$ \frac{f(x + h) - f(x)}{h} = f'(x) + \frac{h}{2} f''(x) + \dots $$
 #
@@ -246,7 +250,8 @@ compare(attention, ops.attention.raw, q=q, k=k, v=v)
 # $10^{-16}$ of its size, and we divide that error by $h$. Somewhere between the two errors lies a best step.
 # We also try float32, which models train in. It holds only about 7 digits.
 #
-# For the loss we take `(Y * R).sum()` with a fixed random array `R`, which makes $dY = R$.
+# For the loss we take `(Y * R).sum()`, with a fixed random array `R` of the shape of $Y$. Each entry of $Y$
+# then raises the loss at the rate of its own entry of $R$, so $dY = R$.
 
 
 # %%
@@ -280,22 +285,23 @@ for name, curve in errors.items():
     print(f"{name}: best at h = {steps[np.argmin(curve)]:.0e}, with an error of {min(curve):.0e}")
     axes.loglog(steps, curve, "o-", label=name)
 falls = [np.log10(curve[1] / curve[2]) for curve in errors.values()][:2]
-agree("a tenth of a large step gains 1 digit one-sided, and 2 central", falls, [1, 2], 0.05)
+agree("from h = 0.01 to 0.001, one-sided gains 1 correct digit, and central gains 2", falls, [1, 2], 0.05)
 axes.set(xlabel="step h", ylabel="largest error in dQ")
 axes.set_title("Too small a step meets rounding; too large a step meets curvature")
 axes.legend()
 save(figure, "03_step_size")
 
 # %% [markdown]
-# A wrong formula would give a floor that no step could get under. Ours goes down until rounding stops it.
+# Read the picture from right to left. A wrong formula would give a floor that no step could get under. Our
+# error falls until rounding takes over. (Float32 ends flat: there the nudge is rounded away altogether.)
 #
 # The library's `gradcheck` does this for every entry of every input. It uses central differences, in float64,
-# with $h = 10^{-6}$, and it raises an error if they disagree with the backward pass.
+# with $h = 10^{-6}$ and a random $R$. It raises an error if they disagree with the backward pass.
 #
 # ## Let the computer look for the mistake
 #
 # A check is only as good as its inputs. Let us plant a mistake that is easy to make: in softmax's backward
-# function, we forget the `axis`.
+# function, we forget the `axis`. (`@op` is the wrapper `op` of lesson 02. `gradcheck` needs a recorded op.)
 
 
 # %%
@@ -318,7 +324,8 @@ print("The faulty attention passes gradcheck on our worked example:", gradcheck(
 # %% [markdown]
 # It passes! We chose an example that hides the mistake. So let the package **Hypothesis** choose. We write a
 # *strategy*, which describes all the inputs that we allow, and it tries many of them. When one fails, it
-# **shrinks** that input: it tries smaller and simpler ones, for as long as they still fail.
+# **shrinks** that input: it tries smaller and simpler ones, for as long as they still fail. You need not
+# follow the set-up in `search`: `@given` is what calls `test` again and again, on inputs from the strategy.
 
 
 # %%
@@ -365,7 +372,8 @@ agree("it has two queries and one key", sizes[-1][:2], [2, 1])
 # %% [markdown]
 # Read the simplest failure as a clue. It has one key, whose weight must be 1 whatever the query is. So $dQ$
 # must be 0, and you need no computer to see that the backward pass is wrong. It has two queries, and could
-# not be shrunk to one. So one query's row must be leaking into another's. That points straight at the sum.
+# not be shrunk to one. So one query's row must be leaking into another's. That points straight at the sum,
+# which now runs over all the rows. Our worked example had only one row, and so it passed.
 #
 # Every op in the library is tested like this, in `tests/test_every_op.py`. From here on we use `ops.linear`,
 # `ops.softmax` and `ops.attention`. Open their files in `minitransformer/ops`: you can now read them.
@@ -376,7 +384,8 @@ agree("it has two queries and one key", sizes[-1][:2], [2, 1])
 #    about softmax, from lesson 01, says the same?
 # 2. Plant another mistake: mend the sum, and leave `c` out of $dQ$. Guess the smallest sizes that fail, then
 #    ask Hypothesis. (Take out the `gradcheck` on our worked example first: it does catch this one.)
-# 3. Write `da` for `da.T`. For which sizes does NumPy complain, and for which is the answer silently wrong?
+# 3. Suppose that you wrote `da` for `da.T` in $dK$. From the shapes, for which T and S would NumPy complain,
+#    and for which would the answer be silently wrong?
 # 4. Why a random `R`? Work out `da` when the loss is the plain sum of a softmax, so that `dp` is all ones.
 #    Which wrong backward functions would pass that test?
 # 5. Write the (S, S) matrix of all the rates $\partial p_i / \partial a_j$, and get `da` by multiplying `dp`

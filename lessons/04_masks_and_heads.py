@@ -52,7 +52,8 @@ agree("our mask is the library's", masked_softmax(scores, mask), ops.softmax(sco
 
 # %% [markdown]
 # In a batch, the scores are (B, T, S). Each sentence has its own padding, and hides it from all its queries.
-# So the mask is (B, 1, S), and broadcasting repeats it T times.
+# So the mask is (B, 1, S), and broadcasting repeats it T times. `ops.attention` takes it as a fourth input.
+# That function does apply the scale, so its unmasked result is not quite what the weights above would give.
 
 # %%
 river, cash, bank, zero = [2.0, 0], [0, 2.0], [1.0, 1], [0.0, 0]
@@ -74,7 +75,8 @@ agree("with the mask, padding changes no real word", masked[0, :2], alone)
 # ## Hiding the future
 #
 # The Transformer writes a translation one word at a time: from the words so far, it predicts the next. To
-# train it quickly, we give it a whole correct sentence, and let *every* place predict its next word at once:
+# train it quickly, we give it a whole correct sentence, and let *every* place predict its next word at once.
+# Here is the German for "the dog barks". (Lesson 08 adds a start marker, from which "der" is predicted.)
 #
 #     place      0      1       2
 #     input      der    Hund    bellt
@@ -94,12 +96,13 @@ german = ["der", "Hund", "bellt"]
 show("the causal mask: 1 where the row's word may see the column's", causal_mask(3), german, german, "d")
 
 # %% [markdown]
-# What if we forget it? Let us set a task that cannot be done honestly: predict the next of 6 *random* digits.
-# Nothing can be right more than one time in ten, on average.
+# What if we forget it? Let us set a task that cannot be done honestly: in a row of T = 6 *random* digits,
+# predict each from those before it. Nothing can be right more than one time in ten, on average.
 #
 # The model is one attention. A digit is ten numbers, all 0 but for a 1 in its own column (a **one-hot**
-# vector), and these are the values. Each place has a query and a key of its own, which are learned as in
-# lesson 02, from the squared error. The largest of the ten outputs is the prediction.
+# vector), and these are the values, (B, T, 10). The queries and keys do not depend on the digits. Each
+# *place* has its own, so `q` and `k` are (T, 8), and we learn them directly, by the gradient descent of
+# lesson 02. A place receives ten numbers, and the column of the largest is its prediction.
 #
 # We test it in two ways: with the whole sequence in view, as in training, and with only the digits so far, as
 # when it has to write.
@@ -150,8 +153,9 @@ figure.supxlabel("the place that is looked at")
 save(figure, "04_leak")
 
 # %% [markdown]
-# Nobody told it where the answers were. Gradient descent finds any leak that there is. If your model trains
-# wonderfully and writes nonsense, look at its mask first.
+# With the mask, no earlier digit is more use than another, so the attention weights come out even. Without
+# it, each place looks straight at its answer, though nobody told it where that was. Gradient descent is good
+# at finding leaks. If your model trains wonderfully and writes nonsense, look at its mask first.
 #
 # ## Several heads
 #
@@ -174,8 +178,10 @@ save(figure, "04_leak")
 #
 # $$ Y = \mathrm{Concat}(\mathrm{head}_1, \dots, \mathrm{head}_H) \, W^O . $$
 #
-# $X$ (T, D) holds the words that look, and $M$ (S, D) the words that are looked at. So far they have been the
-# same. Each head is narrow, $d_k = d_v = D / H$, so all of them together cost about as much as one wide head.
+# Concat puts the results side by side: H arrays of (T, d_v) become one of (T, H·d_v). $X$ (T, D) holds the
+# words that look, and $M$ (S, D) the words that are looked at, which the code calls `memory`. So far the two
+# have been the same. Each head is narrow, $d_k = d_v = D / H$, so together they cost about as much as one
+# wide head.
 #
 # We store the heads' matrices side by side too. Then `w_q` and `w_k` are (D, H·d_k), `w_v` is (D, H·d_v), and
 # each head owns a block of their columns. `w_o` is (H·d_v, D).
@@ -237,7 +243,15 @@ agree("all heads at once are the same as one at a time", all_at_once.data, one_h
 #
 # All the rest is the matmul rule and attention's backward function, from lesson 03. $M$ is used twice, for
 # the keys and for the values, so its two gradients add. A matrix is used by every word of every sentence, so
-# its gradient takes all those words as rows.
+# its gradient takes all those words as rows. Last step first, with $J$ for the joined results of the heads:
+#
+#     forward                           backward
+#     Y = J W_o                         dJ = dY W_oᵀ                dW_o = Jᵀ dY
+#     J = join(attention(split ...))    split dJ, go back through attention, and join to get dQ, dK, dV
+#     Q = X W_q                         dX = dQ W_qᵀ                dW_q = Xᵀ dQ
+#     K = M W_k,  V = M W_v             dM = dK W_kᵀ + dV W_vᵀ      dW_k = Mᵀ dK,  dW_v = Mᵀ dV
+#
+# We check this against the engine. A `Tensor` has `reshape` and `swapaxes` too, so `multi_head` serves as is.
 
 # %%
 heading("The gradient of the heads")
@@ -278,6 +292,8 @@ for (name, grad), leaf in zip(by_hand.items(), leaves, strict=True):
 # | decoder self-attention | target | target | (B, H, T, T) | causal, (T, T) |
 # | cross-attention | target | memory | (B, H, T, S) | source padding, (B, 1, 1, S) |
 #
+# The two 1s in a padding mask are for broadcasting: all H heads and all the queries share it.
+#
 # Cross-attention needs no causal mask: the whole source is known before the first word is written. And the
 # decoder needs no padding mask: padding comes last, so hiding the future hides it from every real word.
 #
@@ -295,7 +311,7 @@ _, encoder = ops.attention(source, source, source, not_padding)  # (S, S)
 _, decoder = ops.attention(target, target, target, causal_mask(3))  # (T, T)
 _, cross = ops.attention(target, source, source, not_padding)  # (T, S)
 show("cross-attention: what each German word takes from each English word", cross, german, english)
-assert cross[2, 2:4].min() > 0.3 and not cross[:, -1].any()
+assert cross[2, 2:4].min() > 0.3 and not cross[:, -1].any(), "the text below no longer holds"
 
 figure, panels = new_figure(1, 3, (11, 4.3), width_ratios=[5, 3, 5])
 for axes, weights, rows, columns, title in [
@@ -313,7 +329,8 @@ save(figure, "04_three_attentions")
 # match in length, or in order.
 #
 # Last, we check our function against the layers of a real `Transformer`, using their weights. Each of them
-# ends with a step called `after`, which is the subject of lesson 06. We borrow it.
+# ends with a step called `after`, which is the subject of lesson 06. We borrow it. The rest of the set-up can
+# wait for lesson 07: `Config` holds the model's sizes, and `Pass()` asks for a plain forward pass.
 
 # %%
 model = Transformer(Config(vocab_size=10, layers=1, d_model=D, d_ff=8, heads=H), dtype=np.float64)
@@ -338,7 +355,7 @@ for layer, looking, looked_at, mask in [
 # 2. Let the causal mask show just one place too many. Does the model find the leak?
 # 3. Mask *after* softmax instead, by multiplying the weights with the mask. Use the "river bank" example to
 #    show that the padding's score still changes the result.
-# 4. In `split`, reshape straight to (B, H, T, d), with no `swapaxes`. The shape is right. Look at what head 0
-#    gets. Why would this also let the future leak past a causal mask?
+# 4. In `split`, reshape straight to (B, H, T, d), with no `swapaxes`. The shape is right. Look at what each
+#    head gets. Whose numbers are in head 1's row for "der"? Why can a causal mask not stop that leak?
 # 5. Count the numbers in the four matrices for D = 512, with 1 head and with 8. Then count the attention
 #    weights for a sentence of 100 words. Which of the two do more heads make larger?

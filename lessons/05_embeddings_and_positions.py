@@ -22,7 +22,7 @@ from minitransformer.model.positions import sinusoids
 # that list, and has nothing to do with attention's values.
 #
 # The **embedding** table $E$ is (V, D): one row for each token. To embed a sentence, we look up its rows. The
-# table is a weight like any other. It starts random, and gradient descent gives the rows their meanings.
+# table is learned, like $W^Q$. It starts random, and gradient descent gives the rows their meanings.
 #
 #     E = [1 0]  the        "the dog bites the man"      Y = [1 0]
 #         [0 2]  dog        ids = (0, 1, 2, 0, 3)            [0 2]
@@ -52,7 +52,8 @@ from minitransformer.model.positions import sinusoids
 # then writes them all back, so the second "the" overwrites the first. It is the first mistake of lesson 02,
 # in disguise. `np.add.at` is the form that adds every time. The engine uses it for any `tensor[rows]`.
 #
-# The paper also multiplies the rows by a constant, which multiplies every rate, and so $dE$, by the same.
+# The paper also multiplies the rows by a constant, `scale`, and we will soon see why. That multiplies every
+# rate, and so $dE$, by the same constant.
 
 
 # %%
@@ -107,8 +108,9 @@ agree("and so is its gradient", ours[1](dy), theirs[1](dy))
 #     Z = X Eᵀ          (T, D) @ (D, V) -> (T, V)
 #
 # A token's logit is then the dot product of its row with the model's vector. For the vector (1, -1), the five
-# logits are 1, -2, 0, 1 and -3. Using one table for both jobs is called **tying**. The paper uses it for a
-# third as well, since both languages share a vocabulary.
+# logits are 1, -2, 0, 1 and -3. Using one table for both jobs is called **tying**. In the paper, both
+# languages share a vocabulary. So one table has three jobs: it embeds the source, embeds the target, and
+# makes the logits.
 #
 # $Z = X E^T$ has the form of $Q K^T$ in lesson 03, so its gradients have the same form too:
 #
@@ -116,18 +118,19 @@ agree("and so is its gradient", ours[1](dy), theirs[1](dy))
 #     dE = dZᵀ X        (V, T) @ (T, D) -> (V, D)
 #
 # And $E$ is now used twice, so its whole gradient is this one plus the look-up's. We check that on the
-# smallest model there is, with nothing between the two ends: $X = Y$. Any $dZ$ will do.
+# smallest model there is, with nothing between the two ends: $X = Y$. Any $dZ$ will do, so we draw one.
 
 # %%
 heading("The same table on the way out")
 agree("the logits are those that we worked by hand", np.array([1, -1]) @ table.T, [1, -2, 0, 1, -3])
 
 dz = rng.integers(-2, 3, size=(len(ids), len(vocabulary)))  # (T, V)
+show("dZ: a row for each place, a column for each token", dz, range(len(ids)), vocabulary, "2d")
 from_output = dz.T @ y  # (V, D)
 (from_input,) = backward(dz @ table)  # dX goes on into the look-up: (T, D) -> (V, D)
 show("dE from the look-up", from_input, vocabulary, style="2g")
 show("dE from the logits", from_output, vocabulary, style="2g")
-assert from_output[-1].any() and not from_input[-1].any()  # "cat"
+assert from_output[-1].any() and not from_input[-1].any(), "'cat' should get a gradient from the logits only"
 
 tied = Tensor(table, requires_grad=True)
 (ops.embedding(tied, ids) @ tied.T).backward(dz)
@@ -143,13 +146,15 @@ agree("the library makes its logits in the same way", model.project(Tensor(x)).d
 # Tying also saves memory. In the paper, one table is 37,000 × 512, about 19 million weights.
 #
 # One table must now suit two jobs, and that explains a puzzling line in the paper: the embeddings are
-# multiplied by $\sqrt{D}$. The paper gives no reason, but here is a good one.
+# multiplied by $\sqrt{D}$. The paper gives no reason, but here is a good one. By the *size* of the entries we
+# mean the root of their mean square, which is lesson 01's spread when their mean is 0.
 #
 # - On the way out, $X$ has entries of size 1 (lesson 06), and a logit is a sum of D products. As in lesson
 #   01, softmax would saturate, unless the table's entries have a size of about $1 / \sqrt{D}$. So they start
 #   at that size.
-# - On the way in, we want entries of size 1, to match the positions that we are about to add. Multiplying by
-#   $\sqrt{D}$ gives that.
+# - On the way in, we will add a second vector to each word, which says where it stands. Those come later in
+#   this lesson, from `sinusoids`, and have a size of about 0.7. They would drown entries as small as
+#   $1 / \sqrt{D}$. Multiplying by $\sqrt{D}$ brings the words up to size 1.
 
 # %%
 sizes = [real_table, x @ real_table.T, real_table * np.sqrt(512), sinusoids(50, 512)]
@@ -161,8 +166,8 @@ agree("logits and scaled embeddings both have size 1", [sizes[1].std(), sizes[2]
 # ## Attention ignores order
 #
 # "Dog bites man" is not news, and "man bites dog" is. Can attention tell them apart? Its result for word $i$
-# is $\sum_j p_{ij} v_j$. The weight $p_{ij}$ depends on what words $i$ and $j$ are, and on a sum over all the
-# words. Nothing depends on *where* a word stands, and a sum is the same in any order.
+# is $\sum_j p_{ij} v_j$. The weight $p_{ij}$ depends on what words $i$ and $j$ are, and on softmax's sum over
+# all the words. Nothing depends on *where* a word stands, and a sum is the same in any order.
 #
 # So each word gets the same new vector in both sentences. More heads cannot help, and nor can more layers:
 # the subject head and the object head of lesson 04 would have nothing to go by. Let us see it happen.
@@ -189,8 +194,9 @@ agree("no word can tell the sentences apart", [one[word] for word in one], [othe
 # %% [markdown]
 # ## Positions as clocks
 #
-# The cure is to put the place into the vector. We make a vector of D numbers for each position $p$, and add
-# it to the embedding of the word that stands there. What should those numbers be?
+# The cure is to put the place into the vector. We make a vector of D numbers for each position, and add it
+# to the embedding of the word that stands there. That is the **positional encoding**, $PE$, of shape (S, D).
+# From here on, $p$ = 0, 1, 2, ... is a position, and not an attention weight. What should row $p$ hold?
 #
 # The number $p$ itself would grow without limit, and drown the word. A clock does better. Its hands stay on
 # the dial, the fast hand tells near moments apart, and the slow hand tells far ones apart.
@@ -231,7 +237,7 @@ agree("our encoding is the library's", positional_encoding(50, 512), sinusoids(5
 one, other = read("dog bites man", sinusoids(3, D)), read("man bites dog", sinusoids(3, D))
 show("the first numbers of 'dog', now with positions", [one["dog"][:6], other["dog"][:6]], sentences)
 gaps = {word: np.abs(one[word] - other[word]).max() for word in one}
-assert min(gaps.values()) > 0.01
+assert min(gaps.values()) > 0.01, "with positions, every word should differ"
 print("Every word now differs, by up to:", ", ".join(f"{word} {gap:.2f}" for word, gap in gaps.items()))
 
 figure, axes = new_figure(size=(8, 4))
@@ -242,6 +248,9 @@ figure.colorbar(image)
 save(figure, "05_positions")
 
 # %% [markdown]
+# In the picture, each pair of columns is one hand. The stripes on the right are hands so slow that they have
+# hardly moved: their sines are still near 0, and their cosines near 1.
+#
 # ## An offset is a rotation
 #
 # Language cares less about "word 17" than about "the word before this one". Clocks are good at that. To go
@@ -255,9 +264,13 @@ save(figure, "05_positions")
 #
 # So the new pair is the old pair times a 2 × 2 matrix, a *rotation*, and there is no $p$ in that matrix:
 #
-#     [s c] @ [cos(kω)  -sin(kω)]        p = 1, k = 1, ω = 1:
-#             [sin(kω)   cos(kω)]        [0.841 0.540] @ [0.540 -0.841] = [0.909 -0.416]
-#                                                        [0.841  0.540]
+#     [s c] @ [cos(kω)  -sin(kω)]
+#             [sin(kω)   cos(kω)]
+#
+# Try it with $p = 1$, $k = 1$ and $\omega = 1$:
+#
+#     [0.841 0.540] @ [0.540 -0.841] = [0.909 -0.416]
+#                     [0.841  0.540]
 #
 # That is the start of the row for $p = 2$, above. Put one such block for each hand along the diagonal of a
 # (D, D) matrix $R_k$. Then $PE_{p+k} = PE_p R_k$, for every $p$.
@@ -280,21 +293,20 @@ for offset in (1, 3, 100):
     agree(f"one matrix moves all {len(moved)} positions on by {offset}", moved, pe[offset:])
 
 # %% [markdown]
-# Why does that matter? Because queries are made by a matrix. With $W^Q = R_{-1}$, the query at position $p$
-# is the encoding of $m = p - 1$. Let the keys be the encodings themselves. Then each hand adds this to the
-# score of the key at position $j$:
+# Why does that matter? Because queries are made by a matrix. Leave the words out for a moment, so that the
+# input is just $PE$. With $W^Q = R_{-1}$, the query at position $p$ is the encoding of $m = p - 1$. Let the
+# keys be the encodings themselves. Then each hand adds this to the score of the key at position $j$:
 #
 # $$ \sin(m \omega) \sin(j \omega) + \cos(m \omega) \cos(j \omega) = \cos((m - j) \omega) . $$
 #
 # That is largest when $j = m$, for all the hands at once. So every query finds the word before its own.
 # We build that head, from positions alone, and multiply its queries by 30 to make the weights sharp.
+# Position 0 has no word before it, and settles for the nearest, which is itself.
 
 # %%
 _, weights = ops.attention(30 * pe @ rotation(-1, 64), pe, pe)  # (S, S)
 agree("every position but the first looks most at the one before", weights[1:].argmax(axis=1), range(999))
-print(
-    f"It gives that one at least {np.diag(weights, -1).min():.1%} of its weight, at all {len(pe) - 1} places."
-)
+print(f"Each of those {len(pe) - 1} gives it at least {np.diag(weights, -1).min():.1%} of its weight.")
 
 figure, panels = new_figure(1, 3, (11, 4))
 for axes, hand in zip(panels, (2, 5), strict=False):
@@ -323,12 +335,12 @@ save(figure, "05_rotation")
 #
 # ## Things to try
 #
-# 1. Give `embedding` the backward function with `+=`, and run `gradcheck` on ids with no repeat, and then on
-#    ids with one. What does that say about small tests?
+# 1. Copy `embedding` to the end of the lesson, and give the copy the backward function with `+=`. Run
+#    `gradcheck` on it, with ids that have no repeat, and then with one. What does that say about small tests?
 # 2. Build a head that looks two places *ahead*. What do the last two positions look at?
-# 3. Replace 10000 by 1 in `speeds`, so that all hands turn alike. Compare the rows for positions 0 and 44 of
-#    `positional_encoding`. Why 44?
-# 4. Give `read` a causal mask, and no positions. Can "man" tell "dog bites man" from "bites dog man"? Could
-#    it after a second layer?
+# 3. `positional_encoding(45, 2)` is a clock with only the fast hand. Compare its rows for positions 0 and 44.
+#    Why 44? Then compare them at a width of 4.
+# 4. Give the attention in a copy of `read` a causal mask, `np.tri(3, dtype=bool)`, and use no positions. Can
+#    "man" tell "dog bites man" from "bites dog man"? Could it after a second layer?
 # 5. Multiply `rotation(2, 64)` by `rotation(3, 64)`. Say what you expect before you look. What is the
 #    transpose of a rotation?

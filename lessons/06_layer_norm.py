@@ -4,7 +4,7 @@
 # **You will learn** why a deep stack of layers is hard to train, and the three things that the paper wraps
 # around every layer. You will derive the gradient of each.
 #
-# **In the paper:** sections 3.1 and 5.4, and "Add & Norm" in figure 1. **You need:** lessons 01 to 04.
+# **In the paper:** sections 3.1 and 5.4, and "Add & Norm" in figure 1. **You need:** lessons 01 to 05.
 
 # %%
 import numpy as np
@@ -18,7 +18,9 @@ from minitransformer.ops.dropout import keep_mask
 # ## The trouble with depth
 #
 # One attention lets a word look around once. To build on what it found, we stack layers. The paper's decoder
-# has 18 **sub-layers** in a row: 12 attentions, and 6 small networks that we will meet in lesson 07.
+# has 18 **sub-layers** in a row: 12 attentions, and 6 *feed-forward* layers, which we will meet in lesson 07.
+# The first is at the *bottom* of the stack, and the last is at the *top*, next to the loss. So values go up,
+# and gradients come down.
 #
 # The chain rule *multiplies* the rates of all the steps. If each sub-layer halves the gradient, the first one
 # gets $0.5^{18}$ of it, about 4 millionths, and learns nothing. If each doubles it, the first one gets
@@ -48,7 +50,7 @@ heading("Residual connections")
 for name, keep, by_hand in [("without", 0, 0.001), ("with", 1, 1.331)]:
     first = y = Tensor(1.0, requires_grad=True)
     for _ in range(3):
-        y = keep * y + 0.1 * y
+        y = keep * y + 0.1 * y  # f(y) alone, or y + f(y)
     y.backward()
     agree(f"{name} residuals, the gradient through three weak layers is {by_hand}", first.grad, by_hand)
 
@@ -117,7 +119,9 @@ for name, keep, by_hand in [("without", 0, 0.001), ("with", 1, 1.331)]:
 #     dx = (dz - mean(dz) - z * mean(dz * z)) / σ        the means and σ are (N, 1), the rest (N, D)
 #
 # In words: layer norm undoes any shift of $x$, and any stretch. So neither can change the loss, and the
-# formula removes those two parts from the gradient. Go on with our example, and let dz = (1, 0, 0, 0):
+# formula removes those two parts from the gradient. A shift moves $x$ along (1, 1, ..., 1), and a stretch
+# moves it along $z$, so the dot product of $dx$ with each is 0. Go on with our example, and let
+# dz = (1, 0, 0, 0):
 #
 #     mean(dz) = 0.25      mean(dz * z) = -1.4 / 4 = -0.35
 #
@@ -174,8 +178,11 @@ for name, grad, their_grad in zip(["dx", "dgain", "dbias"], ours[1](dy), theirs[
 # *size* of an array we mean the root of its mean square.
 #
 # We also measure how much the words *differ*: the size of what is left when the average word is taken from
-# each, as a share of the size before. And since the engine keeps gradients only on leaves, we add a leaf of
-# zeros to each input, as a *probe*. It changes nothing, and a sum gives it the same gradient as the input.
+# each, as a share of the size before. That is near 1 for unrelated words, and 0 when they are all the same.
+#
+# We want $dx$ at every depth, but the engine keeps gradients only on leaves. So we add a leaf of zeros to
+# each sub-layer's input, as a *probe*. It changes no value, and a sum hands the same gradient to both of its
+# terms, so `probe.grad` is $dx$.
 
 # %%
 DEPTH, S, D = 18, 20, 64
@@ -213,40 +220,41 @@ columns = ["x, top", "dx, bottom", "words differ, top", "dW_q, top"]
 title = f"sizes in a stack of {DEPTH}: the median of 9 stacks. {FLOOR:.0e} means that or less"
 show(title, list(ends.values()), list(ends), columns, ".2g")
 
-assert max(ends["bare"][:2]) < 1e-3 and min(ends["residual"][:2]) > 5  # what the text below says
-assert ends["norm"][1] > 0.1 and max(ends["norm"][2:]) == FLOOR
-assert 0.1 < ends["both"][2] < 0.5 and 0.005 < ends["both"][3] < runs["both"][3, 0] / 2
+CHANGED = "the text below no longer describes these stacks"
+assert max(ends["bare"][:2]) < 1e-3 and min(ends["residual"][:2]) > 5, CHANGED
+assert ends["norm"][1] > 0.1 and max(*ends["norm"][2:], *ends["bare"][2:]) == FLOOR, CHANGED
+assert 0.1 < ends["both"][2] < 0.5 and 0.005 < ends["both"][3] < runs["both"][3, 0] / 2, CHANGED
 agree("with both, the gradient reaches the bottom with a size near 1", ends["both"][1], 1, 0.25)
 
 titles = ["The input, x", "Its gradient, dx", "How much the words differ", "The gradient of W_q"]
 figure, panels = new_figure(2, 2, (9, 6.5), sharex=True)
 for measure, (axes, title) in enumerate(zip(panels.flat, titles, strict=True)):
-    for (name, run), style in zip(runs.items(), ["o-", "^-", "s-", ".-"], strict=True):
+    for (name, run), style in zip(runs.items(), ["o-", "^-", "s-", ".-", "x-"], strict=False):
         axes.semilogy(range(1, DEPTH + 1), np.maximum(run[measure], FLOOR), style, label=name, markersize=5)
     axes.set(title=title, xticks=[1, *range(3, DEPTH + 1, 3)])
 panels[0, 0].legend()
-figure.supxlabel("sub-layer: x flows to the right, and its gradient to the left")
+figure.supxlabel("sub-layer, from bottom to top: x flows to the right, and its gradient to the left")
 figure.supylabel(f"size (cut off at {FLOOR:.0e})")
 save(figure, "06_depth")
 
 # %% [markdown]
 # - **Bare.** The values fade on the way up, and the gradient fades on the way down, by over a thousand times.
-# - **Residual alone.** Nothing fades, but $x$ and $dx$ grow, and more layers would multiply them again.
+# - **Residual alone.** Now $x$ and $dx$ grow instead, and more layers would multiply them again.
 # - **Norm alone.** The sizes look healthy, but see the lower two pictures. Attention is an average, and
 #   averages of averages soon make all the words *the same*. Then it cannot matter where a query looks, so
-#   $W^Q$ gets no gradient, and cannot learn.
-# - **Both.** The residual keeps the words apart, and the norm keeps the size. The gradient arrives at the
-#   bottom about as large as it set out, and every $W^Q$ gets some.
+#   $W^Q$ gets no gradient, and cannot learn. The bare stack has this trouble too.
+# - **Both.** The residual keeps the words apart for far longer, and the norm keeps the size. The gradient
+#   arrives at the bottom about as large as it set out, and every $W^Q$ gets some.
 #
 # Even with both, the words grow more alike with depth, and the top layers get the weakest gradient for $W^Q$.
-# The remedies make a deep stack trainable, but it still needs a gentle start. Lesson 08 gives it one.
+# The remedies make a stack this deep trainable, but it still needs a gentle start. Lesson 08 gives it one.
 #
 # ## Dropout
 #
 # The third thing has another purpose. A large model can learn its training sentences by heart, and then do
 # badly on new ones. That is **overfitting**. **Dropout** works against it: during training, it sets each
-# number to 0 with probability $r$, the *rate*, choosing afresh at every step. The model can then rely on no
-# single number. The paper uses $r = 0.1$.
+# number to 0 with probability $r$, the *dropout rate*, choosing afresh at every step. The model can then rely
+# on no single number. The paper uses $r = 0.1$. Our examples use 0.25, which is easier to work by hand.
 #
 # When we use the model, we drop nothing. So that it sees the same values on average, training makes the
 # survivors larger. Let $m_i$ be 1 if entry $i$ is kept, and 0 if not:
@@ -326,15 +334,17 @@ for name, grad, their_grad in zip(["dx", "du", "dgain", "dbias"], ours[1](dy), t
 
 # %% [markdown]
 # From here on we use `ops.add_and_norm`, in `minitransformer/ops/layer_norm.py`. It is the step `after` that
-# we borrowed in lesson 04. One small part is still missing, and then lesson 07 builds the whole model.
+# we borrowed in lesson 04. Lesson 07 adds the feed-forward layer, and then builds the whole model.
 #
 # ## Things to try
 #
-# 1. Leave the term `z * mean(dz * z)` out of `dx`, and see what `gradcheck` says. Which route did you cut?
+# 1. Leave the term `z * mean(dz * z)` out of `dx`, and see what `gradcheck` says. (Take out the two checks
+#    on `dx` that come before it.) Which route did you cut?
 # 2. What does layer norm make of any two different numbers, with D = 2? So what must $dx$ be, nearly? Check
 #    it with the formula.
 # 3. The paper normalises after the sum: *post-norm*. Many later models use *pre-norm*, `x + f(norm(x))`,
 #    where the residual road passes through no norm at all. Add it to `run_stack` as a fifth stack.
 # 4. In `run_stack`, halve `w_o`, and then double it. In which stacks does $dx$ care least? Then try a
-#    depth of 60. (The checks describe the old stacks, so take them out.)
-# 5. Draw a new `kept` inside dropout's backward function. Nothing crashes. How would you have found out?
+#    depth of 60. Do both remedies still keep the words apart? (Take out the four checks on `ends` first.)
+# 5. Suppose that dropout's backward function drew a new `kept`. Every shape would be right, and training
+#    would still run. How could you find out?
