@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import PROGRAM, ROOT
 
 # What each package may import of ours, apart from the single modules at the top of minitransformer.
 LAYERS = {
@@ -16,6 +16,7 @@ LAYERS = {
     "model": {"autograd", "ops", "data"},
     "decoding": {"autograd", "model", "data"},
     "training": {"autograd", "ops", "model", "data", "decoding"},
+    "plots": {"autograd", "model", "data", "decoding", "training"},
 }
 
 
@@ -60,3 +61,9 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
         [sys.executable, "-c", program, trained], cwd=tmp_path, env=environment, text=True
     )
     assert printed.strip() == f"{tmp_path / 'site' / 'minitransformer' / '__init__.py'} 1"
+
+    # The page is made of three files that are not Python.
+    command = [*PROGRAM, "attention", trained, "A dog.", "--out", "page.html"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
+    for name in ("page.css", "page.js"):
+        assert (ROOT / "minitransformer" / "plots" / name).read_text() in (tmp_path / "page.html").read_text()

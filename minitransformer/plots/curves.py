@@ -73,7 +73,8 @@ def _draw_run(panels: list["Axes"], history: History, x: str, pen: dict[str, Any
     marker = "o" if len(places) < 30 else ""
     if half_window(len(places)):
         loss.plot(*thinned(places, history.loss), color=pen["color"], linewidth=0.6, alpha=0.25, zorder=1.8)
-    loss.plot(*thinned(places, moving_mean(history.loss)), marker=marker, **line)
+    mean = moving_mean(np.minimum(history.loss, 1e9))  # a larger spike would swamp the running sum
+    loss.plot(*thinned(places, mean), marker=marker, **line)
     rate.plot(*thinned(places, history.learning_rate), marker=marker, **line)
     speed.plot(*thinned(places, moving_rate(history.tokens, history.seconds)), marker=marker, **line)
 
@@ -121,9 +122,11 @@ def _scale(panels: list["Axes"], histories: list[History]) -> None:
     loss.set_xlim(0, 1.03 * loss.dataLim.x1 if loss.dataLim.x1 > 0 else 1)
     for axes in (rate, speed):
         axes.set_ylim(0, 1.08 * axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1)
+    # A run that blew up leaves through the top, and does not flatten the rest.
+    ceiling = 2 * np.nan_to_num([history.loss[0] for history in histories]).max()
     for axes in (loss, validation):
-        if 0 < 100 * axes.dataLim.y0 < axes.dataLim.y1:  # one run that blew up must not flatten the rest
-            axes.set_yscale("log")
+        if 0 <= axes.dataLim.y0 < ceiling < axes.dataLim.y1:
+            axes.set_ylim(0, ceiling)
     if not validation.get_legend_handles_labels()[0]:
         validation.set_yticks([])
         validation.annotate(

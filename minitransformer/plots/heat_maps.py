@@ -36,6 +36,7 @@ def draw(sheet: Sheet, view: View) -> bool:
     cell = min(_largest_cell(view), (sheet.width - left - (columns - 1) * _GAP) / columns / len(view.keys))
     every = math.ceil(0.95 * size / POINTS / cell)
     width, height = cell * len(view.keys), cell * len(view.queries)
+    left += (sheet.width - left - columns * (width + _GAP) + _GAP) / 2  # centred, if there is room to spare
     below = max(sheet.measure(view.keys, size)) + _PAD
 
     panels = [(layer, head) for layer in view.layers for head in view.heads]
@@ -44,7 +45,8 @@ def draw(sheet: Sheet, view: View) -> bool:
         for column, (layer, head) in enumerate(panels[start : start + columns]):
             x = left + column * (width + _GAP)
             title = f"layer {layer}, head {head}" if len(view.layers) > 1 else f"head {head}"
-            sheet.text(x, sheet.y - 0.07, title, 10 if width > 1.3 else 7, color=colour(head))
+            fits = (width + _GAP / 2) / sheet.measure([title], LARGEST_TYPE)[0]
+            sheet.text(x, sheet.y - 0.07, title, LARGEST_TYPE * min(1, fits), color=colour(head))
             axes = sheet.axes(x, sheet.y, width, height)
             axes.set_label(f"{view.kind}, layer {layer}, head {head}")
             _map(axes, view, layer, head, numbered=cell >= _NUMBERED_CELL)

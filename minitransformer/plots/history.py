@@ -85,7 +85,7 @@ def _names(logs: list[Path]) -> list[str]:
 
 def _read(path: Path, name: str) -> History:
     content = path.read_bytes() if path.exists() else b""  # a run that is just starting has no log
-    lines = content.decode(json.detect_encoding(content), errors="replace").splitlines()
+    lines = content.decode(json.detect_encoding(content), errors="replace").splitlines(keepends=True)
     training, validation = {}, {}  # by step: where one was taken twice, the later line holds
     skipped, changed, unreadable = [], [], []
     for number, line in enumerate(lines, 1):
@@ -102,9 +102,11 @@ def _read(path: Path, name: str) -> History:
             if "changed" in entry:
                 changed.append(step)
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-            if line.strip("\0\x1a\ufeff \t") and number < len(lines):  # the last may be half written
+            if line.strip() and line.endswith(("\n", "\r")):  # a line with no end is still being written
                 unreadable.append(number)
-    if unreadable and training:
+    if unreadable and not training:
+        raise UserError(f"{path} is not a run's log, which has one JSON object a line: give a run's folder")
+    if unreadable:
         others = f" (and {len(unreadable) - 1:,} more)" if len(unreadable) > 1 else ""
         log.warning(f"{path}, line {unreadable[0]}{others} is not a line of a log, and is left out")
     columns = *_columns(training, len(_TRAINING)), *_columns(validation, len(_VALIDATION))
