@@ -316,7 +316,7 @@ def composed_add_and_norm(x: Tensor, update: Tensor, gain: Tensor, bias: Tensor)
 # %% [markdown]
 # We swap them into a model of tiny's size, one at a time and then all together, and run it forward and
 # backward on 16 sentences of 48 tokens. The memory that counts is what the graph holds between the two
-# passes, because that limits the size of a batch. Times vary from run to run, so we keep the best of five.
+# passes, because that limits the size of a batch. Times vary from run to run, so we keep the best of ten.
 
 # %%
 heading("Was it worth deriving the gradients?")
@@ -327,7 +327,7 @@ composed["add_and_norm"] = composed_add_and_norm
 swaps = {"none": {}, **{name: {name: function} for name, function in composed.items()}, "all three": composed}
 versions = [OurTransformer(model, SimpleNamespace(**vars(ops) | swap)) for swap in swaps.values()]
 
-megabytes, gradients, seconds = [], [], np.zeros((5, len(versions)))
+megabytes, gradients, seconds = [], [], np.zeros((10, len(versions)))
 for version in versions:
     model.weights.grad[:] = 0
     tracemalloc.start()  # counts the bytes of every array that is made from now on, and is still alive
@@ -337,9 +337,9 @@ for version in versions:
     logits.backward(dlogits)
     gradients.append(model.weights.grad.copy())
 for trial, column in np.ndindex(seconds.shape):
-    began = time.perf_counter()
+    began = time.thread_time()  # a clock that stops while other programs have the processor
     versions[column](ids, ids)[1].backward(dlogits)
-    seconds[trial, column] = time.perf_counter() - began
+    seconds[trial, column] = time.thread_time() - began
 
 costs = np.column_stack([1000 * seconds.min(axis=0), megabytes])  # (versions, 2)
 show("the ops that are composed", costs, list(swaps), ["milliseconds", "megabytes kept"], ".0f")
@@ -361,7 +361,8 @@ save(figure, "07_derived_and_composed")
 # Compare each row with the first. The composed feed-forward network keeps X and R, just as ours does, so
 # there is no memory to win. Each of the 12 composed attentions keeps four arrays (B, H, T, S), where the
 # derived op keeps only the weights. Each of the 20 composed norms keeps two arrays (B, T, D) in place of one.
-# At 4 bytes a number, that is the whole difference. The algebra pays where it makes terms cancel.
+# At 4 bytes a number, that is the whole difference. The algebra pays where it makes terms cancel. It
+# cannot spare us the matrix products, which are the same either way, and that limits what it gains in time.
 #
 # From here on we use the library's `Transformer`, in `minitransformer/model/transformer.py`. It adds dropout,
 # the loss of lesson 08 and the cache of lesson 10.

@@ -339,4 +339,5 @@ save(figure, "08_warm_up")
 # 2. Work out the floor of the smoothed loss for V = 37,000. Could base ever log a loss of 1?
 # 3. Multiply the loss by 1000 in `learn_to_reverse`. Predict the change in the curves before you run it.
 # 4. Give the model there `norm="pre"` (lesson 06), or `layers=1`. Does it still need its warm-up?
+#    (If not, the last check will fail. That is an answer too.)
 # 5. Lower `SCALE` until the runs without warm-up learn too. Do they catch up with the best run that has it?

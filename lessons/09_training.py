@@ -220,19 +220,25 @@ for step, step_loss in training(model):
 #   weights give it opinions. A first loss far above this is the sign of a mistake.
 # - Knowing only how common each token is costs less. A run that stalls there has not learned to read.
 # - The floor of the smoothed loss, $-\sum_v q_v \log q_v$, is the least possible. With smoothing $s$, one
-#   $q_v$ is $1 - s$ and the other V - 1 are $s / (V - 1)$, so it is
-#   $-(1 - s) \log(1 - s) - s \log(s / (V - 1))$.
+#   $q_v$ is $1 - s$ and the other V - 1 are $s / (V - 1)$.
+#
+# Each level is $-\sum_v p_v \log p_v$ for some probabilities $p$. That sum is called their *entropy*.
+
 
 # %%
+def entropy(p: Array) -> float:
+    return float(-(p[p > 0] * np.log(p[p > 0])).sum())
+
+
 heading("Reading the curves")
 size, s = config.vocab_size, config.label_smoothing
 tokens = corpus.split("train").target.tokens  # all the targets, end to end
 shares = np.bincount(tokens, minlength=size) / len(tokens)  # (V,)
 common = (1 - s) * shares + s * (1 - shares) / (size - 1)  # the mean of q, which is the best blind answer
 levels = {
-    "an even guess": np.log(size),
-    "knowing the common tokens": -(common * np.log(common)).sum(),
-    "the floor": -(1 - s) * np.log(1 - s) - s * np.log(s / (size - 1)),
+    "an even guess": entropy(np.full(size, 1 / size)),
+    "knowing the common tokens": entropy(common),
+    "the floor": entropy(np.array([1 - s] + [s / (size - 1)] * (size - 1))),
 }
 steps, results = list(exams), np.array(list(exams.values()))  # (exams, 1 + kinds)
 compared = {"our model, at first": results[0, 0], **levels, "our model, now": results[-1, 0]}
