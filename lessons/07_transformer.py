@@ -13,9 +13,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from kit import agree, heading, new_figure, save, show
+from kit import Backward, Grads, agree, heading, new_figure, save, show
 
-from autograd import Array, Backward, Grads, Tensor, gradcheck, op
+from autograd import Array, Tensor, gradcheck, op
 from minitransformer import Config, Transformer, ops
 from minitransformer.model.positions import sinusoids
 from minitransformer.model.weights import count_parameters
@@ -42,8 +42,13 @@ from minitransformer.symbols import END, PAD, START
 # out above 0, the unit is *on*, and adds a multiple of its row of $W_2$ to the output. Rows never mix, so
 # each token is treated alone, and all by the same weights. The paper calls that "position-wise".
 #
-# Two units are enough for us: one for "good" without "not", and one for "not" without "good". With the
-# weights below, the phrase "good" is x = (0, 1), and
+# Two units are enough for us: one for "good" without "not", and one for "not" without "good". The input is
+# x = (not, good), and the output is y = (praise, blame). We set the weights by hand:
+#
+#     W1 = [-2  3]    b1 = (-1, -2)    W2 = [1 -1]    b2 = (0, 1)
+#          [ 2 -3]                          [1 -1]
+#
+# The phrase "good" is x = (0, 1), and so
 #
 #     a = 0·(-2, 3) + 1·(2, -3) + (-1, -2) = (1, -5)
 #     r = (1, 0)
@@ -118,9 +123,10 @@ agree("so are its gradients", our_grads, its_grads)
 # %% [markdown]
 # ## Putting it together
 #
-# That was the last part. The model is two stacks, of L layers each. The encoder reads the source sentence,
-# and its output is the memory. The decoder reads the translation so far, consults the memory, and gives a
-# score, the logit, to each token that might come next.
+# That was the last part. The model is two stacks, of L layers each. (Here L is not the loss, and a *layer* is
+# a whole box below, with its two or three sub-layers.) The encoder reads the source sentence, and its output
+# is the memory. The decoder reads the translation so far, consults the memory, and gives a score, the logit,
+# to each token that might come next.
 #
 #       source (B, S)                          translation so far (B, T)
 #           |                                      |
@@ -196,12 +202,14 @@ class OurTransformer:
 
 # %% [markdown]
 # That is the Transformer. We wrote no backward pass for it, because each op brings its own and the engine
-# chains them. To test every weight's gradient at once, move all the weights a tiny way along one random
-# direction u. By the chain rule, any number made from the logits must change at the rate gradient · u.
+# chains them. To test that, we need a loss. As in lesson 03, we multiply the logits by a random array, `mix`,
+# and sum. Nudging each weight in turn would be slow, so we nudge them all at once. Draw a random $u_i$ for
+# each weight $w_i$, and move it by $h u_i$, with a tiny $h$. That moves the loss by $h u_i \, dw_i$. The
+# effects add, so the slope of the loss against $h$ must be $\sum_i u_i \, dw_i$, or gradient · u.
 #
-# Three token ids are special. PAD fills out a short sentence, END closes each sentence, and START is all that
-# the decoder has before its first word. The library's `logits` takes the whole target, and puts START in
-# front of it by itself. Lesson 08 explains why.
+# The lowest token ids are special. PAD fills out a short sentence, END closes each sentence, and START is all
+# that the decoder has before its first word. The library's `logits` takes the whole target, puts START in
+# front of it and drops its last token, which gives our `so_far`. Lesson 08 explains why.
 
 # %%
 heading("Putting it together")
@@ -227,7 +235,7 @@ agree(f"the gradient of all {u.size:,} weights is right", weights.grad @ u, slop
 # ## Shapes and sizes, up to the paper's
 #
 # A `Config` holds a model's sizes, and a *preset* is a named set of them: toy for lesson 09, tiny for lesson
-# 11, and the paper's base and big.
+# 11, and the paper's base and big. In a `Config`, D is called `d_model`.
 #
 # The *base* model is the same code with larger numbers: L = 6, D = 512, H = 8, $d_{ff}$ = 2048 and
 # V = 37,000. Count its weights, one part at a time. The heads share out the columns, so H does not matter.
@@ -285,14 +293,16 @@ figure.legend(loc="outside lower center", ncols=4, frameon=False)
 save(figure, "07_weights")
 
 # %% [markdown]
-# The paper is named after attention, but the feed-forward networks of base hold more of its weights. The
-# paper prints 65M for base and 213M for big. It gives V only as "about 37000", and `docs/paper.md` has more.
+# The paper is named after attention, but in base the feed-forward networks hold more weights than it does.
+# Big is base with D, H and $d_{ff}$ doubled. The paper prints 65 million for base and 213 million for big,
+# which are not quite our totals. It gives V only as "about 37000". `docs/paper.md` looks into the gap.
 #
 # ## Was it worth deriving the gradients?
 #
 # The engine could have found them all. Write an op with `+`, `*`, `@` and `exp` on tensors, and it needs no
 # backward function. Call that a *composed* op. The price is that each small step keeps what its own backward
-# function needs, and makes its own pass over the arrays. It cannot know that half the terms will cancel.
+# function needs, and makes its own pass over the arrays. Our derivations boiled those steps down to a line
+# or two, and the engine does no such algebra.
 
 
 # %%
@@ -314,9 +324,9 @@ def composed_add_and_norm(x: Tensor, update: Tensor, gain: Tensor, bias: Tensor)
 
 
 # %% [markdown]
-# We swap them into a model of tiny's size, one at a time and then all together, and run it forward and
-# backward on 16 sentences of 48 tokens. The memory that counts is what the graph holds between the two
-# passes, because that limits the size of a batch. Times vary from run to run, so we keep the best of ten.
+# We swap them into a model of tiny's size (L = 4, D = 128, H = 4), one at a time and then all together. We
+# run it forward and backward on B = 16 sentences of S = T = 48 tokens. We count the megabytes that the graph
+# holds between the two passes, because they limit the size of a batch. Times vary, so we keep the best of 10.
 
 # %%
 heading("Was it worth deriving the gradients?")
@@ -358,11 +368,16 @@ panels[0].set_ylabel("the ops that are composed")
 save(figure, "07_derived_and_composed")
 
 # %% [markdown]
-# Compare each row with the first. The composed feed-forward network keeps X and R, just as ours does, so
-# there is no memory to win. Each of the 12 composed attentions keeps four arrays (B, H, T, S), where the
-# derived op keeps only the weights. Each of the 20 composed norms keeps two arrays (B, T, D) in place of one.
-# At 4 bytes a number, that is the whole difference. The algebra pays where it makes terms cancel. It
-# cannot spare us the matrix products, which are the same either way, and that limits what it gains in time.
+# Compare each row with the first, where every op is derived. A float32 takes 4 bytes.
+#
+# - The composed feed-forward network keeps X and R, just as ours does, so there is nothing to win.
+# - There are 3 L = 12 attentions. A composed one keeps four arrays (B, H, T, S), where ours keeps only the
+#   attention weights. The other three cost 12 · 3 · (16 · 4 · 48 · 48) · 4 bytes, or 21 megabytes.
+# - There are 5 L = 20 norms. A composed one keeps two arrays (B, T, D) in place of one. That costs
+#   20 · (16 · 48 · 128) · 4 bytes, or 8 megabytes.
+#
+# The algebra pays where it makes terms cancel. It cannot spare us the matrix products, which are the same
+# either way, and that limits what it gains in time.
 #
 # From here on we use the library's `Transformer`, in `minitransformer/model/transformer.py`. It adds dropout,
 # the loss of lesson 08 and the cache of lesson 10.
@@ -373,6 +388,7 @@ save(figure, "07_derived_and_composed")
 #    weights, "good" + "not bad" then equals "bad" + "not good".
 # 2. Set `b1` to (-10, -10), and work out dW1 for all four phrases. Can gradients ever wake these units?
 # 3. Use `count` to find the $d_{ff}$ at which attention and feed-forward have equal shares of base.
-# 4. Change the last token of a row of `so_far`. Which logits change? Now change the first of `source`.
+# 4. Call `ours(source, so_far)` again, with the last token of a row of `so_far` changed. Which logits change?
+#    Now change the first token of `source` instead.
 # 5. Run the comparison on 4 sentences of 192 tokens, which is as many tokens. Which row grows most, and why?
-#    Correct `extra` before you run it.
+#    Change `ids` and `dlogits`, and correct `extra` before you run it.

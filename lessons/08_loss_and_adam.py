@@ -8,9 +8,9 @@
 
 # %%
 import numpy as np
-from kit import agree, heading, new_figure, save, show
+from kit import Backward, Grads, agree, heading, new_figure, save, show
 
-from autograd import Array, Backward, Grads, gradcheck, op
+from autograd import Array, gradcheck, op
 from minitransformer import Adam, Config, Transformer, ops
 from minitransformer.model.layers import Pass
 from minitransformer.symbols import END, START
@@ -37,6 +37,10 @@ from minitransformer.training import learning_rate
 #
 # The causal mask lets position t see inputs 0 to t, which is exactly question t. Its answer is input t + 1,
 # just out of sight. Without the shift, or without the mask, the model would only learn to copy.
+#
+# We check that by asking the four questions one at a time, with the three parts of the library's model:
+# `encode` makes the memory, `decode` runs the decoder, and `project` makes the logits. (`<unk>` is a fourth
+# special token, which stands for anything that a vocabulary lacks.)
 
 # %%
 heading("Shifted targets and teacher forcing")
@@ -63,12 +67,13 @@ agree("one pass gives the logits of four separate questions", logits, [answer.da
 #
 # That cost only reaches 0 when $z_c$ leads by infinity, so it asks for ever more certainty. But a sentence
 # has many good translations, and we were shown only one. **Label smoothing** asks for less. The wanted
-# probabilities $q$ are $1 - s$ for the right token and $s / (V - 1)$ for each other, with $s = 0.1$, and
+# probabilities $q$ are $1 - s$ for the right token and $s / (V - 1)$ for each other, with $s = 0.1$. Each
+# token $v$ of the vocabulary then costs its $-\log p_v$, in the share $q_v$. (No queries or values here.)
 #
 # $$ L = -\sum_v q_v \log p_v . $$
 #
-# With $s = 0$, that is $-\log p_c$ again. Now write $Z = \sum_k e^{z_k}$. Then $p_v = e^{z_v} / Z$, so
-# $\log p_v = z_v - \log Z$. Put that in, and use $\sum_v q_v = 1$:
+# With $s = 0$, that is $-\log p_c$ again. As in lesson 03, call softmax's sum $Z = \sum_k e^{z_k}$. Then
+# $p_v = e^{z_v} / Z$, so $\log p_v = z_v - \log Z$. Put that in, and use $\sum_v q_v = 1$:
 #
 # $$ L = -\sum_v q_v z_v + \log Z \sum_v q_v = \log Z - \sum_v q_v z_v . $$
 #
@@ -85,7 +90,8 @@ agree("one pass gives the logits of four separate questions", logits, [answer.da
 #
 # $$ \frac{\partial \log Z}{\partial z_j} = \frac{1}{Z} \, e^{z_j} = p_j . $$
 #
-# In $\sum_v q_v z_v$ too, only one term holds $z_j$, and its slope is $q_j$. So
+# In $\sum_v q_v z_v$ too, only one term holds $z_j$, and its slope is $q_j$. So $dz_j = p_j - q_j$, or for
+# all V logits at once,
 #
 # $$ dz = p - q . $$
 #
@@ -148,6 +154,8 @@ axes.legend()
 save(figure, "08_smoothing")
 
 # %% [markdown]
+# In the picture, the red loss falls for ever as the right logit pulls ahead. The blue one turns back up.
+#
 # `model.loss` does all of this for a batch. It shifts the target, runs the model, and drops the positions
 # whose target is padding. It returns the summed loss, with and without smoothing, and the number of real
 # tokens. We divide by that number, so that the gradient's size does not depend on the batch's.
@@ -161,11 +169,13 @@ agree("model.loss is this loss, summed over the four questions", result.smoothed
 # %% [markdown]
 # ## Adam
 #
-# Every weight $w$ now has a gradient, which we call $g$. The plain way to use it is **gradient descent**:
-# take $\eta g$ from $w$, where $\eta$ is a small number, the *learning rate*. That has two troubles.
+# Every weight $w$ now has a gradient, which we call $g$. A rule that turns gradients into moves is an
+# *optimiser*. Lesson 02's was gradient descent: take $\eta g$ from $w$, where $\eta$ is the learning rate.
+# It has two troubles, and the paper's optimiser, **Adam**, cures both. It treats each weight by itself, so
+# all that follows is about one weight, and $t$ now counts the steps of training.
 #
 # **Gradients are noisy**, since each comes from one batch. So keep a running mean $m$, which starts at 0 and
-# at step $t$ moves a little towards the newest gradient. The paper has $\beta_1 = 0.9$:
+# at step $t$ moves a little towards the newest gradient. It keeps a share $\beta_1 = 0.9$ of its old self:
 #
 # $$ m_t = \beta_1 m_{t-1} + (1 - \beta_1) \, g_t . $$
 #
@@ -178,7 +188,8 @@ agree("model.loss is this loss, summed over the four questions", result.smoothed
 # size drops out. A weight whose gradients agree moves by about $\eta$, and one whose gradients quarrel moves
 # less.
 #
-# There is one flaw. Put the formula for $m$ into itself, again and again, down to $m_0 = 0$:
+# There is one flaw. From $m_0 = 0$, we get $m_1 = (1 - \beta_1) g_1$, and then
+# $m_2 = (1 - \beta_1)(g_2 + \beta_1 g_1)$. Each step multiplies the older terms by $\beta_1$ once more, so
 #
 # $$ m_t = (1 - \beta_1) (g_t + \beta_1 g_{t-1} + \dots + \beta_1^{t-1} g_1) . $$
 #
@@ -195,6 +206,8 @@ agree("model.loss is this loss, summed over the four questions", result.smoothed
 #     t   g    m                   v                          corrected m, v    move
 #     1   2    0.1·2 = 0.2         0.02·4 = 0.08              2, 4              2 / 2         = 1
 #     2   -1   0.18 - 0.1 = 0.08   0.0784 + 0.02 = 0.0984     0.421, 2.485      0.421 / 1.576 = 0.267
+#
+# The corrections divide by 0.1 and 0.02 at step 1, and by 1 - 0.9² = 0.19 and 1 - 0.98² = 0.0396 at step 2.
 
 
 # %%
@@ -268,7 +281,8 @@ save(figure, "08_bias_correction")
 # Even corrected, Adam starts rashly. At step 1, $\hat m = g$ and $\hat v = g^2$, so *every* weight moves by
 # the full $\eta$, however faint or accidental its gradient. Those moves add up along each sum in a matrix
 # product, and again through the layers. So the paper starts with a tiny rate, and raises it in a straight
-# line for the first W steps, the **warm-up**. After that the rate falls, so that the weights can settle:
+# line for the first W steps, the **warm-up**. After that the rate falls, so that the weights can settle.
+# This *schedule* is the gentle start that lesson 06 promised:
 #
 # $$ \eta_t = D^{-0.5} \cdot \min(t \cdot W^{-1.5}, \; t^{-0.5}) . $$
 #
@@ -276,19 +290,21 @@ save(figure, "08_bias_correction")
 # or 0.0007. A wider model has longer sums, and gets a lower rate.
 #
 # To see whether it matters, we train a narrow model of four layers to write four symbols in reverse. One run
-# warms up. Its twin has the same first weights and the same batches, but starts at the peak rate and stays
-# there until step W. From then on the two rates are equal. `SCALE` multiplies the whole schedule.
+# warms up. A second has the same first weights and the same batches, but starts at the peak rate and stays
+# there until step W. From then on the two rates are equal. A third is like the second, at a fifth of its
+# rate. We repeat all three with three random seeds. `SCALE` multiplies the whole schedule.
 
 # %%
 WIDTH, WARMUP, STEPS, SCALE = 32, 100, 160, 0.55
+WAYS = {"with warm-up": (True, SCALE), "without": (False, SCALE), "without, low rate": (False, SCALE / 5)}
 
 
-def rate(step: int, warm: bool = True) -> float:
+def rate(step: int, warm: bool = True, scale: float = SCALE) -> float:
     step = step if warm else max(step, WARMUP)
-    return SCALE * WIDTH**-0.5 * min(step * WARMUP**-1.5, step**-0.5)
+    return scale * WIDTH**-0.5 * min(step * WARMUP**-1.5, step**-0.5)
 
 
-def learn_to_reverse(seed: int, warm: bool) -> list[float]:
+def learn_to_reverse(seed: int, warm: bool, scale: float) -> list[float]:
     """The loss at each step."""
     model = Transformer(Config(vocab_size=12, layers=4, d_model=WIDTH, d_ff=64, heads=2, seed=seed))
     adam, rng, losses = Adam(model.weights), np.random.default_rng(seed), []
@@ -297,7 +313,7 @@ def learn_to_reverse(seed: int, warm: bool) -> list[float]:
         loss = model.loss(symbols, symbols[:, ::-1])
         adam.zero_grad()
         (loss.smoothed / loss.tokens).backward()
-        adam.step(rate(step, warm))
+        adam.step(rate(step, warm, scale))
         losses.append(float(loss.unsmoothed) / loss.tokens)
     return losses
 
@@ -306,28 +322,30 @@ heading("Warm-up")
 span = range(1, STEPS + 1)
 its_rates = [learning_rate(step, WIDTH, WARMUP, SCALE) for step in span]
 agree("our schedule is the library's", [rate(step) for step in span], its_rates)
-print("Training six small models...")
-runs = np.array([[learn_to_reverse(seed, warm) for seed in range(3)] for warm in (True, False)])
-final, labels = runs[..., -20:].mean(axis=-1), ["with warm-up", "without"]  # (2, seeds)
-show("unsmoothed loss over the last 20 steps", final, labels, ["seed 0", "seed 1", "seed 2"])
+print("Training nine small models...")
+runs = np.array([[learn_to_reverse(seed, *way) for seed in range(3)] for way in WAYS.values()])
+final = runs[..., -20:].mean(axis=-1)  # (ways, seeds)
+show("unsmoothed loss over the last 20 steps", final, list(WAYS), ["seed 0", "seed 1", "seed 2"])
 print(f"Guessing among the 8 symbols, without a look at the source, costs log 8 = {np.log(8):.3f}.")
-assert final[0].max() < final[1].min()
-print("checked: each run with warm-up ends below each run without")
+assert final[[0, 2]].max() < final[1].min(), "the high rate without warm-up no longer does worst"
+print("checked: at the high rate, the runs without warm-up end above all the others")
 
 figure, (left, right) = new_figure(1, 2, (9, 3.5))
-for curves, warm, label, colour in zip(runs, (True, False), labels, ["C0", "C3"], strict=True):
-    left.plot(span, [rate(step, warm) for step in span], "-" if warm else "--", color=colour, label=label)
+for curves, (label, way), colour in zip(runs, WAYS.items(), ["C0", "C3", "C2"], strict=True):
+    left.plot(span, [rate(step, *way) for step in span], "-" if way[0] else "--", color=colour, label=label)
     right.plot(span, curves.T, color=colour, linewidth=1)
 right.axhline(np.log(8), color="black", linestyle=":", label="guessing")
 left.set(xlabel="step", title="Learning rate")
 right.set(xlabel="step", title="Loss, for three seeds each", ylim=(0, 3))
-left.legend()
+left.legend(loc="center right")
 right.legend()
 save(figure, "08_warm_up")
 
 # %% [markdown]
-# The runs without warm-up had the higher rate, and learned less. We chose a peak rate high enough to show
-# that in seconds. A low enough rate needs no warm-up, so what warm-up buys is the use of a high one.
+# The red runs never had a lower rate than the blue, and yet they learned less. Their first steps did lasting
+# harm. We chose a peak rate high enough to show that in seconds. The green runs show the other cure: a low
+# enough rate needs no warm-up, and in a model this small it may even win. So what warm-up buys here is
+# safety. A rate that is too high does far less harm, which matters when each try takes days.
 #
 # From here on we use the library's `model.loss`, `Adam` and `learning_rate`. You have now derived every
 # gradient in the Transformer.
@@ -336,8 +354,10 @@ save(figure, "08_warm_up")
 #
 # 1. Find $dz$ the long way: $dp_v = -q_v / p_v$, then softmax's backward function from lesson 03. Why is
 #    the short way safer when some $p_v$ rounds to 0?
-# 2. Work out the floor of the smoothed loss for V = 37,000. Could base ever log a loss of 1?
-# 3. Multiply the loss by 1000 in `learn_to_reverse`. Predict the change in the curves before you run it.
+# 2. Work out the floor of the smoothed loss for V = 37,000. Could base's loss ever come down to 1?
+# 3. In `learn_to_reverse`, multiply the loss by 1000 before `backward()`. Predict the change in the curves
+#    before you run it. (Rounding alone will shift them a little.)
 # 4. Give the model there `norm="pre"` (lesson 06), or `layers=1`. Does it still need its warm-up?
 #    (If not, the last check will fail. That is an answer too.)
-# 5. Lower `SCALE` until the runs without warm-up learn too. Do they catch up with the best run that has it?
+# 5. Take out that check, and try a `SCALE` of 0.1, 0.2, 0.3 and 0.4. Compare the first two rows each time.
+#    Which of the two depends less on your choice?

@@ -54,8 +54,9 @@ for english, german in islice(zip(*corpus.text("valid"), strict=True), 3):
 # %% [markdown]
 # ## From text to a batch
 #
-# Each word or punctuation mark here is one token. A sentence becomes its ids and END. Sentences are stacked
-# into a *batch*, and the shorter ones are filled out with PAD, which is 0.
+# Each word or punctuation mark here is one token. The vocabulary has V = 600, but most of those are spare
+# pieces for spelling other words (lesson 11). A sentence becomes its ids and END, which is 3. Sentences are
+# stacked into a batch, and the shorter ones are filled out with PAD, which is 0.
 
 
 # %%
@@ -95,7 +96,7 @@ agree("our validation batch is the library's", valid_target, its_target)
 #
 # $$ \Delta L = -\eta \sum_i |g_i| . $$
 #
-# Every term is a gain. That is all there is to learning: each weight helps a very little, and they are many.
+# Every term lowers the loss. That is all there is to learning: each weight helps a little, and they are many.
 
 # %%
 heading("One step, slowly")
@@ -126,8 +127,9 @@ agree("the prediction holds to within 5%", change / predicted, 1, 0.05)
 # `batches` deals out the training pairs in a shuffled order, with up to `batch_tokens` target tokens at a
 # time. When it has dealt them all, an **epoch** has passed, and it shuffles again. Lesson 11 builds it.
 #
-# The `key` turns dropout on, with new masks at each step. Its last number is for a batch that is cut into
-# pieces. Our rate of dropout is 0, since this run is too short to memorise much. Real text gets 0.1.
+# The `key` is dropout's, from lesson 06. It holds the step, so each step drops different numbers. (The
+# library runs a large batch in several pieces, and the 0 says "first piece".) But our rate of dropout is 0,
+# since this run is too short to memorise much. Real text gets 0.1.
 
 
 # %%
@@ -163,10 +165,12 @@ agree("ten steps of our loop give the losses of the library's", our_losses, its_
 #
 # Now and then we stop to examine the model on the validation split. That needs no gradient, so `no_grad`
 # tells the engine to record nothing. We take the loss, and we count how often the top logit is the right
-# token, for each kind of word.
+# token, for each kind of word. Both use teacher forcing, so the earlier words are always right.
 #
 # We also let it translate. For that it must do without the teacher: it picks its likeliest token, and reads
-# that as its next input. Lesson 10 does this properly.
+# that as its next input. `logits` wants a target up to place t, but never reads the token at t itself, since
+# it shifts the target. So we can fill the places that are still unwritten with anything, here END. Lesson 10
+# does this properly.
 
 # %%
 nouns = {german: english for english, german, _ in toy.NOUNS}
@@ -202,7 +206,7 @@ heading("Watching it learn")
 ENGLISH = "Today the old dog has helped a cat."
 GERMAN = "Heute hat der alte Hund einer Katze geholfen."
 print(f"We will follow   {ENGLISH}\nwhich should be  {GERMAN}\n")
-print("step  its loss  validation  translation")
+print("step  training  validation  translation")
 model = Transformer(config)
 losses, exams = [], {0: examine(model)}
 for step, step_loss in training(model):
@@ -218,7 +222,10 @@ for step, step_loss in training(model):
 #
 # - An even guess among the V tokens costs $\log V$. An untrained model is somewhat worse, since its random
 #   weights give it opinions. A first loss far above this is the sign of a mistake.
-# - Knowing only how common each token is costs less. A run that stalls there has not learned to read.
+# - A model that reads nothing must give the same $p$ to every question. Its mean loss is then
+#   $-\sum_v \bar q_v \log p_v$, where $\bar q$ is the mean of the wanted probabilities $q$ of lesson 08. That
+#   is least at $p = \bar q$, which is just to know how common each token is. A run that stalls at this level
+#   has not learned to read.
 # - The floor of the smoothed loss, $-\sum_v q_v \log q_v$, is the least possible. With smoothing $s$, one
 #   $q_v$ is $1 - s$ and the other V - 1 are $s / (V - 1)$.
 #
@@ -322,12 +329,13 @@ save(figure, "09_alignment")
 scratch.cleanup()
 
 # %% [markdown]
-# Read the picture row by row. If the two languages had one word order, an alignment would be a diagonal. But
-# "geholfen" comes last in the German, and "helped" is in the middle of the English. See where its row looks.
-# Then see where "einer" looks. It translates "a", but its ending depends on both "cat" and "helped".
+# Read the picture row by row. Darker means more weight. If the two languages had one word order, an alignment
+# would be a diagonal. But "geholfen" comes last in the German, and its English, "helped", is in the middle.
+# See where its row looks. Then see where "einer" looks. It translates "a", but its ending depends on both
+# "cat" and "helped".
 #
-# Do not expect a perfect dictionary. The encoder has already mixed the words, so a fact about "dog" may be
-# found at "old". And the heads share the work, so no one of them needs to do it all.
+# We drew the best head. Compare the others in the table: they need not be as tidy. The encoder has already
+# mixed the words, so a fact about "dog" may be found at "old". And the heads share the work.
 #
 # From here on we use the library's `train`. The command `minitransformer demo` runs it on this corpus.
 #
@@ -335,9 +343,11 @@ scratch.cleanup()
 #
 # 1. Take `adam.zero_grad()` out of the loop, and remove the checks that then fail. What is Adam given
 #    now? Remember what the curve looks like, because everyone makes this mistake once.
-# 2. Train on the first batch only, again and again. Watch the two losses part. (A model that *cannot* learn
-#    one batch by heart has a fault, so this is a good first test of any new model.)
-# 3. Set `label_smoothing=0`. The loss ends far lower. Are more test sentences right?
+# 2. Move `next(stream)` above the loop, to train on one batch only. Take out the checks again, and watch the
+#    two losses part. (A model that *cannot* learn one batch by heart has a fault, so this is a good first
+#    test of any new model.)
+# 3. Add `label_smoothing=0` to `Config.preset`. The loss ends far lower. Are more test sentences right?
 # 4. Translate a sentence of known words in a form that the grammar never makes, such as "The dog." or one
 #    with three clauses. Did the model learn German, or this corpus?
-# 5. Try `heads=1`, then `layers=1`. Which kind of word suffers most?
+# 5. Try `heads=1` there, then `layers=1`. Does this small language need more? Compare the shares of words
+#    right at step 125, as well as at the end.

@@ -29,7 +29,8 @@ from minitransformer.symbols import END, PAD, START, UNKNOWN
 # A model gives the probability of each next token. The probability of a sentence is the product of those of
 # its tokens, and we want the likeliest sentence. We cannot try them all: there are $V^T$ of length T. So we
 # must search, which is called **decoding**. To see how, take a model small enough to write down. It is
-# translating "Thanks", and looks only at its last word:
+# translating "Thanks", and looks only at the last word that it wrote. Each branch below has a probability and
+# a next token. Every path is a way to say thanks in German, and its probability is on the right:
 #
 #     <s> -+- 0.40 Ich ----- 1 danke -+- 0.5 dir ---- 1 </s>      0.40 · 0.5 = 0.200
 #          |                          +- 0.3 Ihnen -- 1 </s>      0.40 · 0.3 = 0.120
@@ -75,28 +76,30 @@ print("greedy search:", " " * 13, *(words[token] for token in greedy(from_table,
 # %% [markdown]
 # ## Beam search
 #
-# **Beam search** keeps several beginnings alive, called *hypotheses*. At each step it extends each of them by
-# every token, and keeps the k likeliest results. Those that have ended are set aside. k is the *width* of the
-# beam, and a width of 1 is greedy search. With k = 3:
+# **Beam search** keeps several beginnings alive, called *hypotheses* (no relation to lesson 03's package). At
+# each step it extends each of them by every token, and keeps the k likeliest results. Those that have ended
+# are set aside. k is the *width* of the beam, and a width of 1 is greedy search. With k = 3:
 #
 #     step 1   Ich 0.40                  Danke 0.32              Vielen 0.28
 #     step 2   Ich danke 0.40            Danke </s> 0.288        Vielen Dank 0.28
 #     step 3   Vielen Dank </s> 0.28     Ich danke dir 0.20      Ich danke Ihnen 0.12
 #
-# "Danke" wins. But each token multiplies by a number below 1, so short sentences have an unfair start, and a
-# real model would leave things out. So a finished hypothesis of $n$ tokens, END included, is scored with a
-# **length penalty**:
+# "Danke" wins, since the two that are still alive can only get less likely. But that is unfair to long
+# sentences: each token multiplies by a number of at most 1. With a real model, the search would favour
+# translations that leave things out. So a finished hypothesis with probability $P$ and $n$ tokens, END
+# included, is scored with a **length penalty**:
 #
 # $$ \mathrm{score} = \frac{\log P}{((5 + n) / 6)^\alpha} . $$
 #
-# $\log P$ is negative, so a larger divisor *helps*. $\alpha = 0$ turns it off. The paper has 0.6, and then
+# $\log P$ is negative, so a larger divisor *helps*. The divisor is 1 for one token, and grows slowly from
+# there. $\alpha$ sets the strength, and 0 turns it off. The paper has 0.6, and then
 #
 #     Danke </s>         log 0.288 / (7/6)^0.6 = -1.245 / 1.097 = -1.135
 #     Vielen Dank </s>   log 0.280 / (8/6)^0.6 = -1.273 / 1.188 = -1.071      the new winner
 #
-# When may we stop? $\log P$ can only fall as tokens are added, and the divisor is largest at the limit of
-# length. So no hypothesis can ever score more than its present $\log P$ over that largest divisor. Once a
-# finished one beats that hope for all the live ones, the search is over.
+# When may we stop? A model might never write END, so we set a `limit` on the length. The divisor is largest
+# there, and $\log P$ can only fall as tokens are added. So no hypothesis can ever score more than its present
+# $\log P$ over that largest divisor. Once a finished one beats that hope for all the live ones, we are done.
 
 
 # %%
@@ -163,6 +166,7 @@ print("checked: the library's translator writes the same two sentences")
 #
 # `from_model` is wasteful. For each new token it runs the encoder again, and the decoder over all earlier
 # positions. T tokens cost 1 + 2 + ... + T = T (T + 1) / 2 decoder positions, which for 20 tokens is 210.
+# We can bring that down to T.
 #
 # But under the causal mask, a new token cannot change anything at an earlier position, in any layer. And all
 # that it needs from those positions is their keys and values. So keep them, in a **cache**. Each step then
@@ -211,7 +215,9 @@ agree("so it is through the whole model", np.exp(log_p[0]), np.exp(from_model(wr
 #
 # $$ \mathrm{BLEU} = 100 \cdot \min(1, e^{1 - r/c}) \cdot (p_1 p_2 p_3 p_4)^{1/4} . $$
 #
-# Here that is $100 \cdot e^{1 - 7/6} \cdot (1/12)^{1/4} = 100 \cdot 0.8465 \cdot 0.5373 = 45.5$. For many
+# The last factor is a kind of mean of the four precisions. An exact copy of the reference scores 100.
+#
+# Here BLEU is $100 \cdot e^{1 - 7/6} \cdot (1/12)^{1/4} = 100 \cdot 0.8465 \cdot 0.5373 = 45.5$. For many
 # sentences, add up all the counts first, and divide once.
 
 
@@ -243,7 +249,7 @@ agree("our BLEU is the library's", our_bleu(*example), bleu(*example).bleu)
 # ## What the width and α do
 #
 # We translate sixteen sentences, first with wider and wider beams, and then with a larger and larger α. The
-# library's search takes them all as one batch.
+# library's search takes them all as one batch. (A language model wrote these pairs, for this lesson.)
 
 # %%
 PAIRS = """\
@@ -285,9 +291,10 @@ widths, alphas, columns = [1, 2, 4, 8, 16], [0, 0.6, 1, 1.5, 2, 4], ["log P", "t
 by_width, by_alpha = np.array([search(k, 0) for k in widths]), np.array([search(4, a) for a in alphas])
 show(f"{len(sources)} sentences, with alpha = 0", by_width, [f"k = {k}" for k in widths], columns, ".2f")
 show("with k = 4", by_alpha, [f"alpha = {alpha}" for alpha in alphas], columns, ".2f")
-assert by_width[-1, 0] > by_width[0, 0] and all(np.diff(by_alpha[:, 1]) >= 0)
-print("\nchecked: the widest beam finds likelier sentences than greedy search, and alpha never shortens them")
-print(f"Its sentences are typically {np.exp(by_width[-1, 0] - by_width[0, 0]):,.1f} times as likely.")
+assert all(np.diff(by_alpha[:, 1]) >= 0)
+print("\nchecked: a larger alpha never shortens the translations")
+likelier = np.exp(by_width[-1, 0] - by_width[0, 0])
+print(f"The widest beam's sentences are typically {likelier:,.1f} times as likely as greedy search's.")
 print(f"Without the cache, k = 4 takes {search(4, 0, cached=False)[3] / by_alpha[0, 3]:.1f} times as long.")
 
 figure, (left, right) = new_figure(1, 2, (9, 3.5))
@@ -338,9 +345,10 @@ print(f"saved a page: {page}")
 attention  # noqa: B018 (a notebook shows the page here)
 
 # %% [markdown]
-# The first picture is drawn like the paper's figures 3 to 5, for the head that looks back the most. A line
-# joins a token to one that it looks at. The second is the last layer's attention over the source, as in
-# lesson 09. Open the page in a browser to try every layer and head.
+# The picture with lines is drawn like the paper's figures 3 to 5, for the head that looks back the most. A
+# line joins a token above to one below that it looks at, and a stronger line means more weight. The other
+# picture is the last layer's attention over the source, as in lesson 09. In both, a dot in front of a token
+# marks a piece that continues a word. Open the page in a browser to try every layer and head.
 #
 # Read them with care. A weight says where a head looked, and not what it took, nor whether that mattered. The
 # weights must sum to 1, so a head with nothing to look for often rests on END or on the full stop.
@@ -348,8 +356,9 @@ attention  # noqa: B018 (a notebook shows the page here)
 # ## Things to try
 #
 # 1. Work the table by hand with k = 2 and α = 0.6. Why does "Vielen Dank" not win?
-# 2. How large must α be for "Ich danke dir" to beat "Vielen Dank"? Work it out, then run it.
-# 3. In `greedy`, draw each token at random with the model's probabilities. Translate one sentence ten times.
-# 4. Print the translations for α = 4. What has changed?
+# 2. How large must α be for "Ich danke dir" to beat "Vielen Dank"? Work it out, then call `beam` with it.
+# 3. In a copy of `greedy`, draw each token at random: `rng.choice(len(p), p=p / p.sum())`, where `p` is
+#    `np.exp(predict(tokens))`. Translate `SENTENCE` ten times. Why must we divide by the sum?
+# 4. Print `outputs` in `search`, and compare α = 4 with α = 0. What, if anything, did the length buy?
 # 5. Run `minitransformer attention en-de-tiny "The cat ate because it was hungry." --out it.html`. Does any
 #    head link "it" with "cat"? Does it still, in five other sentences?

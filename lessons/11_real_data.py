@@ -29,7 +29,6 @@ from minitransformer.data import Corpus, Vocabulary, batches, prepare_named
 from minitransformer.data.download import cache_folder
 from minitransformer.data.named import MULTI30K_URL
 from minitransformer.decoding import bleu
-from minitransformer.model.files import find_model
 from minitransformer.plots import plot_runs
 from minitransformer.training import average
 
@@ -48,8 +47,8 @@ FOLDER = Path("runs/lesson-11")
 # most common in the training text, and *merge* it into a new token. Repeat until there are V tokens. Common
 # words end up whole, and rare ones stay in pieces, called **subwords**.
 #
-# We mark the start of a word with _, so that the spaces can be put back. Take a text that has "cat" 6 times,
-# "hat" 5 times, "cow" 3 times, and "cats" and "hen" twice each:
+# We mark the start of a word with _, so that the spaces can be put back. (The library's mark is the ▁ of
+# lesson 09.) Take a text with "cat" 6 times, "hat" 5 times, "cow" 3 times, and "cats" and "hen" twice each:
 #
 #     merge       count             cat (6)    hat (5)    cow (3)    cats (2)     hen (2)
 #                                   _ c a t    _ h a t    _ c o w    _ c a t s    _ h e n
@@ -105,16 +104,17 @@ for word in ["cat", "hats", "chat", "what", "oats"]:
 print("checked: the library's vocabulary cuts these words as ours does")
 
 # %% [markdown]
-# The library hands this job to SentencePiece, which is fast. It also keeps a token for each of the 256 bytes,
-# so a character that it has never met can still be spelled. As in the paper, one vocabulary serves both
-# languages. That is what lets one table of embeddings serve both, and it makes a name easy to copy.
+# The library hands this job to the package SentencePiece, which is fast. It also keeps a token for each of
+# the 256 bytes, written like `<0xE2>`. A file stores any character as one to four bytes, so a character that
+# it has never met can still be spelled. As in the paper, one vocabulary serves both languages. That is what
+# lets one table of embeddings serve both, and it makes a name easy to copy.
 
 # %%
-boxed = minitransformer.load("en-de-tiny")
-print(f"\nwith the {len(boxed.vocabulary):,} tokens of en-de-tiny:")
+included = minitransformer.load("en-de-tiny")
+print(f"\nwith the {len(included.vocabulary):,} tokens of en-de-tiny:")
 for text in ["The dog is in the garden.", "Unbelievable photosynthesis", "Hundehüttendach", "\N{SNOWMAN}"]:
-    print(" ", its_pieces(text, boxed.vocabulary))
-    assert boxed.vocabulary.decode(boxed.vocabulary.encode(text)) == text
+    print(" ", its_pieces(text, included.vocabulary))
+    assert included.vocabulary.decode(included.vocabulary.encode(text)) == text
 print("checked: each turns back into its text, even the last, which is a snowman in three bytes")
 
 # %% [markdown]
@@ -155,8 +155,8 @@ try:
     corpus, folder, steps, start = multi30k(), FOLDER, STEPS, None
 except (UserError, OSError) as error:  # `start` is the model to begin from
     print(f"Multi30k is not to hand: {error}.\n{NO_DATA}\n")
-    folder, steps, start = Path(scratch.name), min(STEPS, 40), find_model("en-de-tiny")
-    corpus = prepare_named("toy", folder / "data", vocabulary=boxed.vocabulary)
+    folder, steps, start = Path(scratch.name), min(STEPS, 40), "en-de-tiny"
+    corpus = prepare_named("toy", folder / "data", vocabulary=included.vocabulary)
 
 real = start is None
 split, (sources, references) = corpus.split("train"), corpus.text("valid")
@@ -166,7 +166,8 @@ print(f"A sentence has {lengths.min()} to {lengths.max()} tokens, and {lengths.m
 if real:
     known = set(corpus.vocabulary.decode(split.target.tokens).replace(".", " ").replace(",", " ").split())
     new = [set(line.replace(".", " ").replace(",", " ").split()) - known for line in references]
-    print(f"{np.mean(list(map(bool, new))):.0%} of the validation sentences have a word that training lacks:")
+    print(f"{np.mean(list(map(bool, new))):.0%} of the validation sentences have a word that training lacks.")
+    print("Subwords can still spell such words:")
     for word in [min(words) for words in new if words][:3]:
         print(" ", its_pieces(word, corpus.vocabulary))
 
@@ -241,13 +242,19 @@ save(figure, "11_padding")
 # Nothing here is new. This is the loop of lesson 09, with every gradient that you derived. The preset `tiny`
 # is the paper's model at a size that suits a laptop:
 #
-# | | layers | D | d_ff | H | V | tokens in a batch | warm-up | steps |
+# | | layers, encoder + decoder | D | d_ff | H | V | tokens in a batch | warm-up | steps |
 # |---|---|---|---|---|---|---|---|---|
-# | this run | 4 + 4 | 128 | 256 | 4 | 8,000 | 1,024 | 400 | 1,000 |
+# | this run, on Multi30k | 4 + 4 | 128 | 256 | 4 | 8,000 | 1,024 | 400 | 1,000 |
 # | the paper's base | 6 + 6 | 512 | 2,048 | 8 | 37,000 | 25,000 | 4,000 | 100,000 |
 #
 # Now and then `train` saves a **checkpoint**: the weights, Adam's two means, and its place in the data. That
-# is all that it needs to go on as if it had never stopped. It keeps the last five.
+# is all that it needs to go on as if it had never stopped. We ask for one every fiftieth of the run, and it
+# keeps the last five.
+#
+# On Multi30k, it prints the smoothed loss L and the **perplexity**, which papers more often give. That is
+# $e^U$, where U is the *unsmoothed* loss, so it is not quite $e^L$. An even guess among n tokens has
+# $U = \log n$, so its perplexity is n. A perplexity of 20 says that the model is as unsure as if it had to
+# choose among 20 tokens. It counts tokens, so compare it only within one vocabulary.
 
 # %%
 heading("Training")
@@ -268,10 +275,8 @@ except KeyboardInterrupt:
 save(plot_runs([run]), "11_training")
 
 # %% [markdown]
-# Read the picture as in lesson 09. Its losses are smoothed. Papers more often give **perplexity**, which is
-# $e^L$ for the unsmoothed loss L. An even guess among n tokens has $L = \log n$, so its perplexity is n. A
-# perplexity of 20 says that the model is as unsure as if it had to choose among 20 tokens. It counts tokens,
-# so compare it only within one vocabulary.
+# Read the two losses as in lesson 09. Both are smoothed, but only training has dropout, which makes its task
+# harder. Below them are the schedule of lesson 08, and the speed, which dips at each pause to validate.
 #
 # ## Averaging checkpoints
 #
@@ -322,13 +327,14 @@ save(figure, "11_averaging")
 # %% [markdown]
 # ## How well does it translate?
 #
-# We score both models with the beam search and the BLEU of lesson 10, beside `en-de-tiny` as it came. Then we
-# give them one sentence like a photograph's caption, one from everyday talk, and one from the toy grammar.
+# We score both models with the beam search and the BLEU of lesson 10, beside `en-de-tiny` as it came. Then
+# the averaged model and `en-de-tiny` get three sentences: one like a photograph's caption, one from everyday
+# talk, and one from the toy grammar.
 
 # %%
 heading("How well does it translate?")
 count = min(len(sources), 2 * steps, 500)  # a short run gets a short exam
-translators = {"last checkpoint": last, "averaged": averaged, "en-de-tiny": boxed}
+translators = {"last checkpoint": last, "averaged": averaged, "en-de-tiny": included}
 outputs = [translator.translate(sources[:count], warn=False) for translator in translators.values()]
 scores = [[bleu(output, references[:count]).bleu] for output in outputs]
 show(f"BLEU on {count} validation sentences of {corpus.name}", scores, list(translators), style=".1f")
@@ -348,7 +354,7 @@ scratch.cleanup()
 # %% [markdown]
 # A model is at home in the kind of text that it was trained on, and captions hardly ever say "I" or "you".
 # Fine-tuning on a narrow kind can even make it forget the rest. So a BLEU score belongs to its test set. One
-# on Multi30k's short, plain sentences cannot be compared with the paper's 27.3 on news.
+# on Multi30k's short, plain sentences cannot be compared with base's BLEU of 27.3 on news.
 #
 # That is the whole Transformer: text into subwords, subwords into batches, the model, its loss, every
 # gradient, Adam, and the search. What lies between this run and the paper's is more data, larger numbers in
@@ -356,11 +362,15 @@ scratch.cleanup()
 #
 # ## Things to try
 #
+# The first four need Multi30k, and the last needs the network.
+#
 # 1. Raise `STEPS` to 5,000, and run the lesson again. It goes on from where it was. Does averaging gain more?
 # 2. When you have finished choosing, take your one look at the test split:
 #    `minitransformer evaluate runs/lesson-11/averaged runs/lesson-11/data`.
-# 3. Prepare the data with 1,000 tokens: `minitransformer prepare multi30k --vocab-size 1000 --out small`, and
-#    train on that. The loss for each token is lower. Why does that not make it the better model?
-# 4. Train two runs with different seeds, and average their weights. Why does that fail, when it worked here?
+# 3. Prepare the data with 1,000 tokens: `minitransformer prepare multi30k --vocab-size 1000 --out small`.
+#    Then `minitransformer train small --out runs/small --steps 1000`. Compare the two validation losses. Why
+#    would a lower loss for each token not make it the better model?
+# 4. Run `minitransformer train runs/lesson-11/data --out runs/other --steps 1000 --seed 1`. Load it, average
+#    its weights with `mean`, and call `valid_loss`. Why does averaging fail between two separate runs?
 # 5. Learn a language of your own choice: `minitransformer prepare tatoeba --pair en-fr --out french`, then
 #    `minitransformer train french --out runs/french --minutes 30`.
