@@ -55,10 +55,22 @@ def run(lesson: Path) -> bytes:
         execute(notebook, lesson.name, folder := Path(scratch).resolve())
     del notebook.cells[0]
     for cell in notebook.cells:
-        for output in cell.get("outputs", []):
-            if output.output_type == "stream":
-                output.text = output.text.replace(f"{folder}{os.sep}", "").replace(f"{ROOT}{os.sep}", "")
+        if cell.cell_type == "code":
+            cell.outputs = tidy(cell.outputs, [folder, ROOT])
     return to_bytes(notebook)
+
+
+def tidy(outputs: list[Any], folders: list[Path]) -> list[Any]:
+    """Join text that came a line at a time, and make the paths in it relative to `folders`."""
+    joined: list[Any] = []
+    for output in outputs:
+        if output.output_type == "stream":
+            if joined and joined[-1].get("name") == output.name:
+                output.text = joined.pop().text + output.text
+            for folder in folders:
+                output.text = output.text.replace(f"{folder}{os.sep}", "")
+        joined.append(output)
+    return joined
 
 
 def is_run_of(lesson: Path, saved: Path) -> bool:

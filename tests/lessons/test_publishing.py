@@ -104,8 +104,8 @@ def test_notebooks_alone_run_nothing_and_hold_every_line(clone, tmp_path):
         ]
 
 
-def test_published_output_names_no_folder_of_this_machine(tmp_path):
-    code = "import kit; print(kit.picture_path('a.png'), kit.__file__)"
+def test_published_output_is_in_one_piece_and_names_no_folder_of_this_machine(tmp_path):
+    code = "import kit; print(kit.picture_path('a.png'), flush=True); print(kit.__file__)"
     (tmp_path / "99_new.py").write_text(SMALL_LESSON.format(title="New", code=code))
     (output,) = nbformat.reads(run(tmp_path / "99_new.py").decode(), 4).cells[-1].outputs
     assert list(map(Path, output.text.split())) == [Path("pictures/a.png"), Path("lessons/kit.py")]
