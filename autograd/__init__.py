@@ -3,7 +3,7 @@
 Read it in this order: tensor.py, ops.py, tape.py, primitives.py.
 """
 
-from autograd.arrays import Array, Backward, Grads, array_module, matmul, replace_matmul
+from autograd.arrays import Array, Backward, Grads, array_module, matmul, replace_matmul, to_host
 from autograd.checking import GradcheckError, gradcheck
 from autograd.ops import op, plain_ops, registry
 from autograd.primitives import concatenate, where
@@ -25,5 +25,6 @@ __all__ = [
     "plain_ops",
     "registry",
     "replace_matmul",
+    "to_host",
     "where",
 ]

@@ -9,28 +9,55 @@ import numpy as np
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Grads: TypeAlias = tuple[Array | None, ...]  # one for each argument of an op, from the left
 Backward: TypeAlias = Callable[[Array], Grads]
-Product: TypeAlias = Callable[[Array, Array], Array]
+Product: TypeAlias = Callable[..., Array]
 
 _products: dict[str, Product] = {}
 
 
+def on_gpu(x: object) -> bool:
+    return isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
 def is_array(x: object) -> bool:
-    return isinstance(x, np.ndarray) or hasattr(x, "__cuda_array_interface__")
+    return isinstance(x, np.ndarray) or on_gpu(x)
 
 
 def array_module(x: Array) -> Any:
     """The module that made x: cupy for a GPU array, otherwise numpy."""
-    return sys.modules["cupy"] if hasattr(x, "__cuda_array_interface__") else np
+    return sys.modules["cupy"] if on_gpu(x) else np
 
 
-def matmul(a: Array, b: Array) -> Array:
-    """a @ b. Ops call this, so that a backend can put its own product under all of them at once."""
-    product = _products.get(array_module(a).__name__)
-    return a @ b if product is None else product(a, b)
+def to_host(x: Array) -> Array:
+    """x as a NumPy array. For a GPU array, this waits until the GPU has computed it."""
+    return x.get() if on_gpu(x) else x
+
+
+def widen(x: Array) -> Array:
+    """16-bit floats become float32, for long sums. Wider ones pass through."""
+    return x if x.dtype.itemsize >= 4 else x.astype("float32")
+
+
+def matmul(a: Array, b: Array, wide: bool = False) -> Array:
+    """a @ b. Ops call this, so that a backend can put its own product under all of them at once.
+
+    `wide` matters only in 16 bits, where it asks for a float32 result.
+    """
+    product = _products.get(array_module(a).__name__, plain_product)
+    return product(a, b, wide=True) if wide and a.dtype.itemsize == 2 else product(a, b)
+
+
+def plain_product(a: Array, b: Array, wide: bool = False) -> Array:
+    if a.dtype == b.dtype and a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
+        y = widen(a) @ widen(b)  # `@` is slow in 16 bits, or refuses them
+        return y if wide else y.astype(a.dtype)
+    return a @ b
 
 
 def replace_matmul(module_name: str, product: Product | None) -> None:
-    """Multiply the arrays of "numpy" or "cupy" with `product`. None puts `@` back."""
+    """Multiply the arrays of "numpy" or "cupy" with `product(a, b)`. None puts `@` back.
+
+    For 16-bit arrays it must also take `wide`, as `plain_product` does.
+    """
     if product is None:
         _products.pop(module_name, None)
     else:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.arrays import is_array
+from autograd.arrays import is_array, on_gpu
 from autograd.tape import Node, is_recording
 
 Function = Callable[..., tuple[Any, ...]]  # arrays -> (value, backward, *extras)
@@ -59,7 +59,12 @@ class Op:
                 return arg.item()  # np.sqrt(64) would turn float32 into float64; 8.0 does not
             return arg.copy() if edges and is_array(arg) else arg
 
-        returned = self.raw(*map(unwrap, args), **{key: unwrap(option) for key, option in options.items()})
+        arrays = [unwrap(arg) for arg in args]
+        if len({on_gpu(x) for x in arrays if is_array(x) and x.dtype.kind not in "biu"}) > 1:
+            raise TypeError(
+                f"{self.name} got arrays on both the CPU and the GPU: move one with cupy.asarray(x) or x.get()"
+            )
+        returned = self.raw(*arrays, **{key: unwrap(option) for key, option in options.items()})
         if not isinstance(returned, tuple) or len(returned) < 2 or not callable(returned[1]):
             raise TypeError(f"the op {self.name} must return (value, backward function)")
         value, backward, *extras = returned
@@ -97,6 +102,10 @@ def op(function: Function) -> Op:
     """
     made = registry[f"{function.__module__}.{function.__name__}"] = Op(function)
     return made
+
+
+def is_plain_only() -> bool:
+    return _plain_only
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array, Backward, Grads, array_module, matmul
+from autograd.arrays import Array, Backward, Grads, array_module, is_array, matmul, widen
 from autograd.ops import op
 
 Axes = int | tuple[int, ...] | None
@@ -94,7 +94,8 @@ def absolute(x: Array) -> tuple[Array, Backward]:
 @op
 def where(condition: Array, a: Array, b: Array) -> tuple[Array, Backward]:
     """a where the condition holds, and b elsewhere."""
-    xp = array_module(condition)
+    xp = array_module(next(filter(is_array, (a, b)), condition))
+    condition = xp.asarray(condition)
     return xp.where(condition, a, b), lambda dy: (
         None,
         xp.where(condition, dy, 0),
@@ -152,7 +153,7 @@ def index(x: Array, parts: tuple[Any, ...]) -> tuple[Array, Backward]:
     parts, shape = copy.deepcopy(parts), x.shape  # the caller may reuse its index arrays
 
     def backward(dy: Array) -> Grads:
-        xp = array_module(dy)
+        xp, dy = array_module(dy), widen(dy)
         dx = xp.zeros(shape, dy.dtype)
         if all(part is None or part is ... or isinstance(part, int | np.integer | slice) for part in parts):
             dx[parts] = dy

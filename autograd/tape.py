@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from autograd.arrays import Array, Backward, array_module
+from autograd.arrays import Array, Backward, array_module, widen
 
 if TYPE_CHECKING:
     from autograd.tensor import Tensor
@@ -112,4 +112,4 @@ def _undo_broadcasting(grad: Array, edge: Edge, op_name: str) -> Array:
             f"for argument {edge.position}, which has shape {edge.shape}"
         )
     stretched = [added + axis for axis, n in enumerate(edge.shape) if n == 1]
-    return grad.sum((*range(added), *stretched)).reshape(edge.shape)
+    return widen(grad).sum((*range(added), *stretched)).reshape(edge.shape)

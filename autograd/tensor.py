@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd import primitives
-from autograd.arrays import Array, array_module, is_array
+from autograd.arrays import Array, array_module, is_array, on_gpu
 from autograd.ops import Op
 from autograd.primitives import Axes
 from autograd.tape import Edge, Node, backpropagate, is_recording
@@ -142,7 +142,7 @@ class Tensor:
 
     def _operand(self, other: Any) -> Any:
         """A constant takes this tensor's precision, so that float32 stays float32."""
-        if isinstance(other, Tensor | int | float):
+        if isinstance(other, Tensor | int | float) or (on_gpu(other) and not on_gpu(self.data)):
             return other
         return array_module(self.data).asarray(other, None if self.dtype.kind in "biu" else self.dtype)
 

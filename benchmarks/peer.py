@@ -5,6 +5,7 @@ padding, and logits for real tokens only.
 """
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -132,9 +133,10 @@ class Peer(nn.Module):
         )
 
     def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        """The logits (N, V) of the real target tokens."""
+        """The logits (N, V) of the real target tokens. Ids come on the host, so that nothing waits for a GPU."""
         real = source != PAD
-        mask = None if real.all() else real[:, None, None, :]
+        mask = None if real.all() else self.moved(real[:, None, None, :])
+        source, target, chosen = map(self.moved, (source, target, (target.flatten() != PAD).nonzero()[:, 0]))
         memory = self.embed(source)
         for layer in self.encoder:
             memory = layer["feed_forward"](layer["self_attention"](memory, mask))
@@ -142,7 +144,12 @@ class Peer(nn.Module):
         x = self.embed(functional.pad(target[:, :-1], (1, 0), value=START))
         for layer in self.decoder:
             x = layer["feed_forward"](layer["cross_attention"](layer["self_attention"](x), mask, memory))
-        return functional.linear(self.decoder_norm(x)[target != PAD], self.embedding.weight)
+        return functional.linear(
+            self.decoder_norm(x).flatten(0, 1).index_select(0, chosen), self.embedding.weight
+        )
+
+    def moved(self, x: torch.Tensor) -> torch.Tensor:
+        return x.to(self.embedding.weight.device, non_blocking=True)
 
     def loss(self, batch: Batch) -> torch.Tensor:
         """The mean over the real target tokens."""
@@ -150,22 +157,22 @@ class Peer(nn.Module):
         # PyTorch spreads smoothing over all V tokens, the target included. This makes it the same as ours.
         size = self.config.vocab_size
         smoothing = self.config.label_smoothing * size / (size - 1)
-        return functional.cross_entropy(
-            self(source, target), target[target != PAD], label_smoothing=smoothing
-        )
+        wanted = self.moved(target[target != PAD])
+        return functional.cross_entropy(self(source, target), wanted, label_smoothing=smoothing)
 
 
 class PeerTrainer:
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: Peer, autocast: torch.dtype | None = None) -> None:
         torch.manual_seed(peer.config.seed)
-        self.peer = peer
+        self.peer, self.autocast = peer, autocast
         self.adam = torch.optim.Adam(self.peer.parameters(), betas=(0.9, 0.98), eps=1e-9, fused=True)
 
     def update(self, batch: Batch, step: int) -> float:
         config = self.peer.config
         self.adam.param_groups[0]["lr"] = learning_rate(step, config.d_model, config.warmup, config.lr_scale)
         self.adam.zero_grad()
-        loss = self.peer.loss(batch)
+        with torch.autocast("cuda", self.autocast) if self.autocast else nullcontext():
+            loss = self.peer.loss(batch)
         loss.backward()
         self.adam.step()
         return loss.item()

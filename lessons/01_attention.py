@@ -251,7 +251,9 @@ def attention(q: Array, k: Array, v: Array) -> Array:
 heading("The whole formula")
 q, k, v = rng.normal(size=(3, 4)), rng.normal(size=(5, 4)), rng.normal(size=(5, 6))
 result, its_weights = ops.attention(q, k, v)
-print(f"q {q.shape}, k {k.shape} and v {v.shape} give weights {its_weights.shape} and a result {result.shape}")
+print(
+    f"q {q.shape}, k {k.shape} and v {v.shape} give weights {its_weights.shape} and a result {result.shape}"
+)
 agree("our attention is the library's", attention(q, k, v), result.data)
 
 # %% [markdown]

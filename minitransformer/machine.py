@@ -42,8 +42,3 @@ def keep_freed_memory() -> None:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
         for option, size in {mmap_threshold: 32 << 20, top_pad: 64 << 20, trim_threshold: 1 << 30}.items():
             ctypes.CDLL(None).mallopt(option, size)
-
-
-def require_device(device: str) -> None:
-    if device != "cpu":
-        raise UserError(f"this version runs on the CPU only, not on {device!r}: use the device cpu")

@@ -82,8 +82,8 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
     add("--threads", type=int, metavar="N", help="default: all cores")
-    add("--device", default="cpu", choices=("cpu", "cuda"), help="this version has only cpu")
-    add("--gpus", type=int, default=0, metavar="N", help="this version uses none")
+    add("--gpus", type=int, default=0, choices=(0, 1), metavar="N", help="1 is the same as --device cuda")
+    _device(parser)
 
 
 def _translate(parser: argparse.ArgumentParser) -> None:
@@ -127,6 +127,14 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
     add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
+    _device(parser)
+    precisions = "auto", "fp32", "tf32", "bf16", "fp16"
+    add("--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)")
+
+
+def _device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"), help="default cpu")
+    parser.add_argument("--plain-ops", action="store_true", help="switch off every fused kernel")
 
 
 def _scoring(parser: argparse.ArgumentParser) -> None:
@@ -155,6 +163,7 @@ def _delimiter(text: str) -> str:
 
 _COMMANDS = {
     "demo": ("Train on a toy corpus for about a minute, and translate unseen sentences.", _demo),
+    "selftest": ("Check every op on this machine, train the toy model, and time a step of base.", _device),
     "prepare": ("Learn a vocabulary, and turn a corpus into tokens.", _prepare),
     "train": ("Train a model on a prepared corpus.", _train),
     "translate": ("Translate text, one line out for each line in.", _translate),

@@ -16,7 +16,6 @@ from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import read_blocks, read_lines, side_by_side
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
-from minitransformer.machine import require_device
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model
 from minitransformer.model.weights import count_parameters
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
@@ -45,6 +44,13 @@ def demo(args: Namespace) -> None:
     log.info(f"try your own: minitransformer translate {run}" if args.out else "--out DIR keeps the model")
 
 
+def selftest(args: Namespace) -> None:
+    from minitransformer.selftest import report
+
+    if failures := report(args.device, lambda line: print(line, flush=True)):
+        raise UserError(f"{failures} of the checks failed: please report this, with the lines above")
+
+
 def prepare(args: Namespace) -> None:
     vocabulary = args.vocab_size if args.vocab_from is None else load_model(args.vocab_from)[1]
     if args.corpus == "files":
@@ -61,7 +67,6 @@ def prepare(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    require_device("cuda" if args.gpus else args.device)
     settings = read_settings(args.config, args.set)
     preset = settings.pop("preset", None)
     training.train(
@@ -75,6 +80,7 @@ def train(args: Namespace) -> None:
         resume=args.resume,
         init_from=args.init_from,
         threads=args.threads,
+        device="cuda" if args.gpus else args.device,
     )
 
 
@@ -84,7 +90,7 @@ def translate(args: Namespace) -> None:
     paths = [Path(name) for name in (args.input, args.output) if name]
     if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
         raise UserError(f"--output would overwrite the input {args.input}: choose another file")
-    translator = decoding.load(args.model)
+    translator = decoding.load(args.model, args.device, args.precision)
     if args.input in (None, "-") and sys.stdin.isatty():
         log.info("Type a sentence and press Enter. Ctrl-C ends.")
     with _output(args.output) as output:
@@ -96,7 +102,7 @@ def translate(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    translator = decoding.load(args.model)
+    translator = decoding.load(args.model, args.device, args.precision)
     sources, references = data.Corpus(args.data).text(args.split)
     with _output(args.output) as output:
         outputs = translator.translate(sources, args.beam, args.alpha, args.batch_size, progress=True)

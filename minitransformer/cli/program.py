@@ -4,7 +4,7 @@ import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from minitransformer import require_own_engine
 from minitransformer.cli.arguments import make_parser
@@ -18,9 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     try:
         require_own_engine()
+        from autograd import plain_ops
         from minitransformer.cli import commands  # only now, so that --help need not wait for it
 
-        with _messages_on_stderr():
+        with _messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
             getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
     except (UserError, ImportError) as error:

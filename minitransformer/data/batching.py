@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd import Array
 from minitransformer.data.corpus import Split
-from minitransformer.symbols import PAD
+from minitransformer.symbols import END, PAD
 
 
 class Position(NamedTuple):
@@ -60,6 +60,19 @@ def batches(
         for number in range(skip, len(plan)):
             yield gather(split, plan[number]), Position(epoch, number + 1)
         skip = 0
+
+
+def made_up_batch(vocab_size: int, tokens: int, length: int = 32, seed: int = 0) -> Batch:
+    """For timing without data. As in real text, a few tokens are very common, and there is a little padding."""
+    rng = np.random.default_rng(seed)
+    target_lengths = length - rng.integers(0, 2, tokens // (length - 1))
+    target_lengths = target_lengths[np.cumsum(target_lengths) <= tokens]
+
+    def side(lengths: Array) -> Array:
+        ids = END + ((vocab_size - END) ** rng.random((len(lengths), length))).astype(np.int64)
+        return np.where(np.arange(length) < lengths[:, None], ids, PAD)
+
+    return Batch(side(length - rng.integers(0, 3, len(target_lengths))), side(target_lengths))
 
 
 def cut_into_pieces(batch: Batch, piece_tokens: int, workers: int = 1) -> list[Batch]:

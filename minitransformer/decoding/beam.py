@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import Array
+from autograd import Array, array_module
 from minitransformer.symbols import END, START
 
 # (state, last tokens (N,)) -> (log-probabilities of the next token (N, V), new state).
@@ -72,12 +72,28 @@ def _best_continuations(
 ) -> tuple[Array, Array, Array]:
     """(parent row, token, new total) of each sentence's `beam` best continuations."""
     width = min(beam, log_probabilities.shape[1])  # no row can give more than this
-    token = np.argpartition(log_probabilities, -width, axis=1)[:, -width:].ravel()  # (N * width,)
+    token, gain = (found.ravel() for found in _largest(log_probabilities, width))  # (N * width,)
     parent = np.arange(len(total)).repeat(width)
-    total = total[parent] + log_probabilities[parent, token]
+    total = total[parent] + gain
 
     order = np.lexsort((token, -total, sentence[parent]))  # by sentence, then best first
     owner = sentence[parent[order]]
     rank = np.arange(len(order)) - np.searchsorted(owner, owner)
     chosen = order[(rank < beam) & (total[order] > -np.inf)]
     return parent[chosen], token[chosen], total[chosen]
+
+
+def _largest(x: Array, count: int) -> tuple[Array, Array]:
+    """The columns and values of each row's `count` largest entries, as NumPy arrays (N, count)."""
+    xp = array_module(x)
+    if xp is np:
+        columns = np.argpartition(x, -count, axis=1)[:, -count:]
+        return columns, np.take_along_axis(x, columns, axis=1)
+    # CuPy's argpartition would sort whole rows, so we take the winner out, again and again.
+    x, rows, found = x.copy(), xp.arange(len(x)), xp.empty((2, len(x), count), "float64")
+    for place in range(count):
+        found[0, :, place] = winners = x.argmax(1)
+        found[1, :, place] = x[rows, winners]
+        x[rows, winners] = -np.inf
+    columns, values = found.get()
+    return columns.astype(int), values

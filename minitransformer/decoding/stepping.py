@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd import Array, Tensor
+from autograd import Array, Tensor, array_module
+from autograd.arrays import widen
 from minitransformer.model import Transformer
 from minitransformer.model.cache import Cache
 from minitransformer.model.layers import Pass
@@ -21,8 +22,9 @@ class DecoderState:
     cache: Cache | None
 
     def __getitem__(self, rows: Array) -> "DecoderState":
+        there = array_module(self.memory.data).asarray(rows)  # one copy to the GPU, for every layer
         return DecoderState(
-            self.source[rows], self.memory[rows], self.inputs[rows], self.cache and self.cache[rows]
+            self.source[rows], self.memory[there], self.inputs[rows], self.cache and self.cache[there]
         )
 
 
@@ -34,10 +36,11 @@ def next_token(model: Transformer, state: DecoderState, last_tokens: Array) -> t
     inputs = np.column_stack([state.inputs, last_tokens])
     unseen = inputs[:, -1:] if state.cache else inputs  # with no cache, the decoder starts again each time
     x = model.decode(unseen, state.memory, state.source, Pass(cache=state.cache))
-    logits = model.project(x[:, -1]).data  # (N, V)
+    logits = widen(model.project(x[:, -1]).data)  # (N, V)
+    xp = array_module(logits)
 
     logits -= logits.max(-1, keepdims=True)
-    logits -= np.log(np.exp(logits).sum(-1, keepdims=True))
+    logits -= xp.log(xp.exp(logits).sum(-1, keepdims=True))
     logits[:, [PAD, UNKNOWN, START]] = -np.inf  # never part of a sentence
     if inputs.shape[1] == 1:
         logits[:, END] = -np.inf  # the empty sentence is likelier than it deserves

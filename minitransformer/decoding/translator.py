@@ -14,7 +14,6 @@ from minitransformer.data import Vocabulary
 from minitransformer.decoding.beam import beam_search
 from minitransformer.decoding.stepping import first_state, next_token
 from minitransformer.errors import UserError
-from minitransformer.machine import require_device
 from minitransformer.model import Transformer
 from minitransformer.model.files import load_model
 from minitransformer.symbols import END, MAX_SENTENCE_TOKENS, PAD
@@ -31,10 +30,9 @@ _BATCH_POSITIONS = 32_000  # hypotheses times their length, which sets the size 
 _SENTENCE_BREAK = re.compile(r"(?:\w{4}\.|\b[a-z]{2,3}\.|\w[!?])[\"”’»)]?\s+[\"„“«(¿¡]?(\w)|[。！？।]\s*(\w)")
 
 
-def load(path: storage.PathLike, device: str = "cpu") -> "Translator":
+def load(path: storage.PathLike, device: str = "cpu", precision: str = "auto") -> "Translator":
     """Open a model's folder, or a run's."""
-    require_device(device)
-    return Translator(*load_model(path))
+    return Translator(*load_model(path, device, precision))
 
 
 class Translator:
@@ -84,7 +82,9 @@ class Translator:
             step, state = functools.partial(next_token, self.model), first_state(self.model, source, cache)
             results = beam_search(step, state, limits, beam, alpha)
         if not all(results):
-            raise UserError("this model's output is not finite: train it again with a lower lr_scale")
+            in_fp16 = self.model.device.precision == "fp16"
+            cure = "try the precision fp32" if in_fp16 else "train it again with a lower lr_scale"
+            raise UserError(f"this model's output is not finite: {cure}")
         return [self.vocabulary.decode(hypotheses[0].tokens) for hypotheses in results]
 
     def _parts(self, line: str, number: int, warn: bool) -> list[tuple[int, ...]]:

@@ -33,8 +33,12 @@ ARCHITECTURE = (
     "vocab_size", "layers", "d_model", "d_ff", "heads", "d_k", "d_v", "positions", "max_positions", "norm",
 )  # fmt: skip
 
-_CHOICES = {"positions": ("sinusoidal", "learned"), "norm": ("post", "pre")}
-_MAY_BE_ZERO = ("d_k", "d_v", "seed", "valid_every", "save_every")
+_CHOICES = {
+    "positions": ("sinusoidal", "learned"),
+    "norm": ("post", "pre"),
+    "precision": ("auto", "fp32", "tf32", "bf16", "fp16"),
+}
+_MAY_BE_ZERO = ("d_k", "d_v", "piece_tokens", "seed", "valid_every", "save_every")
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,11 @@ class Config:
     attention_dropout: float = 0.0
     label_smoothing: float = 0.1
     batch_tokens: int = 25_000  # real target tokens in an update
-    piece_tokens: int = 2048  # the most in one forward pass, padding included
+    piece_tokens: int = 0  # the most in one forward pass, padding included. 0 suits the device
     warmup: int = 4000
     lr_scale: float = 1.0
     seed: int = 0
+    precision: str = "auto"  # on a GPU. A CPU always computes in fp32
 
     steps: int = 100_000  # where a run stops when it is given no limit
     log_every: int = 1

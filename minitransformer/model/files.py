@@ -1,5 +1,6 @@
 """A model on disk: a folder of its weights, its settings and its vocabulary."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from minitransformer import storage
 from minitransformer.data.vocabulary import VOCABULARY_FILE, Vocabulary
+from minitransformer.devices import open_device
 from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model.config import ARCHITECTURE, Config, checked_settings
 from minitransformer.model.transformer import Transformer
@@ -20,7 +22,7 @@ INCLUDED_MODELS = Path(__file__).parent.parent / "trained"
 def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary) -> None:
     """Write the three files into a folder that exists."""
     vocabulary.save(folder)
-    storage.write_arrays(folder / WEIGHTS_FILE, "model", model.weights.views(model.weights.data), {})
+    storage.write_arrays(folder / WEIGHTS_FILE, "model", model.weights.on_host(), {})
     content = {"config": model.config.to_dict(), "vocabulary_sha256": vocabulary.sha256}
     storage.write_json(folder / CONFIG_FILE, "model", content)
 
@@ -45,7 +47,10 @@ def find_model(path: storage.PathLike) -> Path:
     )
 
 
-def load_model(path: storage.PathLike) -> tuple[Transformer, Vocabulary]:
+def load_model(
+    path: storage.PathLike, device: str = "cpu", precision: str | None = None
+) -> tuple[Transformer, Vocabulary]:
+    """`precision` replaces the one that the model was trained with."""
     folder = find_model(path)
     content = storage.read_json(folder / CONFIG_FILE, "model", {"config": dict, "vocabulary_sha256": str})
     config = stored_config(content["config"], folder / CONFIG_FILE)
@@ -57,8 +62,10 @@ def load_model(path: storage.PathLike) -> tuple[Transformer, Vocabulary]:
     arrays, _ = storage.read_arrays(folder / WEIGHTS_FILE, "model", {})
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
+    config = dataclasses.replace(config, precision=precision or config.precision)
+    open_device(device, config.precision)  # its errors are not the folder's fault
     try:
-        return Transformer(config, arrays), vocabulary
+        return Transformer(config, arrays, device=device), vocabulary
     except UserError as error:
         raise UserError(f"cannot load {folder} with its {CONFIG_FILE}: {error}") from None
 

@@ -1,7 +1,7 @@
 """The Transformer (section 3).
 
 Shapes: B batch, S source length, T target length, D width, H heads, V vocabulary.
-Token ids are NumPy integer arrays, padded on the right with PAD.
+Token ids are NumPy integer arrays, padded on the right with PAD. They stay on the host, even for a GPU.
 """
 
 import math
@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import Array, Tensor, array_module, no_grad
+from autograd import Array, Tensor, no_grad, to_host
+from autograd.arrays import widen
 from minitransformer import ops
+from minitransformer.devices import open_device
 from minitransformer.errors import UserError
 from minitransformer.machine import require_memory
 from minitransformer.model.config import Config
@@ -34,13 +36,17 @@ class Transformer:
     """The encoder and the decoder. Weights come from `weights` if given, or else from `config.seed`."""
 
     def __init__(
-        self, config: Config, weights: Mapping[str, Array] | None = None, dtype: Any = np.float32
+        self,
+        config: Config,
+        weights: Mapping[str, Array] | None = None,
+        dtype: Any = np.float32,
+        device: str = "cpu",
     ) -> None:
-        self.config = config
+        self.config, self.device = config, open_device(device, config.precision)
         self.parameter_count = count_parameters(config)
         needed = 2 * self.parameter_count * np.dtype(dtype).itemsize
         require_memory(needed, f"a model of {self.parameter_count:,} parameters")
-        self.weights = Weights(config, dtype)
+        self.weights = Weights(config, dtype, self.device)
         if weights is None:
             self.weights.initialise(config.seed)
         else:
@@ -103,7 +109,7 @@ class Transformer:
         if len(real) < target.size:
             x = x[self._on_device(real)]  # (N, D): padding gets no logits
         smoothed, unsmoothed = ops.projected_cross_entropy(
-            x, self.weights["embedding"], self._on_device(target.ravel()[real]), self.config.label_smoothing
+            x, self.weights["embedding"], target.ravel()[real], self.config.label_smoothing
         )
         return Loss(smoothed, unsmoothed, len(real))
 
@@ -112,7 +118,7 @@ class Transformer:
         weights: dict[str, Array] = {}
         with no_grad():
             self._teacher_forced(source, target, Pass(attention=weights))
-        return weights
+        return {name: to_host(widen(array)) for name, array in weights.items()}
 
     def _teacher_forced(self, source: Array, target: Array, run: Pass) -> Tensor:
         """Decode with the true target, moved one place to the right, as the input (section 3.1)."""
@@ -123,7 +129,7 @@ class Transformer:
     def _embed(self, ids: Array, start: int, run: Pass) -> Tensor:
         config, stop = self.config, start + ids.shape[1]
         self._check_ids(ids)
-        x = ops.embedding(self.weights["embedding"], self._on_device(ids), math.sqrt(config.d_model))
+        x = ops.embedding(self.weights["embedding"], ids, math.sqrt(config.d_model))
         if config.positions == "sinusoidal":
             x = x + sinusoids(stop, config.d_model)[start:]  # (B, T, D)
         elif stop <= config.max_positions:
@@ -142,10 +148,11 @@ class Transformer:
         return None if real.all() else self._on_device(real[:, None, None, :])  # (B, 1, 1, S)
 
     def _check_ids(self, ids: Array) -> None:
-        if ids.ndim != 2 or ids.size == 0 or ids.min() < 0 or ids.max() >= self.config.vocab_size:
-            raise UserError(
-                f"token ids must be an array (batch, length) of 0 to {self.config.vocab_size - 1}"
-            )
+        size = self.config.vocab_size
+        if not (
+            isinstance(ids, np.ndarray) and ids.ndim == 2 and ids.size and 0 <= ids.min() <= ids.max() < size
+        ):
+            raise UserError(f"token ids must be a NumPy array (batch, length) of 0 to {size - 1}")
 
     def _on_device(self, array: Array) -> Array:
-        return array_module(self.weights.data).asarray(array)
+        return self.device.xp.asarray(array)

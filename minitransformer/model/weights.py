@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import Array, Tensor
+from autograd import Array, Tensor, array_module, to_host
+from minitransformer.devices import CPU, Device
 from minitransformer.errors import UserError
 from minitransformer.model.config import Config
 
@@ -69,8 +70,8 @@ def count_parameters(config: Config) -> int:
 class Parameter(Tensor):
     """A tensor whose data and gradient are views of flat buffers. Assigning to either writes through."""
 
-    def __init__(self, data: Array, grad: Array) -> None:
-        self._data, self._grad = data, grad
+    def __init__(self, data: Array, grad: Array, master: Array | None = None) -> None:
+        self._data, self._grad, self._master = data, grad, master  # 16-bit data has a float32 master
         self.requires_grad, self.node = True, None
 
     @property
@@ -79,8 +80,7 @@ class Parameter(Tensor):
 
     @data.setter
     def data(self, value: Array) -> None:
-        self._data[...] = value
-        self.version += 1
+        self._write(..., value)
 
     @property
     def grad(self) -> Array:
@@ -92,6 +92,13 @@ class Parameter(Tensor):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         super().__setitem__(index, value)
+        self._write(index, value.data if isinstance(value, Tensor) else value)
+
+    def _write(self, index: Any, value: Any) -> None:
+        value = array_module(self._data).asarray(value, self._grad.dtype)
+        self._data[index] = value
+        if self._master is not None:
+            self._master[index] = value
         self.version += 1
 
     def snapshot(self) -> Array:
@@ -99,14 +106,23 @@ class Parameter(Tensor):
 
 
 class Weights(Mapping[str, Parameter]):
-    """Parameters by name. `data` and `grad` hold them all, so the optimiser works on one array."""
+    """Parameters by name. `data` and `grad` hold them all, so the optimiser works on one array.
 
-    def __init__(self, config: Config, dtype: Any = np.float32) -> None:
+    In 16 bits, most of Adam's steps would be rounded away. So `data` stays float32, and the parameters view
+    a 16-bit `working` copy of it.
+    """
+
+    def __init__(self, config: Config, dtype: Any = np.float32, device: Device = CPU) -> None:
         self.specs = layout(config)
-        self.data = np.zeros(count_parameters(config), dtype)
-        self.grad = np.zeros(self.data.shape, dtype)
-        data, grad = self.views(self.data), self.views(self.grad)
-        self._parameters = {name: Parameter(data[name], grad[name]) for name in self.specs}
+        self.data = device.xp.zeros(count_parameters(config), dtype)
+        self.grad = device.xp.zeros(self.data.shape, dtype)
+        narrow = device.dtype.itemsize == 2
+        self.working = device.xp.zeros(self.data.shape, device.dtype) if narrow else self.data
+        working, grad, master = map(self.views, (self.working, self.grad, self.data))
+        self._parameters = {
+            name: Parameter(working[name], grad[name], master[name] if narrow else None)
+            for name in self.specs
+        }
 
     def initialise(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
@@ -126,6 +142,10 @@ class Weights(Mapping[str, Parameter]):
             views[name], start = flat[start:stop].reshape(spec.shape), stop
         return views
 
+    def on_host(self, flat: Array | None = None) -> dict[str, Array]:
+        """`data`, or another buffer that is laid out like it, as named NumPy arrays."""
+        return self.views(to_host(self.data if flat is None else flat))
+
     def assign(self, arrays: Mapping[str, Array], flat: Array | None = None) -> None:
         """Fill `data`, or another buffer that is laid out like it, from named arrays."""
         for name in sorted(self.keys() | arrays.keys()):
@@ -133,11 +153,13 @@ class Weights(Mapping[str, Parameter]):
             if wanted != given:
                 raise UserError(f"the settings ask for {wanted} as {name}, but the weights hold {given}")
         for name, view in self.views(self.data if flat is None else flat).items():
-            view[...] = arrays[name]
+            view[...] = array_module(view).asarray(arrays[name])
         self.mark_changed()
 
     def mark_changed(self) -> None:
-        """Call this after writing to `data`, so that an older graph refuses to run backward."""
+        """Call this after writing to `data`, for the working copy, and so that older graphs refuse to run."""
+        if self.working is not self.data:
+            self.working[...] = self.data
         for parameter in self.values():
             parameter.version += 1
 

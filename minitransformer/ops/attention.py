@@ -31,7 +31,8 @@ def attention(
     def backward(dy: Array) -> Grads:
         dv = matmul(kept.swapaxes(-1, -2), dy)  # (..., S, d_v)
         (dweights,) = dropout_backward(matmul(dy, v.swapaxes(-1, -2)))  # (..., T, S)
-        dscores = softmax_backward(dweights)[0] * scale
+        (dscores,) = softmax_backward(dweights)
+        dscores *= scale
         return matmul(dscores, k), matmul(dscores.swapaxes(-1, -2), q), dv
 
     return y, backward, weights

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from autograd import Array, Backward, array_module, op
+from autograd.arrays import is_array
 
 # (seed, step, piece of the batch, site in the model). The same key always gives the same mask.
 Key = tuple[int, ...]
@@ -23,10 +24,12 @@ def dropout(x: Array, rate: float, key: Key | None) -> tuple[Array, Backward]:
 
     Forward:   y = x * keep / (1 - rate), so that y's expected value is x.
     Backward:  each y is its own x times a constant, so dx = dy * keep / (1 - rate).
+
+    To compare two versions, give the boolean array `keep` itself as the key.
     """
     if key is None or rate == 0:
         return x, lambda dy: (dy,)
-    keep = array_module(x).asarray(keep_mask(x.shape, rate, key))
+    keep = array_module(x).asarray(key if is_array(key) else keep_mask(x.shape, rate, key))
 
     def masked(values: Array) -> Array:
         result = values * keep

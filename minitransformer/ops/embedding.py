@@ -1,7 +1,8 @@
 """Token embeddings (section 3.4)."""
 
 from autograd import Array, Backward, Grads, array_module, op
-from minitransformer.ops.rows import as_rows, widen
+from autograd.arrays import widen
+from minitransformer.ops.rows import as_rows
 
 
 @op
@@ -13,6 +14,9 @@ def embedding(table: Array, ids: Array, scale: float = 1.0) -> tuple[Array, Back
                dtable_v = scale * Σ dy_n over the n with ids_n = v.
     """
     xp = array_module(table)
+    ids = xp.asarray(ids)
+    y = table[ids]  # (..., D)
+    y *= scale
 
     def backward(dy: Array) -> Grads:
         rows = widen(as_rows(dy)) * scale  # (N, D)
@@ -20,4 +24,4 @@ def embedding(table: Array, ids: Array, scale: float = 1.0) -> tuple[Array, Back
         xp.add.at(dtable, ids.ravel(), rows)  # dtable[ids] += rows would count a repeated token once
         return (dtable,)
 
-    return table[ids] * scale, backward
+    return y, backward

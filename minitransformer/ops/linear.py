@@ -24,6 +24,6 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> tuple[Array, B
     def backward(dy: Array) -> Grads:
         dy = as_rows(dy)  # (N, O)
         dx = matmul(dy, weight.T).reshape(*leading, -1)
-        return dx, matmul(rows.T, dy), None if bias is None else column_sum(dy)
+        return dx, matmul(rows.T, dy, wide=True), None if bias is None else column_sum(dy)
 
     return y.reshape(*leading, -1), backward

@@ -1,7 +1,7 @@
 """The output projection (section 3.4) and label-smoothed cross-entropy (section 5.4), as one op."""
 
 from autograd import Array, Backward, Grads, array_module, matmul, op
-from minitransformer.ops.rows import row_sum, widen
+from minitransformer.ops.rows import row_sum
 
 
 @op
@@ -21,11 +21,11 @@ def projected_cross_entropy(
     The logits (N, V) are the largest array in training. As one op, they can turn into dz in place.
     """
     xp = array_module(x)
-    at_target = xp.arange(len(targets)), targets
+    at_target = xp.arange(len(targets)), xp.asarray(targets)
     everywhere = smoothing / (len(table) - 1)  # q is this on every token,
     on_target = 1 - smoothing - everywhere  # and this much more on the target
 
-    z = widen(matmul(x, table.T))  # (N, V)
+    z = matmul(x, table.T, wide=True)  # (N, V)
     z -= z.max(-1, keepdims=True)  # the same p, and exp cannot overflow
     z_target, z_sum = z[at_target], row_sum(z)[:, 0]  # (N,)
     p = xp.exp(z, out=z)
@@ -42,6 +42,6 @@ def projected_cross_entropy(
 
     def backward(dloss: Array) -> Grads:
         dloss = dloss.astype(x.dtype, copy=False)
-        return matmul(dz, table) * dloss, matmul(dz.T, x * dloss)
+        return matmul(dz, table) * dloss, matmul(dz.T, x * dloss, wide=True)
 
     return loss, backward, unsmoothed

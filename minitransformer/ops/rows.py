@@ -4,11 +4,7 @@ einsum does these several times faster than `.sum()` when rows are short, and ne
 """
 
 from autograd import Array, array_module
-
-
-def widen(x: Array) -> Array:
-    """16-bit floats become float32, for statistics. Wider ones pass through."""
-    return x if x.dtype.itemsize >= 4 else x.astype("float32")
+from autograd.arrays import widen
 
 
 def as_rows(x: Array) -> Array:

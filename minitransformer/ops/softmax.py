@@ -1,6 +1,7 @@
 """Softmax, with a mask."""
 
 from autograd import Array, Backward, Grads, array_module, op
+from autograd.arrays import widen
 from minitransformer.ops.rows import row_dot, row_sum
 
 
@@ -15,13 +16,14 @@ def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
 
     Only y is kept. A masked entry has y = 0, and so gets no gradient.
     """
-    xp = array_module(x)
+    xp, dtype, x = array_module(x), x.dtype, widen(x)
     if mask is not None:
-        x = xp.where(mask, x, -xp.inf)  # not -1e9, which 16 bits cannot hold
+        x = xp.where(xp.asarray(mask), x, -xp.inf)  # exp(-inf) is exactly 0
     top = x.max(-1, keepdims=True)
     y = x - xp.where(top == -xp.inf, 0, top)  # a wholly masked row would give -inf - -inf = NaN
     xp.exp(y, out=y)
     y /= xp.maximum(row_sum(y), 1)  # any other row holds exp(0) = 1, so only that row's 0 is raised
+    y = y.astype(dtype, copy=False)
 
     def backward(dy: Array) -> Grads:
         dx = dy - row_dot(dy, y).astype(dy.dtype, copy=False)

@@ -3,14 +3,27 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from autograd import array_module
+from autograd import Array, array_module
+from autograd.arrays import on_gpu
+from autograd.ops import Op
 from minitransformer.model.weights import Weights
 
-BLOCK = 1 << 16  # values at a time: small enough for the temporaries to stay in the cache
+
+def blocks(flat: Array) -> list[slice]:
+    """On a CPU, small enough for temporaries to stay in the cache. On a GPU, few enough to launch quickly."""
+    size = 1 << 26 if on_gpu(flat) else 1 << 16
+    return [slice(start, start + size) for start in range(0, len(flat), size)]
 
 
-def blocks(size: int) -> list[slice]:
-    return [slice(start, start + BLOCK) for start in range(0, size, BLOCK)]
+@Op  # never on the tape, but a faster version can register under it
+def adam_update(
+    w: Array, g: Array, m: Array, v: Array, rate: float, t: int, beta1: float, beta2: float, epsilon: float
+) -> tuple[()]:
+    """Change w, m and v in place, by the formulas below."""
+    m += (1 - beta1) * (g - m)
+    v += (1 - beta2) * (g * g - v)
+    w -= rate / (1 - beta1**t) * m / (array_module(v).sqrt(v * (1 / (1 - beta2**t))) + epsilon)
+    return ()
 
 
 class Adam:
@@ -35,17 +48,13 @@ class Adam:
     def step(self, rate: float, for_each: Callable[..., Iterable[Any]] = map) -> None:
         """Apply `weights.grad`. Each value moves on its own, so `for_each` may be a thread pool's map."""
         self.updates += 1
-        xp = array_module(self.weights.data)
-        step_size = float(rate) / (1 - self.beta1**self.updates)
-        correction = 1 / (1 - self.beta2**self.updates)
+        buffers = self.weights.data, self.weights.grad, self.mean, self.mean_square
+        constants = float(rate), self.updates, self.beta1, self.beta2, self.epsilon
 
         def update(block: slice) -> None:
-            g, m, v = self.weights.grad[block], self.mean[block], self.mean_square[block]
-            m += (1 - self.beta1) * (g - m)
-            v += (1 - self.beta2) * (g * g - v)
-            self.weights.data[block] -= step_size * m / (xp.sqrt(v * correction) + self.epsilon)
+            adam_update.raw(*(buffer[block] for buffer in buffers), *constants)
 
-        list(for_each(update, blocks(len(self.mean))))
+        list(for_each(update, blocks(self.mean)))
         self.weights.mark_changed()
 
     def zero_grad(self) -> None:

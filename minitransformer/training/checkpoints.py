@@ -32,6 +32,8 @@ class Progress:
     batch: int = 0  # the next one of that epoch
     target_tokens: int = 0
     seconds: float = 0.0
+    loss_scale: float = 0.0  # fp16 only
+    calm_updates: int = 0  # since that scale last changed
     # So that the log, too, goes on as if there had been no break.
     log_window: Totals = NOTHING  # of the steps since the last multiple of log_every
     op_versions: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # as last logged
@@ -79,7 +81,7 @@ def save_checkpoint(
     arrays = {
         f"{prefix}/{name}": view
         for prefix, flat in _buffers(adam).items()
-        for name, view in adam.weights.views(flat).items()
+        for name, view in adam.weights.on_host(flat).items()
     }
     content = {
         "config": config.to_dict(),

@@ -10,6 +10,7 @@ from typing import Any
 
 from minitransformer import storage
 from minitransformer.data import Corpus
+from minitransformer.devices import CPU, open_device
 from minitransformer.errors import UserError
 from minitransformer.machine import core_count
 from minitransformer.model import Config, Transformer
@@ -19,6 +20,8 @@ from minitransformer.training import run_folder
 from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import Progress, newest_checkpoint
 from minitransformer.training.display import Display
+from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.memory import piece_tokens_on_gpu
 from minitransformer.training.recipe import RECIPE_FILE, Recipe, new_config, resumed_config
 from minitransformer.training.signals import deferred_signals
 from minitransformer.training.trainer import Trainer, has_arrived
@@ -39,6 +42,7 @@ def train(
     resume: bool = False,
     init_from: storage.PathLike | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     progress: bool = True,
 ) -> Transformer:
     """Train on a prepared corpus, keep the run in the folder `out`, and return the model.
@@ -63,12 +67,12 @@ def train(
             raise UserError(f"{folder} already holds a run or a model: {cure}choose another --out")
         return _new_recipe(corpus, preset, settings, origin, steps, minutes), None
 
-    _check(plan()[0].config, corpus, threads)  # before anything is written
+    _check(plan()[0].config, corpus, threads, device)  # before anything is written
     with run_folder.locked(folder):
         recipe, stored = plan()  # again, now that nobody else can change the folder
         if resume and not stored:
             log.warning(f"{folder} holds no run to resume, so a new one starts")
-        model, adam, reached = _restore(folder, recipe, corpus)
+        model, adam, reached = _restore(folder, recipe, corpus, device)
         run_folder.remove_partial_files(folder)
         if reached.step:
             run_folder.publish_model(folder, model, corpus.vocabulary)  # a kill may have left it behind
@@ -87,7 +91,7 @@ def train(
                 log.warning(f"{key} changes from {old} to {new} after step {reached.step}")
         _announce(recipe, model, reached, threads)
         with (
-            Workers(model, threads) as workers,
+            Workers(model, threads) if device == "cpu" else GpuWorker(model, reached) as workers,
             deferred_signals(workers.cancel),
             closing(Display(reached, recipe.last_step, recipe.minutes, progress)) as display,
         ):
@@ -149,9 +153,14 @@ def _starting_model(origin: str, corpus: Corpus) -> Transformer:
     return model
 
 
-def _check(config: Config, corpus: Corpus, threads: int) -> None:
+def _check(config: Config, corpus: Corpus, threads: int, device: str) -> None:
     """Find now what would otherwise stop the run later."""
-    choose_workers(config, threads)
+    if (opened := open_device(device, config.precision)) is not CPU:
+        piece_tokens_on_gpu(config, opened)
+    else:
+        choose_workers(config, threads)
+        if config.precision not in ("auto", "fp32"):
+            log.warning(f"precision={config.precision} is for --device cuda: the CPU computes in fp32")
     splits = [corpus.split(name) for name in ("train", "valid") if name in corpus.pairs]
     if config.positions == "learned":
         longest = max(
@@ -161,15 +170,15 @@ def _check(config: Config, corpus: Corpus, threads: int) -> None:
             raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
 
 
-def _restore(folder: Path, recipe: Recipe, corpus: Corpus) -> tuple[Transformer, Adam, Progress]:
+def _restore(folder: Path, recipe: Recipe, corpus: Corpus, device: str) -> tuple[Transformer, Adam, Progress]:
     checkpoint = newest_checkpoint(folder)
     if checkpoint is None:
         start = _starting_model(recipe.init_from, corpus).weights if recipe.init_from else None
-        model = Transformer(recipe.config, start.views(start.data) if start else None)
+        model = Transformer(recipe.config, start.on_host() if start else None, device=device)
         return model, Adam(model.weights), Progress()
     if checkpoint.vocabulary_sha256 != corpus.vocabulary.sha256:
         raise UserError(f"{checkpoint.path} belongs to another run: move it out of this folder")
-    model = Transformer(recipe.config, checkpoint.group("weights"))
+    model = Transformer(recipe.config, checkpoint.group("weights"), device=device)
     adam = Adam(model.weights)
     checkpoint.restore(adam)
     return model, adam, checkpoint.progress
@@ -181,10 +190,11 @@ def _goal(recipe: Recipe) -> str:
 
 
 def _announce(recipe: Recipe, model: Transformer, reached: Progress, threads: int) -> None:
+    where = f"{threads} thread{'s' * (threads > 1)}" if model.device is CPU else model.device.name
     log.info(
         f"{f'resuming at step {reached.step}' if reached.step else 'training'}: "
         f"{recipe.preset or 'a model'} with {model.parameter_count:,} parameters, "
-        f"on {threads} thread{'s' * (threads > 1)}, up to {_goal(recipe)}"
+        f"on {where}, up to {_goal(recipe)}"
     )
     if recipe.last_step is not None:
         _warn_about_warmup(recipe.last_step, recipe.config.warmup)

@@ -14,9 +14,10 @@ from minitransformer.data.batching import gather, plan_epoch
 from minitransformer.decoding import Translator
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
-from minitransformer.training.adam import Adam
+from minitransformer.training.adam import Adam, adam_update
 from minitransformer.training.checkpoints import Progress, save_checkpoint
 from minitransformer.training.display import Display
+from minitransformer.training.gpu_worker import GpuWorker
 from minitransformer.training.recipe import Recipe
 from minitransformer.training.run_folder import Log, publish_model
 from minitransformer.training.schedule import learning_rate
@@ -25,6 +26,7 @@ from minitransformer.training.workers import NOTHING, Abandoned, Workers, add_to
 log = logging.getLogger(__name__)
 
 MOST_SKIPS = 10  # in a row, before the run gives up
+VALID_BATCH_TOKENS = 32_000
 SAMPLES = 2  # sentences translated at each validation
 
 
@@ -38,7 +40,7 @@ class Trainer:
     model: Transformer
     adam: Adam
     progress: Progress
-    workers: Workers
+    workers: Workers | GpuWorker
     log_file: Log
     display: Display
 
@@ -98,6 +100,7 @@ class Trainer:
         return UserError(
             f"training has diverged at step {self.progress.step}: {sign}. "
             f"{kept}: --resume with a lower lr_scale or a longer warmup"
+            + (", or with precision=fp32" if self.model.device.precision == "fp16" else "")
         )
 
     def _log_training(self) -> None:
@@ -116,7 +119,9 @@ class Trainer:
             "target_tokens": progress.target_tokens,
             "seconds": progress.seconds,
         }
-        versions = {op.name: sorted(op.used) for op in registry.values() if op.used}
+        if self.model.device.precision == "fp16":
+            entry["loss_scale"] = progress.loss_scale
+        versions = {op.name: sorted(op.used) for op in (*registry.values(), adam_update) if op.used}
         news = {"op_versions": versions} if versions != progress.op_versions else {}
         progress.op_versions = versions
         self.log_file.write(entry | news)
@@ -124,7 +129,7 @@ class Trainer:
     def _validate(self) -> None:
         if "valid" not in self.corpus.pairs or not len(split := self.corpus.split("valid")) or self._skips:
             return
-        plan = plan_epoch(split, 16 * self.config.piece_tokens, seed=0, epoch=0)
+        plan = plan_epoch(split, VALID_BATCH_TOKENS, seed=0, epoch=0)
         totals = add_totals([self.workers.measure(gather(split, rows)) for rows in plan])
         loss, unsmoothed = totals.smoothed / totals.tokens, totals.unsmoothed / totals.tokens
         if not math.isfinite(loss):
@@ -149,7 +154,7 @@ class Trainer:
         # Weights that have just given a bad gradient must not push out the good checkpoints.
         if self.progress.step == self._saved_step or self._skips > 1:
             return
-        if not np.isfinite(self.model.weights.data).all():
+        if not self.model.device.xp.isfinite(self.model.weights.data).all():
             raise self._diverged("the weights are not finite")
         self.log_file.flush_to_disk()
         save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)

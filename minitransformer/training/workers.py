@@ -23,6 +23,7 @@ from minitransformer.model.weights import count_parameters
 from minitransformer.ops.dropout import Key
 from minitransformer.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.training.adam import Adam, blocks
+from minitransformer.training.memory import CPU_PIECE_TOKENS, values_per_token
 
 SMALLEST_PIECE = 256  # tokens. On less, threads mostly wait for Python's lock
 
@@ -45,11 +46,9 @@ class Abandoned(Exception):
 def choose_workers(config: Config, threads: int) -> int:
     """As many as there are threads, work and memory for."""
     parameters = count_parameters(config)
-    width = max(config.d_model, config.heads * max(config.d_k, config.d_v))
-    per_token = config.layers * (24 * width + 2 * config.d_ff + 3 * 64 * config.heads) + config.vocab_size
-    tokens = max(min(config.piece_tokens, 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
+    tokens = max(min(config.piece_tokens or CPU_PIECE_TOKENS, 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
     # An estimate, in float32: weights and Adam's two moments; then each worker's gradient and activations.
-    shared, each = 4 * 3 * parameters, 4 * (parameters + tokens * per_token)
+    shared, each = 4 * 3 * parameters, 4 * (parameters + tokens * values_per_token(config))
     cure = "lower piece_tokens, layers, d_model or d_ff"
     require_memory(shared + each, f"training {parameters:,} parameters", cure)
     affordable = (memory_bytes() * 3 // 4 - shared) // each
@@ -62,6 +61,7 @@ class Workers:
     def __init__(self, model: Transformer, threads: int, most: int | None = None) -> None:
         self.model, self.threads = model, threads
         self.count = choose_workers(model.config, min(threads, most or threads))
+        self.piece_tokens = model.config.piece_tokens or CPU_PIECE_TOKENS
         self.cancel = threading.Event()
         weights = model.weights
         self._buffers = [weights.grad, *(np.zeros_like(weights.grad) for _ in range(self.count - 1))]
@@ -90,7 +90,7 @@ class Workers:
     def gradient(self, batch: Batch, step: int) -> Totals | None:
         """Leave the gradient of the batch's mean loss in `weights.grad`. None if it is not finite."""
         config = self.model.config
-        pieces = cut_into_pieces(batch, config.piece_tokens, self.count)
+        pieces = cut_into_pieces(batch, self.piece_tokens, self.count)
         share = 1 / batch.target_tokens  # of the whole update: a mean of the pieces' means would be wrong
 
         def work(number: int) -> Totals:
@@ -107,7 +107,7 @@ class Workers:
 
         self._map(lambda buffer: buffer.fill(0), self._buffers)
         totals = add_totals(self._map(work, range(len(pieces))))
-        finite = all(self._map(add_buffers, blocks(len(self._buffers[0]))))
+        finite = all(self._map(add_buffers, blocks(self._buffers[0])))
         return totals if finite and np.isfinite(totals.smoothed) else None
 
     def measure(self, batch: Batch) -> Totals:
@@ -117,7 +117,7 @@ class Workers:
             with no_grad():
                 return _totals(self._loss(piece, None))
 
-        return add_totals(self._map(work, cut_into_pieces(batch, self.model.config.piece_tokens, self.count)))
+        return add_totals(self._map(work, cut_into_pieces(batch, self.piece_tokens, self.count)))
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Each worker takes every `count`-th item. The results come back worker by worker."""

@@ -76,8 +76,8 @@ def test_gradcheck_is_not_fooled_by_a_constant_sum_or_by_nan():
 
 
 def test_an_array_names_its_module(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", cupy := SimpleNamespace())
-    assert array_module(SimpleNamespace(__cuda_array_interface__={})) is cupy
+    monkeypatch.setitem(sys.modules, "cupy", cupy := SimpleNamespace(ndarray=type("ndarray", (), {})))
+    assert array_module(cupy.ndarray()) is cupy
     assert array_module(np.ones(1)) is np
 
 

@@ -1,0 +1,314 @@
+# %% [markdown]
+# # 12. The same model on a GPU
+#
+# **You will learn** how one model runs on two kinds of array, why a GPU mostly waits for memory, what 16-bit
+# numbers gain and lose, and how to read a fused kernel.
+#
+# **In the paper:** section 5.2. **You need:** lessons 06 to 09. Parts that need an NVIDIA card and CuPy say
+# so and are left out without them. `docs/gpu.md` has the installation.
+
+# %%
+import time
+from collections.abc import Callable
+from importlib.resources import files
+
+import numpy as np
+from kit import agree, heading, new_figure, save, show
+
+from autograd import Array, array_module, plain_ops, to_host
+from minitransformer import Config, Transformer, UserError, ops
+from minitransformer.data.batching import made_up_batch
+from minitransformer.devices import open_device
+
+rng = np.random.default_rng(0)
+left_out = []
+try:
+    gpu = open_device("cuda", "fp32")
+    print(f"Found a GPU: {gpu.name}.")
+except UserError as reason:
+    gpu = None
+    print(f"There is no GPU to use, so some parts will be left out.\nThe reason: {reason}")
+
+# %% [markdown]
+# ## One model, two backends
+#
+# A GPU is a second computer, with memory of its own. We call ours the *host*. CuPy is a library whose arrays
+# live in the GPU's memory and have NumPy's interface. So a function can serve both, if it asks its argument
+# which library made it. By custom the answer is called `xp`. Every op that you derived is written this way.
+
+
+# %%
+def softmax(x: Array) -> Array:
+    xp = array_module(x)  # numpy or cupy
+    e = xp.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+heading("One model, two backends")
+scores = rng.normal(size=(3, 5)).astype(np.float32)
+agree("on NumPy, this softmax is the library's", softmax(scores), ops.softmax(scores).data, 1e-6)
+
+config = Config.preset("toy", vocab_size=600, precision="fp32")
+batch = made_up_batch(config.vocab_size, tokens=100, length=10)
+
+
+def gradient_on(device: str) -> Array:
+    """Of every weight. The seed in `config` gives each device the same model."""
+    model = Transformer(config, device=device)
+    loss = model.loss(batch.source, batch.target)
+    (loss.smoothed / loss.tokens).backward()
+    return to_host(model.weights.grad)
+
+
+if gpu:
+    there = softmax(gpu.xp.asarray(scores))  # copy to the GPU, and compute there
+    agree("on CuPy, it gives the same", to_host(there), softmax(scores), 1e-6)  # copy back
+    agree("so does the whole model's gradient", gradient_on("cuda"), gradient_on("cpu"), 1e-4)
+else:
+    left_out.append("the softmax and the model on CuPy")
+
+# %% [markdown]
+# One thing differs. A CuPy call only puts a small program, a **kernel**, into a queue, and returns at once.
+# Python runs ahead while the card works. But to hand a number back, as `to_host`, `float(x)` and `if x:` do,
+# the card must first empty its queue. Then it stands idle until Python fills it again. So our trainer reads
+# back once an update.
+#
+# ## Why a GPU waits for memory
+#
+# A kernel reads its inputs, computes, and writes its result. It cannot finish sooner than
+#
+# $$ \max\left( \frac{\text{operations}}{\text{operations a second}},
+#    \frac{\text{bytes moved}}{\text{bytes a second}} \right) . $$
+#
+# An H100 does about 800 trillion operations a second in products of 16-bit matrices, and moves about
+# 3 trillion bytes. That is 267 operations in the time of one byte. Take N = 25,000 tokens of width D = 512,
+# at 2 bytes a number, and count:
+#
+# - `x + y` does N·D operations. It reads two arrays and writes one, which is 6·N·D bytes. So it does one
+#   operation for every 6 bytes, when the card could do 1,600.
+# - `x @ w`, with w of shape (D, F), does a multiplication and an addition for each of N·D·F triples. It moves
+#   2·(N·D + D·F + N·F) bytes. With F = 2048, that is about 400 operations a byte.
+
+# %%
+heading("Why a GPU waits for memory")
+OPERATIONS_A_SECOND, BYTES_A_SECOND = 800e12, 3e12
+N, D, F = 25_000, 512, 2048
+jobs = {  # operations, and bytes
+    "x + y": (N * D, 2 * 3 * N * D),
+    "ReLU, at width 2048": (N * F, 2 * 2 * N * F),
+    "x @ w, 512 to 512": (2 * N * D * D, 2 * (N * D + D * D + N * D)),
+    "x @ w, 512 to 2048": (2 * N * D * F, 2 * (N * D + D * F + N * F)),
+}
+operations, moved = np.array(list(jobs.values()), float).T
+computing, moving = 1e6 * operations / OPERATIONS_A_SECOND, 1e6 * moved / BYTES_A_SECOND
+show(
+    "the least time on an H100, in microseconds (worked out, not measured)",
+    np.column_stack([operations / moved, computing, moving]),
+    list(jobs),
+    ["operations a byte", "to compute", "to move"],
+    ".2f",
+)
+print(
+    f"\nReLU has 1/{operations[3] / operations[1]:,.0f} of the operations of the product before it, "
+    f"and needs {moving[1] / computing[3]:.0%} of its time."
+)
+
+# %% [markdown]
+# So outside the products, arithmetic is free, and time is bytes. There are two ways to move fewer: smaller
+# numbers, and fewer trips. We take them in turn.
+#
+# ## 16-bit numbers
+#
+# A float is a sign, an exponent that sets its range, and a fraction that sets its precision.
+#
+# | | Exponent bits | Fraction bits | Largest | Smallest above 0 | Next number after 1 |
+# |---|---|---|---|---|---|
+# | fp32 | 8 | 23 | 3e38 | 1e-45 | 1.0000001 |
+# | fp16 | 5 | 10 | 65,504 | 6e-8 | 1.001 |
+# | bf16 | 8 | 7 | 3e38 | 9e-41 | 1.008 |
+#
+# NumPy has fp16. And bf16 is simply the upper half of an fp32, so we can imitate it by rounding away the lower
+# 16 bits.
+
+
+# %%
+def in_fp16(x: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.float32(x).astype(np.float16).astype(np.float32)
+
+
+def in_bf16(x: Array) -> Array:
+    bits = np.float32(x).view(np.uint32)
+    return ((bits + 0x8000) & 0xFFFF0000).view(np.float32)  # add half of the last place, then cut
+
+
+heading("16-bit numbers")
+numbers = np.array([np.pi, 1.0003, 1e-8, 1e5])
+formats = {"fp32": np.float32, "fp16": in_fp16, "bf16": in_bf16}
+show("four numbers, rounded", [rounded(numbers) for rounded in formats.values()], list(formats), style=".6g")
+
+# %% [markdown]
+# Activations do not mind three digits. Two other things do.
+#
+# **Small steps vanish.** Adam moves a weight by about the learning rate, say 0.0001. In 16 bits, 1 + 0.0001
+# is 1, however often we do it. The cure is to keep *master weights* in fp32 for Adam, and to round a working
+# copy from them for the model. Long sums lose their small terms in the same way, so they are in fp32 too.
+
+# %%
+table = []
+for rounded in formats.values():
+    alone = master = np.float32(1)
+    for _ in range(1000):
+        alone, master = rounded(alone + np.float32(1e-4)), master + np.float32(1e-4)
+    table.append([alone, rounded(master)])
+show("a weight of 1, after 1,000 steps of 0.0001", table, list(formats), ["alone", "with a master"], ".4f")
+agree("in 16 bits alone, it never moves", [row[0] for row in table[1:]], [1, 1])
+
+# %% [markdown]
+# **Small gradients vanish**, in fp16. Lesson 08 found the gradient of the logits: dz = (p - q) / N, for a mean
+# over N tokens. With 37,000 words, a typical p is 1/37,000, and N is 25,000. That makes 1e-9, which fp16
+# rounds to 0.
+#
+# The cure is **loss scaling**. Multiply the loss by a constant $s$. By the chain rule every gradient is then
+# $s$ times as large, since each backward function is linear in the gradient that it is given. At the end,
+# in fp32, divide by $s$. Too small an $s$ loses the small gradients, and too large a one overflows the large.
+
+# %%
+V = 37_000
+p = softmax(2 * rng.normal(size=(20, V)))  # 20 of the N tokens, as a young model might score them
+q = np.full_like(p, 0.1 / (V - 1))
+q[np.arange(20), rng.integers(V, size=20)] = 0.9
+dz = (p - q) / N
+
+powers = [0, 8, 16, 24, 32]
+table = []
+for power in powers:
+    recovered = in_fp16(dz * 2.0**power) / 2.0**power
+    table.append([np.mean(recovered == 0), np.isinf(recovered).sum(), np.median(abs(recovered / dz - 1))])
+columns = ["share lost", "overflows", "typical error"]
+show("dz in fp16, scaled by s", table, [f"s = 2^{power}" for power in powers], columns, ".4g")
+print(
+    f"\nWith no scale, fp16 turns {table[0][0]:.0%} of dz into 0, and bf16 {np.mean(in_bf16(dz) == 0):.0%}."
+)
+assert table[0][0] > 0.9 and table[3][0] < 0.01 and table[3][1] == 0 < table[4][1]
+
+figure, axes = new_figure(size=(8, 3.6))
+for power, colour in [(0, "C3"), (24, "C0")]:
+    sizes = np.log10(abs(dz).ravel() * 2.0**power)
+    axes.hist(sizes, np.arange(-14, 6, 0.2), color=colour, alpha=0.7, log=True, label=f"s = $2^{{{power}}}$")
+axes.axvspan(np.log10(6e-8), np.log10(65_504), color="0.9", zorder=0, label="what fp16 can hold")
+axes.set(
+    xlabel="size of an entry of s · dz", ylabel="entries", title="Loss scaling slides gradients into range"
+)
+axes.set_xticks(range(-14, 7, 2), [f"$10^{{{power}}}$" for power in range(-14, 7, 2)])
+axes.legend(loc="upper right")
+save(figure, "12_loss_scaling")
+
+# %% [markdown]
+# The right $s$ changes as the model learns, so `training/gpu_worker.py` searches for it. When a gradient
+# overflows, it halves $s$ and does that batch again. After 1,000 calm updates it doubles $s$. (It scales the
+# *sum* of the tokens' losses, so the number in its log is our $s$ / N.) bf16 has fp32's range and needs none of
+# this, but older cards such as Colab's T4 have only fp16.
+#
+# ## A fused kernel
+#
+# Now for fewer trips. Here is `LayerNorm(x + update)` from lesson 06. On a GPU each line is at least one
+# kernel, which fetches whole arrays from memory and puts its result back. We count those trips.
+
+
+# %%
+def add_and_norm(x: Array, update: Array, gain: Array, bias: Array) -> Array:
+    total = x + update  # 2 reads, 1 write
+    centred = total - total.mean(-1, keepdims=True)  # 2 reads, 1 write
+    variance = (centred * centred).mean(-1, keepdims=True)  # 2 reads, 1 write
+    z = centred / np.sqrt(variance + 1e-6)  # 1 read, 1 write
+    return z * gain + bias  # 2 reads, 2 writes: 15 trips in all
+
+
+# %% [markdown]
+# Yet each row is independent of the others, and a row is small. A **fused** kernel fetches a row once, does all
+# five lines while the row is on the chip, and writes y, and z for the backward pass. That is 4 trips.
+#
+# A kernel is written for one *thread*, and the card runs thousands of them. They come in *blocks*, whose
+# threads can pass values to each other. We give each block one row, and each thread a *pack* of 8 neighbouring
+# values. Only the two means need anything from other threads: each thread adds up its own pack, and then the
+# block adds up those sums. Here is that plan in NumPy, with the threads of a block along axis 0.
+
+
+# %%
+def one_block(row: int, x: Array, update: Array, gain: Array, bias: Array) -> Array:
+    def load(array: Array) -> Array:
+        return array.reshape(-1, 8)  # (threads, 8)
+
+    def over_block(each_threads: Array) -> Array:
+        return each_threads.sum()  # (threads,) -> one number, which every thread gets
+
+    width = len(gain)
+    values = load(x[row]) + load(update[row])
+    mean = over_block(values.sum(1)) / width
+    values -= mean
+    inverse_sigma = 1 / np.sqrt(over_block((values * values).sum(1)) / width + 1e-6)
+    values *= inverse_sigma
+    return (values * load(gain) + load(bias)).ravel()
+
+
+heading("A fused kernel")
+inputs = [rng.normal(size=shape) for shape in [(5, D), (5, D), D, D]]
+expected = ops.add_and_norm(*inputs).data
+agree("line by line, it is the library's op", add_and_norm(*inputs), expected)
+agree("block by block, it is too", [one_block(row, *inputs) for row in range(5)], expected)
+
+# %% [markdown]
+# And here is the real one, in CUDA C++. Find each line of `one_block` in it. You need five things to read it:
+#
+# - `blockIdx.x` is the number of this block, and `threadIdx.x` that of this thread within it.
+# - An array is only an address, so the value at (row, column) is at `row * width + column`.
+# - `EACH(j, PACK)` is a loop, with j from 0 to 7. `left` keeps a thread from passing the end of its row.
+# - `load` turns 16-bit `real`s into floats and `store` turns them back. So all sums are in fp32.
+# - `dropped` is dropout. It works out its mask from each value's place, so the mask costs no trip at all.
+
+# %%
+source = files("minitransformer").joinpath("cuda/layer_norm.cu").read_text(encoding="utf-8")
+print("\n" + source[source.index("KERNEL") : source.index("\n}\n") + 2] + "\n")
+
+# %% [markdown]
+# The kernel registers under `ops.add_and_norm`, and takes its place for CuPy's arrays. The model never mentions
+# it. Before its first use it must agree with the plain op on your card, and `plain_ops()` switches it off.
+
+
+# %%
+def microseconds(work: Callable[[], object], wait: Callable[[], None]) -> float:
+    """Without `wait`, we would time only how fast Python fills the queue."""
+    work()
+    wait()
+    began = time.perf_counter()
+    for _ in range(20):
+        work()
+    wait()
+    return 1e6 * (time.perf_counter() - began) / 20
+
+
+if gpu:
+    on_card = [gpu.xp.asarray(array, "float32") for array in inputs]
+    agree("the kernel gives the same", to_host(ops.add_and_norm(*on_card).data), expected, 1e-4)
+    large = [gpu.xp.asarray(rng.normal(size=shape), "float32") for shape in [(N, D), (N, D), D, D]]
+    fused = microseconds(lambda: ops.add_and_norm(*large), gpu.xp.cuda.Device().synchronize)
+    with plain_ops():
+        plain = microseconds(lambda: ops.add_and_norm(*large), gpu.xp.cuda.Device().synchronize)
+    print(f"For {N:,} tokens, the plain op takes {plain:,.0f} microseconds, and the kernel {fused:,.0f}.")
+    print(f"Its 4 trips move {4 * large[0].nbytes / fused / 1e6:.2f} trillion bytes a second.")
+else:
+    left_out.append("running and timing the kernel")
+
+print(f"\nLeft out, for want of a GPU: {'; '.join(left_out)}." if left_out else "\nEvery part ran.")
+
+# %% [markdown]
+# ## Things to try
+#
+# 1. In decoding, N is the number of live hypotheses, perhaps 4. Set N = 4 in the table of least times. What do
+#    the products wait for now, and why does translating many sentences at once help?
+# 2. Add up 10,000 ones, rounding with `in_fp16` after each. Where does the sum stop, and why there?
+# 3. Read `layer_norm_backward`, in the same file, beside lesson 06's formula. Why does each of its blocks take
+#    many rows, when the forward kernel's take one? (Think of dgain.)
+# 4. With a GPU: train the toy model with `--device cuda --set precision=fp16`, and watch `loss_scale` in its
+#    `log.jsonl`. Then compare its tokens a second with and without `--plain-ops`.

@@ -1,0 +1,41 @@
+"""The loss and its gradient in one kernel, which overwrites the logits."""
+
+import cupy
+import numpy as np
+
+from autograd import Array, Backward, Grads, matmul
+from minitransformer import ops
+from minitransformer.cuda.embedding import are_host_ids
+from minitransformer.cuda.launch import PACK, Kernel, ceiling, threads_for
+from minitransformer.cuda.versions import fused
+
+_cross_entropy = Kernel("loss.cu", "cross_entropy")
+
+
+def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0) -> bool:
+    return x.ndim == table.ndim == 2 and are_host_ids(targets, len(table)) and targets.shape == x.shape[:1]
+
+
+@fused(ops.projected_cross_entropy, _fits)
+def projected_cross_entropy(
+    x: Array, table: Array, targets: Array, smoothing: float = 0.0
+) -> tuple[Array, Backward, Array]:
+    size, width = table.shape
+    stride = ceiling(size, PACK) * PACK  # tensor cores want rows of whole packs
+    if stride > size:
+        table = cupy.concatenate([table, cupy.zeros((stride - size, width), table.dtype)])
+    everywhere = smoothing / (size - 1)
+    boost = 256.0 if x.dtype == np.float16 else 1.0  # most of dz is too small for fp16 to hold well
+
+    dz, losses = matmul(x, table.T), cupy.empty((2, len(x)), "float32")
+    constants = size, stride, 1 - smoothing - everywhere, everywhere, boost
+    threads = threads_for(ceiling(size, 8), most=1024)
+    _cross_entropy(len(x), threads, dz, cupy.asarray(targets.astype(np.int32)), losses, *constants)
+
+    def backward(dloss: Array) -> Grads:
+        dx, dtable = matmul(dz, table, wide=True), matmul(dz.T, x, wide=True)[:size]
+        dx *= (factor := dloss / boost)
+        dtable *= factor
+        return dx.astype(x.dtype, copy=False), dtable
+
+    return losses[0].sum(), backward, losses[1].sum()

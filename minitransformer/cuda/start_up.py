@@ -1,0 +1,75 @@
+"""Before a kernel or the cuBLAS wrapper is used, it must match its plain op on the user's own card."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import numpy as np
+
+from autograd import replace_matmul
+from autograd.ops import is_plain_only
+from minitransformer.comparison import TOLERANCES, compare_op, compare_product, op_examples
+from minitransformer.cuda.dropout import hashed_mask
+from minitransformer.cuda.products import product
+from minitransformer.cuda.versions import fused_versions, passed
+from minitransformer.devices import Device, gist
+from minitransformer.errors import UserError
+from minitransformer.training.adam import adam_update
+
+log = logging.getLogger(__name__)
+
+# (name, precision) -> None if it passed, or else what went wrong.
+verdicts: dict[tuple[str, str], str | None] = {}
+_use_tf32 = False
+
+
+def start(device: Device) -> None:
+    """Check whatever has not been checked in this precision, and switch on what passes."""
+    global _use_tf32
+    if device.dtype == np.float32:  # an array cannot say whether it is tf32, so the whole process shares this
+        _use_tf32 = device.precision == "tf32"
+    wrapper = functools.partial(product, tf32=_use_tf32)
+    _passes("the cuBLAS wrapper", device, functools.partial(compare_product, wrapper, device))
+    sound = not any(fault for (name, _), fault in verdicts.items() if name == "the cuBLAS wrapper")
+    replace_matmul("cupy", wrapper if sound else None)
+
+    if not is_plain_only():
+        for op, version in fused_versions.items():
+            where = device._replace(dtype=np.dtype("float32")) if op is adam_update else device
+            if _passes(f"the kernel {op.name}", device, functools.partial(_worst_gap, op, version, where)):
+                passed.add((op, where.dtype))
+            else:
+                passed.discard((op, where.dtype))
+
+
+def _worst_gap(op: Any, version: Callable[..., Any], device: Device) -> float:
+    return float(
+        np.max([compare_op(op, version, arguments, device, hashed_mask) for arguments in op_examples()[op]])
+    )
+
+
+def _passes(name: str, device: Device, gap: Callable[[], float]) -> bool:
+    if (name, device.precision) not in verdicts:
+        try:
+            found = gap()
+            fault = None if found <= TOLERANCES[device.precision] else f"its results are off by {found:.2g}"
+        except Exception as error:  # a failure to build or to launch, of whatever kind
+            fault = gist(error)
+            _require_living_card(name, fault)
+        verdicts[name, device.precision] = fault
+        if fault:
+            log.warning(
+                f"{name} fails in {device.precision} on this card ({fault}), so the slower plain op takes its "
+                "place. Please report this, with the output of `minitransformer selftest --device cuda`"
+            )
+    return verdicts[name, device.precision] is None
+
+
+def _require_living_card(name: str, fault: str) -> None:
+    """After a stray address, CUDA refuses all further work from this process."""
+    try:
+        cupy.cuda.Device().synchronize()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        raise UserError(f"{name} crashed on this card ({fault}): run again with --plain-ops") from None

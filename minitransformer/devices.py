@@ -1,0 +1,121 @@
+"""Opening a device: the module that makes its arrays, and the precision that it computes in."""
+
+import importlib
+import importlib.util
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minitransformer.errors import UserError
+
+INSTALL = (
+    'in the clone, run `pip install ".[cuda12]"`, or `pip install ".[cuda13]"` if nvidia-smi shows CUDA 13'
+)
+
+# The least compute capability with tensor cores for each, best first.
+_CAPABILITY = {"bf16": 80, "fp16": 70, "tf32": 80, "fp32": 0}
+
+
+class Device(NamedTuple):
+    xp: Any
+    precision: str
+    dtype: Any  # of activations, and of the weights' working copy
+    name: str
+
+
+CPU = Device(np, "fp32", np.dtype("float32"), "the CPU")
+
+
+def open_device(device: str = "cpu", precision: str = "auto") -> Device:
+    """The CPU always computes in fp32, whatever `precision` says."""
+    if device not in ("cpu", "cuda"):
+        raise UserError(
+            f"the device must be cpu or cuda, not {device!r}. CUDA_VISIBLE_DEVICES picks the card"
+        )
+    if precision not in ("auto", *_CAPABILITY):
+        raise UserError(f"precision must be one of auto, {', '.join(_CAPABILITY)}, not {precision!r}")
+    if device == "cpu":
+        return CPU
+    offered, cupy = precisions(device), sys.modules["cupy"]
+    name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+    has_fast_path = importlib.util.find_spec("minitransformer.cuda") is not None
+    if precision == "auto":
+        precision = offered[0] if has_fast_path else "fp32"
+    elif precision not in offered:
+        raise UserError(f"the {name} has no {precision}: set precision to {' or '.join(offered)}")
+    opened = Device(cupy, precision, _dtype(precision), f"{name} in {precision}")
+    if has_fast_path:
+        importlib.import_module("minitransformer.cuda").start(opened)
+    return opened
+
+
+def precisions(device: str) -> list[str]:
+    """Those that the device has, best first."""
+    if device == "cpu":
+        return ["fp32"]
+    capability = int(_working_cupy().cuda.Device().compute_capability)
+    return [precision for precision, least in _CAPABILITY.items() if capability >= least]
+
+
+def _dtype(precision: str) -> Any:
+    if precision != "bf16":
+        return np.dtype("float16" if precision == "fp16" else "float32")
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise UserError(
+            "bf16 needs ml_dtypes: run `pip install ml_dtypes`, or set precision to fp16"
+        ) from None
+
+
+def _working_cupy() -> Any:
+    try:
+        cupy = importlib.import_module("cupy")
+    except ImportError as error:
+        if error.name == "cupy":
+            raise UserError(
+                f"the device cuda needs an NVIDIA card and CuPy, which is missing: {INSTALL}"
+            ) from None
+        raise UserError(f"CuPy does not load ({gist(error)}). Uninstall it. Then, {INSTALL}") from None
+    if int(cupy.__version__.partition(".")[0]) < 14:
+        raise UserError(f"CuPy is version {cupy.__version__}, and 14 or later is needed: {INSTALL}")
+    _require_card(cupy.cuda.runtime)
+    try:
+        cupy.cuda.device.get_cublas_handle()
+        cupy.zeros(1, "float32") + 1  # even this much needs CUDA's compiler and headers
+    except Exception as error:  # CuPy raises many kinds
+        raise UserError(
+            f"CuPy cannot use the card ({gist(error)}). If nvidia-smi shows it to be full, free it. "
+            f"Otherwise, {INSTALL}"
+        ) from None
+    return cupy
+
+
+def _require_card(runtime: Any) -> None:
+    try:
+        runtime.getDeviceCount()
+    except runtime.CUDARuntimeError as error:
+        driver = runtime.driverGetVersion() // 1000
+        if driver == 0:
+            cure = "there is no NVIDIA driver: install one, or use the device cpu"
+        elif driver < 12:
+            cure = f"the NVIDIA driver is for CUDA {driver}, and 12 or later is needed: update it"
+        elif "InsufficientDriver" in str(error):
+            cure = (
+                f"CuPy is for a later CUDA than the driver's {driver}: run `pip uninstall cupy-cuda{driver + 1}x`, "
+                f'then, in the clone, `pip install ".[cuda{driver}]"`'
+            )
+        elif "NoDevice" in str(error):
+            cure = (
+                "no NVIDIA card is visible: check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the device cpu"
+            )
+        else:
+            cure = f"the NVIDIA driver does not work ({gist(error)}): check nvidia-smi, or use the device cpu"
+        raise UserError(cure) from None
+
+
+def gist(error: BaseException) -> str:
+    """CuPy's messages can fill a screen."""
+    lines = str(error.__cause__ or error).strip().splitlines()
+    return lines[0][:150] if lines else type(error).__name__

@@ -1,0 +1,162 @@
+"""Does everything work on this machine? It needs no data, and its report can go into a bug report."""
+
+import logging
+import platform
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import minitransformer
+from autograd import plain_ops, primitives
+from autograd.ops import Op
+from minitransformer.comparison import TOLERANCES, compare_op, op_examples
+from minitransformer.data import Corpus, prepare_named
+from minitransformer.data.batching import made_up_batch
+from minitransformer.decoding import Translator
+from minitransformer.devices import CPU, Device, gist, open_device, precisions
+from minitransformer.machine import core_count
+from minitransformer.model import Config, Transformer
+from minitransformer.training import Adam, train
+from minitransformer.training.adam import adam_update
+from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.workers import Workers
+
+Finding = tuple[bool, str]
+
+LEAST_RIGHT = 0.9  # of the toy corpus's test sentences
+BASE_TOKENS = {"cpu": 1024, "cuda": 25_000}
+
+
+def report(device: str, say: Callable[[str], None]) -> int:
+    """Say each finding as it comes. Returns how many checks failed."""
+    began, failures = time.perf_counter(), 0
+
+    def check(title: str, run: Callable[..., Finding], *args: Any) -> None:
+        nonlocal failures
+        try:
+            good, text = run(*args)
+        except Exception as error:  # the other checks can still tell something
+            good, text = False, f"{type(error).__name__}: {gist(error)}"
+        failures += not good
+        say(f"{'ok  ' if good else 'FAIL'}  {title}: {text}")
+
+    offered = precisions(device)
+    for line in _describe(device):
+        say(line)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _warnings_only():
+        corpus = prepare_named("toy", Path(scratch, "data"))
+        for precision in offered:
+            opened = open_device(device, precision)
+            check(f"{precision} plain ops", check_plain_ops, opened)
+            if "minitransformer.cuda" in sys.modules and opened is not CPU:
+                check(f"{precision} cuBLAS and kernels", check_kernels, precision)
+            check(f"{precision} toy model", check_toy, corpus, Path(scratch, precision), device, precision)
+        check("a step of base", time_base, device)
+    say(f"{failures or 'none'} failed, in {time.perf_counter() - began:.0f} s")
+    return failures
+
+
+def check_plain_ops(device: Device) -> Finding:
+    examples = {**op_examples(), **primitive_examples()}
+    gaps = {}
+    with plain_ops():
+        for op, cases in examples.items():
+            where = device._replace(dtype=np.dtype("float32")) if op is adam_update else device
+            gaps[op.name] = np.max([compare_op(op, op.plain, arguments, where) for arguments in cases])
+    if bad := [
+        f"{name} is off by {gap:.2g}" for name, gap in gaps.items() if not gap <= TOLERANCES[device.precision]
+    ]:
+        return False, ", ".join(bad)
+    return True, f"all {len(gaps)} agree with NumPy in float64, to {max(gaps.values()):.1e}"
+
+
+def check_kernels(precision: str) -> Finding:
+    from minitransformer.cuda.start_up import verdicts
+
+    faults = {name: fault for (name, checked), fault in verdicts.items() if checked == precision}
+    if bad := [f"{name} ({fault})" for name, fault in faults.items() if fault]:
+        return False, ", ".join(bad)
+    return True, f"all {len(faults)} agree with their plain ops"
+
+
+def check_toy(corpus: Corpus, run: Path, device: str, precision: str) -> Finding:
+    began, settings = time.perf_counter(), {"precision": precision, "save_every": 0}
+    model = train(corpus, run, settings, preset="toy", device=device, progress=False)
+    sources, references = corpus.text("test")
+    outputs = Translator(model, corpus.vocabulary).translate(sources)
+    right = sum(map(str.__eq__, outputs, references))
+    text = f"{right} of {len(sources)} unseen sentences right, in {time.perf_counter() - began:.0f} s"
+    return right >= LEAST_RIGHT * len(sources), text
+
+
+def time_base(device: str) -> Finding:
+    config = Config.preset("base", batch_tokens=BASE_TOKENS[device])
+    model = Transformer(config, device=device)
+    adam, batch = Adam(model.weights), made_up_batch(config.vocab_size, config.batch_tokens)
+    seconds, losses = [], []
+    with Workers(model, core_count()) if device == "cpu" else GpuWorker(model) as workers:
+        while len(seconds) < 2 or (len(seconds) < 20 and sum(seconds) < 10):
+            began = time.perf_counter()
+            if (totals := workers.update(batch, len(seconds) + 1, adam, 1e-4)) is None:
+                return False, "the gradient is not finite"
+            seconds.append(time.perf_counter() - began)
+            losses.append(totals.smoothed / totals.tokens)
+    step = statistics.median(seconds[1:])
+    return losses[-1] < losses[0], (
+        f"{1000 * step:,.1f} ms for {batch.target_tokens:,} tokens on {model.device.name}; "
+        f"the loss went from {losses[0]:.2f} to {losses[-1]:.2f}"
+    )
+
+
+def primitive_examples() -> dict[Op, list[tuple[Any, ...]]]:
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 2, 3, 5))
+    positive = abs(y) + 0.5
+    two_operands = primitives.add, primitives.subtract, primitives.multiply, primitives.divide
+    return {
+        **{op: [(x, positive)] for op in two_operands},
+        **{op: [(x,)] for op in (primitives.exp, primitives.tanh, primitives.relu, primitives.absolute)},
+        **{op: [(x, 1, False), (x, (0, 2), True)] for op in (primitives.total, primitives.largest)},
+        primitives.power: [(positive, x), (x, 2)],
+        primitives.log: [(positive,)],
+        primitives.product: [(x, y[0].T), (x[0], y[0, 0])],
+        primitives.where: [(y > 0, x, y)],
+        primitives.reshape: [(x, (5, -1))],
+        primitives.transpose: [(x, (2, 0, 1))],
+        primitives.cast: [(x, "float32")],
+        primitives.index: [(x, (1, slice(1, None))), (x, (np.array([1, 0, 1]),))],
+        primitives.join: [(1, x, y[:, :2])],
+    }
+
+
+def _describe(device: str) -> Iterator[str]:
+    yield (
+        f"minitransformer {minitransformer.__version__}, Python {platform.python_version()}, "
+        f"NumPy {np.__version__}, {platform.system()} {platform.machine()}, {core_count()} cores"
+    )
+    if device == "cuda":
+        cupy = sys.modules["cupy"]
+        card, runtime = cupy.cuda.Device(), cupy.cuda.runtime
+        yield (
+            f"{runtime.getDeviceProperties(card.id)['name'].decode()}, sm_{card.compute_capability}, "
+            f"{card.mem_info[1] / 1e9:.0f} GB, CuPy {cupy.__version__}, "
+            f"CUDA {runtime.runtimeGetVersion()}, driver for {runtime.driverGetVersion()}"
+        )
+
+
+@contextmanager
+def _warnings_only() -> Iterator[None]:
+    logger = logging.getLogger("minitransformer")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,129 @@
+"""One update on a GPU.
+
+Python queues work and runs ahead of the card. Reading a number back makes it wait for the queue to empty,
+so that happens once an update, for the losses and the gradient's check together.
+"""
+
+import logging
+import math
+import threading
+from collections.abc import Callable
+from typing import Self
+
+from autograd import Array, array_module, no_grad
+from minitransformer.data.batching import Batch, cut_into_pieces
+from minitransformer.errors import UserError
+from minitransformer.model import Config, Transformer
+from minitransformer.training.adam import Adam
+from minitransformer.training.checkpoints import Progress
+from minitransformer.training.memory import piece_tokens_on_gpu
+from minitransformer.training.workers import Abandoned, Totals
+
+log = logging.getLogger(__name__)
+
+# fp16 loses gradients under 6e-8 and overflows at 65,504. So each token's loss is multiplied by a scale,
+# which halves at an overflow and doubles after a calm spell. Powers of 2 change no digit.
+FIRST_SCALE, LEAST_SCALE, MOST_SCALE = 2.0**8, 2.0**-8, 2.0**14
+CALM_UPDATES = 1000
+
+
+class GpuWorker:
+    """Stands in for `Workers`. What it learns as it goes is kept in `progress`, so that it resumes."""
+
+    def __init__(self, model: Transformer, progress: Progress | None = None) -> None:
+        self.model, self.progress = model, progress or Progress()
+        self.xp = array_module(model.weights.data)
+        self.cancel = threading.Event()
+        self.piece_tokens = piece_tokens_on_gpu(model.config, model.device)
+        self.scaled = model.device.precision == "fp16"
+        if self.scaled and not self.progress.loss_scale:
+            self.progress.loss_scale = FIRST_SCALE
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.cancel.set()
+
+    def update(self, batch: Batch, step: int, adam: Adam, rate: float) -> Totals | None:
+        """Train on one batch. If the gradient is not finite, change nothing and return None."""
+        totals = self.gradient(batch, step)
+        if totals is not None:
+            adam.step(rate)
+        return totals
+
+    def gradient(self, batch: Batch, step: int) -> Totals | None:
+        """Leave the gradient of the batch's mean loss in `weights.grad`. None if it is not finite."""
+        scale = self.progress.loss_scale if self.scaled else 1.0
+
+        def work(pieces: list[Batch]) -> list[Array]:
+            grad = self.model.weights.grad
+            grad.fill(0)
+            losses = self._losses(pieces, step, scale)
+            grad *= 1 / (scale * batch.target_tokens)
+            return [*losses, (grad * grad).sum()]  # Adam squares it
+
+        while True:
+            smoothed, unsmoothed, square = self._in_pieces(batch, work)
+            if not math.isfinite(smoothed):
+                return None
+            if math.isfinite(square):
+                self._settle_on(scale)
+                return Totals(smoothed, unsmoothed, batch.target_tokens)
+            if not self.scaled or scale <= LEAST_SCALE:
+                return None
+            scale /= 2  # and the same batch again, so that no update is lost
+
+    def measure(self, batch: Batch) -> Totals:
+        """The loss with no dropout and no gradient."""
+        with no_grad():
+            smoothed, unsmoothed = self._in_pieces(batch, self._losses)
+        return Totals(smoothed, unsmoothed, batch.target_tokens)
+
+    def _losses(self, pieces: list[Batch], step: int | None = None, scale: float = 1.0) -> list[Array]:
+        """The two sums, still on the GPU. With a step, each piece also goes backward."""
+        smoothed = unsmoothed = 0
+        for number, piece in enumerate(pieces):
+            if self.cancel.is_set():
+                raise Abandoned
+            key = None if step is None else (self.model.config.seed, step, number)
+            loss = self.model.loss(*piece, key=key)
+            if step is not None:
+                loss.smoothed.backward(scale)
+            smoothed, unsmoothed = smoothed + loss.smoothed.data, unsmoothed + loss.unsmoothed
+        return [smoothed, unsmoothed]
+
+    def _in_pieces(self, batch: Batch, work: Callable[[list[Batch]], list[Array]]) -> list[float]:
+        """Read back the numbers that `work` gives. If memory runs out, start again with smaller pieces."""
+        while True:
+            pieces = cut_into_pieces(batch, self.piece_tokens)
+            try:
+                return self.xp.stack(work(pieces)).get().tolist()
+            except MemoryError:
+                pass  # the exception holds the activations, so go on only when it is gone
+            self.xp.get_default_memory_pool().free_all_blocks()
+            if len(pieces) == len(batch.source):
+                raise UserError(_too_large(self.model.config))
+            self.piece_tokens = (
+                max(side.size for piece in pieces if len(piece.source) > 1 for side in piece) // 2
+            )
+            log.warning(
+                f"the GPU ran out of memory, so the run goes on with piece_tokens={self.piece_tokens}. "
+                "Updates keep their size"
+            )
+
+    def _settle_on(self, scale: float) -> None:
+        if self.scaled:
+            progress = self.progress
+            progress.calm_updates = progress.calm_updates + 1 if scale == progress.loss_scale else 0
+            if progress.calm_updates >= CALM_UPDATES:
+                scale, progress.calm_updates = min(2 * scale, MOST_SCALE), 0
+            progress.loss_scale = scale
+
+
+def _too_large(config: Config) -> str:
+    return (
+        "the GPU ran out of memory on a single sentence. Any checkpoint is intact: stop whatever else uses the "
+        f"card (see nvidia-smi) and --resume, or start with less than layers={config.layers}, "
+        f"d_model={config.d_model} and d_ff={config.d_ff}"
+    )

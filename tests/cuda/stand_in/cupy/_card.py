@@ -1,0 +1,47 @@
+"""The pretended card: what it is, what it has been asked to do, and its memory."""
+
+import os
+from collections import Counter
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class MemoryPool:
+    def __init__(self):
+        self._used = self._peak = self._limit = 0
+
+    def used_bytes(self):
+        return self._used
+
+    def total_bytes(self):
+        return self._peak
+
+    def set_limit(self, size):
+        self._limit = size
+
+    def free_all_blocks(self):
+        self._peak = self._used
+
+    def _take(self, size):
+        if size > 0 and self._limit and self._used + size > self._limit:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+        self._used += size
+        self._peak = max(self._peak, self._used)
+
+
+class Card:
+    def __init__(self):
+        self.capability, self.memory, self.shared_bytes = "90", 80 * 10**9, 64 * 1024
+        self.driver, self.fault = 13000, None
+        self.counts = Counter()  # launches, syncs, uploads and bytes
+        self.pool = MemoryPool()
+        self.backwards = bool(os.environ.get("STAND_IN_BACKWARDS"))  # the order of a kernel's threads
+        self.only_count = False  # skip the arithmetic of kernels and products
+
+    def launch(self, moved):
+        self.counts.update(launches=1, bytes=moved)
+
+
+card = Card()

@@ -1,0 +1,115 @@
+"""What a user sees when the GPU, or our code for it, is not as it should be. Planted faults must be caught."""
+
+import shutil
+
+import pytest
+
+from minitransformer import UserError
+from minitransformer.devices import open_device
+from tests.cuda.backend import needs_stand_in, run_python
+from tests.helpers import ROOT
+
+LOSS_ON_BOTH = """
+from minitransformer import Config, Transformer
+from minitransformer.data.batching import made_up_batch
+
+config = Config.preset("toy", vocab_size=50, layers=1, precision="fp32")
+for device in ("cpu", "cuda"):
+    print(float(Transformer(config, device=device).loss(*made_up_batch(50, 30, 9)).smoothed))
+"""
+
+PLANTED = {
+    "a missing barrier": (
+        "attention.cu", "    __syncthreads();\n    product<AS_IT_IS, TRANSPOSED>(q_tile", "    product<AS_IT_IS, TRANSPOSED>(q_tile",
+        "the kernel attention",
+    ),
+    "a shuffle in part of a warp": (
+        "softmax.cu", "softmax_row(x + row", "if (row < rows) softmax_row(x + row", "the kernel softmax",
+    ),
+    "a wrong argument type": ("launch.py", "passed.append(dtype(arg))", "passed.append(arg)", "the kernel adam_update"),
+    "a swapped leading dimension": (
+        "products.py", "Operand(x, 1, across, stride)", "Operand(x, 1, columns, stride)", "the cuBLAS wrapper",
+    ),
+    "a kernel that does not build": (
+        "loss.cu", "float top = LOWEST", "float top = LOWER_STILL", "the kernel projected_cross_entropy",
+    ),
+}  # fmt: skip
+
+
+@pytest.fixture
+def copy(tmp_path):
+    for package in ("autograd", "minitransformer"):
+        shutil.copytree(
+            ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("trained", "__pycache__")
+        )
+    return tmp_path
+
+
+def plant(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def assert_same_losses(done):
+    assert done.returncode == 0, done.stderr
+    on_cpu, on_gpu = map(float, done.stdout.split())
+    assert on_gpu == pytest.approx(on_cpu, rel=1e-5)
+
+
+@pytest.mark.parametrize("fault", PLANTED)
+def test_a_faulty_kernel_is_named_and_the_plain_op_takes_its_place(fault, copy):
+    file_name, old, new, culprit = PLANTED[fault]
+    plant(copy / "minitransformer/cuda" / file_name, old, new)
+    done = run_python("-c", LOSS_ON_BOTH, root=copy, stand_in=True)
+    assert f"{culprit} fails in fp32" in done.stderr
+    assert_same_losses(done)
+
+
+def test_everything_runs_without_the_cuda_folder(copy):
+    shutil.rmtree(copy / "minitransformer/cuda")
+    assert_same_losses(run_python("-c", LOSS_ON_BOTH, root=copy))
+
+
+@needs_stand_in
+@pytest.mark.parametrize(
+    ("driver", "fault", "cure"),
+    [
+        (0, "cudaErrorInsufficientDriver", "no NVIDIA driver"),
+        (11080, "cudaErrorInsufficientDriver", "12 or later is needed"),
+        (12040, "cudaErrorInsufficientDriver", r"uninstall cupy-cuda13x.*\[cuda12\]"),
+        (13000, "cudaErrorNoDevice", "CUDA_VISIBLE_DEVICES"),
+        (13000, "cudaErrorSystemDriverMismatch", "driver does not work.*Mismatch"),
+    ],
+)
+def test_a_missing_driver_or_card_gets_its_cure(card, monkeypatch, driver, fault, cure):
+    monkeypatch.setattr(card, "driver", driver)
+    monkeypatch.setattr(card, "fault", fault)
+    with pytest.raises(UserError, match=cure):
+        open_device("cuda")
+
+
+def test_the_real_cupy_with_no_card_gets_one_line(corpus, tmp_path):
+    command = "-m", "minitransformer", "train", corpus.folder, "--out", tmp_path / "run", "--device", "cuda"
+    done = run_python(*command, stand_in=False, CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "no NVIDIA" in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+@needs_stand_in
+@pytest.mark.parametrize(
+    ("capability", "best"), [("120", "bf16"), ("80", "bf16"), ("75", "fp16"), ("61", "fp32")]
+)
+def test_the_default_precision_is_the_cards_best(card, monkeypatch, capability, best):
+    monkeypatch.setattr(card, "capability", capability)
+    assert open_device("cuda").precision == best
+    if best != "bf16":
+        with pytest.raises(UserError, match=f"has no bf16: set precision to {best}"):
+            open_device("cuda", "bf16")
+
+
+def test_a_model_too_large_for_the_card_is_refused_at_once(cli, corpus, tmp_path):
+    done = cli(
+        "train", corpus.folder, "--out", tmp_path / "run", "--device", "cuda", "--set", "d_model=65536"
+    )
+    assert done.status == 1 and "the GPU has" in done.err and not (tmp_path / "run").exists()

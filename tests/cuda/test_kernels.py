@@ -1,0 +1,120 @@
+"""Each kernel against its plain op, at awkward sizes. test_sanitizers.py runs this file again."""
+
+import numpy as np
+import pytest
+
+from autograd import to_host
+from minitransformer import ops
+from minitransformer.comparison import KEY, TOLERANCES, compare_op, example_arguments, moved
+from minitransformer.cuda.dropout import hashed_mask
+from minitransformer.cuda.launch import Kernel
+from minitransformer.cuda.start_up import verdicts
+from minitransformer.cuda.versions import fused_versions
+from minitransformer.training.adam import adam_update
+
+each_kernel = pytest.mark.parametrize("op", fused_versions, ids=lambda op: op.name)
+rng = np.random.default_rng(0)
+
+
+def check(op, arguments, device, fused=True):
+    """Go through the registry, as the model does, and see which version ran."""
+    where = device._replace(dtype=np.dtype("float32")) if op is adam_update else device
+    op.used.clear()
+    draws = {"draws": hashed_mask} if fused else {}
+    assert compare_op(op, op.raw, arguments, where, **draws) <= TOLERANCES[device.precision]
+    assert ("cuda" in op.used) == fused
+
+
+def test_everything_passes_its_start_up_check(device):
+    faults = [fault for (_, precision), fault in verdicts.items() if precision == device.precision]
+    assert faults == [None] * (1 + len(fused_versions))
+
+
+@each_kernel
+@pytest.mark.parametrize(
+    "sizes",
+    [(1, 1, 1, 1, 1, 1), (1, 2, 33, 1, 3, 33), (2, 1, 1, 37, 9, 2057), (5, 3, 17, 52, 12, 7)],
+    ids=str,
+)
+def test_awkward_sizes(op, sizes, device):
+    check(op, example_arguments(*sizes)[op], device)
+
+
+@pytest.mark.parametrize("size", [37_000, 37_003])
+def test_a_row_of_the_whole_vocabulary(size, device):
+    x, table = rng.normal(size=(3, 8)), rng.normal(size=(size, 8)) / 2
+    check(ops.projected_cross_entropy, (x, table, np.array([0, size - 1, 1025]), 0.1), device)
+    check(ops.softmax, (4 * rng.normal(size=(2, size)),), device)
+
+
+def test_more_rows_than_blocks(device, monkeypatch):
+    monkeypatch.setattr("minitransformer.cuda.shares.THREADS", 64)
+    for op in (ops.add_and_norm, ops.feed_forward):
+        check(op, example_arguments(3, 1, 11, 9, 8, 40)[op], device)
+
+
+def test_many_shares_are_added(cupy):
+    from minitransformer.cuda.shares import add_shares
+
+    shares = rng.integers(-9, 9, (700, 19)).astype(np.float32)
+    assert to_host(add_shares(cupy.asarray(shares))).tolist() == shares.sum(0).tolist()
+
+
+@pytest.mark.parametrize("shape", [None, (6,), (5, 6), (2, 1, 1, 6), (3, 1, 6), (2, 3, 5, 6)], ids=str)
+def test_every_shape_of_mask(shape, device):
+    mask = None if shape is None else rng.random(shape) < 0.6
+    q, k, v = (rng.normal(size=(2, 3, *last)) for last in [(5, 4), (6, 4), (6, 7)])
+    check(ops.attention, (q, k, v, mask), device)
+    check(ops.softmax, (rng.normal(size=(2, 3, 5, 6)), mask), device)
+
+
+def test_attention_past_48_kB_of_shared_memory(device):
+    check(ops.attention, tuple(rng.normal(size=(1, 2, length, 64)) for length in (55, 57, 57)), device)
+
+
+def test_large_scores_and_logits_do_not_overflow(device):
+    check(ops.softmax, (np.array([[3e4, 3e4, -3e4], [-6e4, -6e4, -6e4]]),), device)
+    x, table = np.array([[64.0], [-64.0]]), np.array([[4.0], [-4.0], [2.0]])
+    check(ops.projected_cross_entropy, (x, table, np.array([1, 1]), 0.1), device)
+
+
+def test_what_no_kernel_fits_goes_to_the_plain_op(device):
+    q, k = rng.normal(size=(1, 1, 260, 8)), rng.normal(size=(1, 1, 250, 8))
+    check(ops.attention, (q, k, k), device, fused=False)
+    check(ops.attention, (q[0, 0, :3], k[0, 0, :5], k[0, 0, :5]), device, fused=False)
+    check(
+        ops.layer_norm,
+        tuple(rng.normal(size=shape) for shape in [(2, 4100), 4100, 4100]),
+        device,
+        fused=False,
+    )
+    check(ops.softmax, (rng.normal(size=(2, 3)), np.array([[True], [False]])), device, fused=False)
+    check(ops.embedding, (rng.normal(size=(4, 3)), np.array([-1, 2])), device, fused=False)
+
+
+def test_a_nan_is_never_swallowed(device):
+    """It is how an overflow in 16 bits gets noticed."""
+    for op in fused_versions.keys() - {adam_update, ops.embedding}:
+        x, *others = example_arguments(1, 1, 3, 2, 4, 5)[op]
+        on_card = [moved(argument, device) for argument in (x * np.nan, *others)]
+        assert np.isnan(to_host(op.raw(*on_card)[0]).astype(float)).any(), op.name
+
+
+def test_hashed_masks_keep_their_share_and_are_unrelated():
+    masks = [hashed_mask((400, 512), 0.1, (0, step, 0, site)).ravel() for step in (1, 2) for site in (0, 1)]
+    assert np.mean(masks, axis=1) == pytest.approx(0.9, abs=0.003)
+    neighbours = [np.roll(masks[0], by) for by in (1, 2, 512)]
+    assert np.corrcoef(masks + neighbours) == pytest.approx(np.eye(7), abs=0.01)
+    assert (hashed_mask((9,), 0.5, tuple(map(np.int64, KEY))) == hashed_mask((9,), 0.5, KEY)).all()
+
+
+def test_a_launch_checks_its_arguments(cupy):
+    kernel, x = Kernel("dropout.cu", "dropout"), cupy.zeros((4, 6), "float32")
+    for arguments, complaint in [
+        ((x.T, x, 24, 0, 0.5), "contiguous CuPy array as x"),
+        ((x, np.zeros(24, "float32"), 24, 0, 0.5), "contiguous CuPy array as y"),
+        ((x, x.astype("float16"), 24, 0, 0.5), "float32 as y, not float16"),
+        ((x, x, 24.5, 0, 0.5), "whole number as size"),
+    ]:
+        with pytest.raises(TypeError, match=complaint):
+            kernel(1, 32, *arguments)

@@ -1,0 +1,59 @@
+"""The real CuPy and the real compiler, which need no GPU for this."""
+
+import json
+import re
+
+from tests.cuda.backend import run_python
+from tests.helpers import ROOT
+
+# Everything that the stand-in offers, as {dotted name: [positional parameters, keyword-only ones] or None}.
+LIST_THE_STAND_IN = """
+import inspect, json, cupy
+
+def parameters(function):
+    if not inspect.isfunction(function):
+        return None
+    found = inspect.signature(function).parameters.values()
+    return [[p.name for p in found if p.kind == kind and p.name != "self"]
+            for kind in (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)]
+
+owners = {
+    "": cupy, "cuda.": cupy.cuda, "cuda.cublas.": cupy.cuda.cublas, "cuda.device.": cupy.cuda.device,
+    "cuda.runtime.": cupy.cuda.runtime, "cuda.Device.": cupy.cuda.Device, "ndarray.": cupy.ndarray,
+    "ufunc.": cupy.ufunc, "RawModule.": cupy.RawModule, "RawKernel.": cupy._kernels.RawKernel,
+    "cuda.MemoryPool.": type(cupy.get_default_memory_pool()),
+}
+own = {"np", "card", "computed", "refuse_bfloat16", "unwrap", "wrap", "ctypes", "ml_dtypes"}
+found = {prefix + name: parameters(value) for prefix, owner in owners.items()
+         for name, value in vars(owner).items() if name[0] != "_" and name not in own}
+print(json.dumps(found | {"RawModule": parameters(cupy.RawModule.__init__)}))
+"""
+
+
+def answer(*arguments, stand_in=False):
+    done = run_python(*arguments, stand_in=stand_in)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_every_name_and_argument_of_the_stand_in_is_real():
+    """Our code runs on the stand-in, so it uses nothing else."""
+    offered = answer("-c", LIST_THE_STAND_IN, stand_in=True)
+    real = answer("-m", "tests.cuda.real_wheel", "describe", *offered)
+    assert [name for name in offered if real[name] is None] == []
+    signatures = {name: ours for name, ours in offered.items() if ours and any(ours)}
+    assert {"cuda.cublas.gemmStridedBatchedEx", "ndarray.astype", "RawModule", "zeros"} <= signatures.keys()
+    for name, (positional, keywords) in signatures.items():
+        assert real[name] is not True, f"{name} has no signature to compare"
+        theirs = [parameter for parameter in real[name] if parameter != "self"]
+        assert theirs[: len(positional)] == positional and set(keywords) <= set(theirs), name
+
+
+def test_every_kernel_builds_for_three_generations_without_spills():
+    logs = answer("-m", "tests.cuda.real_wheel", "build")
+    assert len(logs) == 9 * len(list((ROOT / "minitransformer/cuda").glob("*.cu")))
+    for job, log in logs.items():
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", log)) == {"0"}, (job, log)
+        most_threads = 1024 if "loss.cu" in job else 512
+        assert max(map(int, re.findall(r"Used (\d+) registers", log))) * most_threads <= 65_536, (job, log)
+        assert "warning" not in log, (job, log)

@@ -1,0 +1,230 @@
+"""The shipped trainer and translator, unchanged, on the device cuda."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import minitransformer
+from autograd import plain_ops, registry, to_host
+from minitransformer import Adam, Config, Transformer, UserError
+from minitransformer.cuda.versions import fused_versions
+from minitransformer.data import batches
+from minitransformer.training import gpu_worker
+from minitransformer.training.checkpoints import Progress
+from minitransformer.training.gpu_worker import GpuWorker
+from tests.cuda.backend import needs_gpu, needs_stand_in, run_python
+from tests.helpers import ROOT, SMALL, read_log, set_flags, weights_of
+
+TOY = {"batch_tokens": 160, "warmup": 10, "lr_scale": 0.1, "valid_every": 0, "save_every": 0}
+QUICK = SMALL | {"batch_tokens": 128, "piece_tokens": 100}
+CLOSE = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 2e-3, "bf16": 1e-2}
+
+
+@pytest.fixture
+def train(corpus, tmp_path):
+    def run(name, steps, settings, device="cuda", **options):
+        options |= {"device": device, "steps": steps, "threads": 1, "resume": True, "progress": False}
+        minitransformer.train(corpus, tmp_path / name, settings, preset="toy", **options)
+        return tmp_path / name
+
+    return run
+
+
+def losses(run):
+    return [line["loss"] for line in read_log(run) if "loss" in line]
+
+
+def worker_and_batch(corpus, precision, progress=None, **changes):
+    config = Config(len(corpus.vocabulary), **SMALL | {"precision": precision} | changes)
+    batch = next(batches(corpus.split("train"), config.batch_tokens))[0]
+    return GpuWorker(Transformer(config, device="cuda"), progress), batch
+
+
+def test_the_toy_model_follows_numpys_losses(train, device):
+    for op in registry.values():
+        op.used.clear()
+    expected, run = train("cpu", 12, TOY, "cpu"), train("gpu", 12, TOY | {"precision": device.precision})
+    assert losses(run) == pytest.approx(losses(expected), rel=CLOSE[device.precision])
+    assert losses(run)[-1] < losses(run)[0] - 1
+    used = {
+        "attention",
+        "add_and_norm",
+        "feed_forward",
+        "embedding",
+        "projected_cross_entropy",
+        "adam_update",
+    }
+    assert read_log(run)[0]["op_versions"].keys() == used
+
+
+def test_with_the_kernels_off_even_dropout_follows_numpy(train, device):
+    options = QUICK | {"norm": "pre", "positions": "learned", "attention_dropout": 0.1, "valid_every": 4}
+    with plain_ops():
+        expected, run = (
+            train("cpu", 4, options, "cpu"),
+            train("gpu", 4, options | {"precision": device.precision}),
+        )
+    assert losses(run) == pytest.approx(losses(expected), rel=CLOSE[device.precision])
+    valid_losses = [read_log(folder)[-1]["valid_loss"] for folder in (run, expected)]
+    assert valid_losses[0] == pytest.approx(valid_losses[1], rel=CLOSE[device.precision])
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"norm": "pre", "positions": "learned", "d_k": 5, "d_v": 3}], ids=str
+)
+def test_every_weights_gradient_follows_numpy(corpus, device, changes):
+    worker, batch = worker_and_batch(corpus, device.precision, dropout=0, batch_tokens=256, **changes)
+    worker.gradient(batch, step=1)
+    reference = Transformer(worker.model.config, dtype=np.float64)
+    (reference.loss(*batch).smoothed / batch.target_tokens).backward()
+    for name, found in worker.model.weights.on_host(worker.model.weights.grad).items():
+        expected = reference.weights[name].grad
+        assert np.linalg.norm(found - expected) < 20 * CLOSE[device.precision] * np.linalg.norm(expected), (
+            name
+        )
+
+
+def test_resuming_is_exact(train, device, monkeypatch):
+    monkeypatch.setattr(gpu_worker, "CALM_UPDATES", 3)
+    settings = QUICK | {"precision": device.precision}
+    unbroken, _, resumed = train("a", 5, settings), train("b", 2, settings), train("b", 5, {})
+    assert weights_of(resumed) == weights_of(unbroken) and losses(resumed) == losses(unbroken)
+    if device.precision == "fp16":
+        assert [line["loss_scale"] for line in read_log(resumed)] == [256, 256, 512, 512, 512]
+
+
+def test_a_run_moves_between_backends(train):
+    settings = QUICK | {"dropout": 0.0, "precision": "fp32"}
+    for steps, where in [(2, "cuda"), (4, "cpu"), (6, "cuda")]:
+        moved = train("moved", steps, settings, where)
+    assert losses(moved) == pytest.approx(losses(train("cpu", 6, settings, "cpu")), rel=1e-4)
+
+
+def test_the_first_format_resumes_on_the_gpu(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "copy")
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    with plain_ops():
+        steps, settings = expected["checkpoints"][-1] + 3, {"precision": "fp32"}
+        minitransformer.train(
+            folder / "data", folder / "run", settings, resume=True, steps=steps, device="cuda"
+        )
+    assert losses(folder / "run")[-3:] == pytest.approx(expected["next_losses"], rel=1e-4)
+
+
+def test_beam_search_gives_numpys_translations(trained, corpus, device):
+    sources = corpus.text("test")[0][:6]
+    expected = minitransformer.load(trained).translate(sources)
+    translator = minitransformer.load(trained, device="cuda", precision=device.precision)
+    same = sum(map(str.__eq__, translator.translate(sources), expected))
+    assert same >= (6 if device.precision == "fp32" else 4)  # rounding may flip a near tie
+    weights = translator.model.attention_weights(np.array([[9, 8, 3]]), np.array([[7, 3]]))
+    assert weights["decoder.0.cross_attention"].sum(-1) == pytest.approx(1, abs=0.01)
+
+
+def test_the_commands_take_the_device(cli, corpus, tmp_path, trained):
+    for name, flags in {"fused": ["--gpus", 1], "plain": ["--device", "cuda", "--plain-ops"]}.items():
+        for op in fused_versions:
+            op.used.clear()
+        done = cli("train", corpus.folder, "--out", tmp_path / name, "--steps", 1, *set_flags(QUICK), *flags)
+        assert done.status == 0 and "thread" not in done.err
+        assert ("op_versions" in read_log(tmp_path / name)[0]) == (name == "fused")
+    (tmp_path / "in").write_text("A dog sings.\n")
+    command = "translate", trained, "--input", tmp_path / "in"
+    assert cli(*command, "--device", "cuda", "--precision", "fp32").out == cli(*command).out != ""
+
+
+def test_master_weights_keep_steps_that_16_bits_would_lose(corpus):
+    weights = worker_and_batch(corpus, "fp16")[0].model.weights
+    adam, gain = Adam(weights), weights["encoder.0.feed_forward.gain"]
+    gain.data = 2.0
+    weights.grad.fill(1)
+    for _ in range(40):
+        adam.step(1e-4)  # fp16's next value under 2 is 1e-3 away
+    assert {array.dtype.name for array in (weights.data, weights.grad, adam.mean)} == {"float32"}
+    assert gain.dtype == "float16" and to_host(gain.data) == pytest.approx(1.996, abs=5e-4)
+
+
+def test_an_overflow_halves_the_scale_and_loses_no_update(corpus):
+    gradients = []
+    for scale in (2.0**8, 2.0**20):
+        worker, batch = worker_and_batch(corpus, "fp16", Progress(loss_scale=scale), batch_tokens=64)
+        assert worker.gradient(batch, step=1).tokens == batch.target_tokens
+        gradients.append(to_host(worker.model.weights.grad))
+    assert 2**8 <= worker.progress.loss_scale < 2**17
+    assert gradients[1] == pytest.approx(gradients[0], abs=2e-3 * float(abs(gradients[0]).max()))
+
+
+def test_an_update_that_is_not_finite_changes_nothing(corpus, device):
+    worker, batch = worker_and_batch(corpus, device.precision, batch_tokens=64)
+    weights, scale = worker.model.weights, worker.progress.loss_scale
+    weights["encoder.0.feed_forward.b2"].data = np.inf
+    before = to_host(weights.data)
+    assert worker.update(batch, 1, Adam(weights), 0.1) is None
+    assert (to_host(weights.data) == before).all() and worker.progress.loss_scale == scale
+
+
+def syncs_in_an_update(corpus, card, precision):
+    worker, batch = worker_and_batch(corpus, precision, batch_tokens=128, piece_tokens=50)
+    adam, before = Adam(worker.model.weights), card.counts["syncs"]
+    assert worker.update(batch, 1, adam, 1e-3)
+    return card.counts["syncs"] - before
+
+
+@needs_stand_in
+def test_an_update_reads_back_once(corpus, card, device):
+    assert syncs_in_an_update(corpus, card, device.precision) == 1
+    with plain_ops():
+        assert syncs_in_an_update(corpus, card, device.precision) == 1
+
+
+@needs_stand_in
+def test_a_planted_sync_is_caught(corpus, card):
+    linear = minitransformer.ops.linear
+    linear.register("planted")(lambda x, *rest: linear.plain(x if x.max() < np.inf else 0 * x, *rest))
+    try:
+        assert syncs_in_an_update(corpus, card, "fp32") > 1
+    finally:
+        linear.unregister("planted")
+
+
+@pytest.fixture
+def limit_memory(cupy):
+    pool = cupy.get_default_memory_pool()
+
+    def limit(spare):
+        pool.free_all_blocks()
+        pool.set_limit(size=pool.total_bytes() + spare)
+
+    yield limit
+    pool.set_limit(size=0)
+
+
+def test_out_of_memory_retries_the_same_sentences_in_smaller_pieces(corpus, limit_memory, caplog):
+    worker, batch = worker_and_batch(corpus, "fp32", dropout=0, piece_tokens=0, d_ff=8192)
+    reference = Transformer(worker.model.config)
+    expected = reference.loss(*batch)
+    (expected.smoothed / expected.tokens).backward()
+    limit_memory(40_000_000)
+    totals = worker.gradient(batch, step=1)
+    assert "goes on with piece_tokens=" in caplog.text and worker.piece_tokens < 512
+    assert totals == pytest.approx((float(expected.smoothed), expected.unsmoothed, expected.tokens), rel=1e-4)
+    assert to_host(worker.model.weights.grad) == pytest.approx(reference.weights.grad, abs=1e-4)
+
+
+def test_with_no_room_for_a_sentence_it_stops_and_keeps_the_checkpoint(train, monkeypatch):
+    def no_room(*_, **__):
+        raise MemoryError
+
+    before = weights_of(run := train("run", 1, QUICK))
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"single sentence.*d_model=16"):
+        patch.setattr(Transformer, "loss", no_room)
+        train("run", 2, {})
+    assert weights_of(run) == before and len(losses(train("run", 2, {}))) == 2
+
+
+@needs_gpu
+def test_selftest_passes():
+    done = run_python("-m", "minitransformer", "selftest", "--device", "cuda")
+    assert done.returncode == 0 and "none failed" in done.stdout, done.stdout + done.stderr
