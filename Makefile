@@ -3,15 +3,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint
+.PHONY: course demo test test-all test-cuda lint
 
 demo: $(VENV)/.installed
 	$(BIN)/minitransformer demo
 
+course: $(VENV)/.installed-course
+	$(BIN)/python lessons/course.py build
+
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest
 
-test-all: $(VENV)/.installed-test
+test-cuda: $(VENV)/.installed-test-cuda
+	$(BIN)/python -m pytest tests/cuda
+
+test-all: test-cuda $(VENV)/.installed-test
 	$(BIN)/python -m pytest --long
 
 lint: $(VENV)/.installed-lint

@@ -62,7 +62,7 @@ class Op:
         arrays = [unwrap(arg) for arg in args]
         if len({on_gpu(x) for x in arrays if is_array(x) and x.dtype.kind not in "biu"}) > 1:
             raise TypeError(
-                f"{self.name} got arrays on both the CPU and the GPU: move one with cupy.asarray(x) or x.get()"
+                f"{self.name} got arrays on both the CPU and the GPU: move one with cupy.asarray or .get()"
             )
         returned = self.raw(*arrays, **{key: unwrap(option) for key, option in options.items()})
         if not isinstance(returned, tuple) or len(returned) < 2 or not callable(returned[1]):

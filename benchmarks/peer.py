@@ -133,7 +133,7 @@ class Peer(nn.Module):
         )
 
     def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        """The logits (N, V) of the real target tokens. Ids come on the host, so that nothing waits for a GPU."""
+        """The logits (N, V) of the real tokens. Ids come on the host, so nothing waits for a GPU."""
         real = source != PAD
         mask = None if real.all() else self.moved(real[:, None, None, :])
         source, target, chosen = map(self.moved, (source, target, (target.flatten() != PAD).nonzero()[:, 0]))

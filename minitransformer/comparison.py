@@ -1,4 +1,4 @@
-"""Compare an op on a device with the plain op on NumPy in float64. The start-up check and `selftest` use it."""
+"""Compare an op on a device with the plain op on NumPy in float64, for the start-up check and `selftest`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from minitransformer.devices import Device
 from minitransformer.ops.dropout import keep_mask
 from minitransformer.training.adam import adam_update
 
-# The largest error allowed, as a share of the largest value. bf16 rounds to 1 part in 256, fp16 to 1 in 2,048.
+# The largest error allowed, as a share of the largest value. bf16 rounds to 1 in 256, fp16 to 1 in 2,048.
 TOLERANCES = {"fp32": 1e-4, "tf32": 4e-3, "fp16": 4e-3, "bf16": 3e-2}
 KEY = (1, 2, 3, 4)
 

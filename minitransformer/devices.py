@@ -103,7 +103,7 @@ def _require_card(runtime: Any) -> None:
             cure = f"the NVIDIA driver is for CUDA {driver}, and 12 or later is needed: update it"
         elif "InsufficientDriver" in str(error):
             cure = (
-                f"CuPy is for a later CUDA than the driver's {driver}: run `pip uninstall cupy-cuda{driver + 1}x`, "
+                f"CuPy is for a later CUDA than the driver's {driver}: run `pip uninstall cupy-cuda13x`, "
                 f'then, in the clone, `pip install ".[cuda{driver}]"`'
             )
         elif "NoDevice" in str(error):

@@ -1,5 +1,6 @@
 """Run one command, and turn whatever a user can get wrong into a line and an exit status."""
 
+import importlib
 import io
 import logging
 import sys
@@ -19,7 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         require_own_engine()
         from autograd import plain_ops
-        from minitransformer.cli import commands  # only now, so that --help need not wait for it
+
+        home = "pictures" if arguments.command in ("plot", "attention") else "commands"
+        commands = importlib.import_module(f"minitransformer.cli.{home}")  # only now: --help need not wait
 
         with _messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
             getattr(commands, arguments.command)(arguments)

@@ -12,7 +12,7 @@ _backward = Kernel("embedding.cu", "embedding_backward")
 
 
 def are_host_ids(ids: Array, size: int) -> bool:
-    """Only on the host can ids be checked without waiting. A kernel would follow a bad one out of its array."""
+    """A kernel would follow a bad id out of its array, and only host ids can be checked without waiting."""
     return (
         isinstance(ids, np.ndarray)
         and ids.dtype.kind in "iu"

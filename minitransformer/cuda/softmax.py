@@ -14,7 +14,7 @@ THREADS, TEAM = 128, 8  # a team takes a row, as in softmax_rows.cuh
 
 
 def mask_fits(mask: Array | None, shape: tuple[int, ...]) -> bool:
-    """Is it None, or a boolean array on the card that is whole along the last axis and broadcasts to `shape`?"""
+    """None, or booleans on the card that are whole along the last axis and broadcast to `shape`."""
     return mask is None or (
         isinstance(mask, cupy.ndarray)
         and mask.dtype == bool

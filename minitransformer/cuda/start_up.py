@@ -61,8 +61,8 @@ def _passes(name: str, device: Device, gap: Callable[[], float]) -> bool:
         verdicts[name, device.precision] = fault
         if fault:
             log.warning(
-                f"{name} fails in {device.precision} on this card ({fault}), so the slower plain op takes its "
-                "place. Please report this, with the output of `minitransformer selftest --device cuda`"
+                f"{name} fails in {device.precision} on this card ({fault}), so the slower plain op takes "
+                "its place. Please report this, with the output of `minitransformer selftest --device cuda`"
             )
     return verdicts[name, device.precision] is None
 

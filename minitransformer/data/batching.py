@@ -63,7 +63,7 @@ def batches(
 
 
 def made_up_batch(vocab_size: int, tokens: int, length: int = 32, seed: int = 0) -> Batch:
-    """For timing without data. As in real text, a few tokens are very common, and there is a little padding."""
+    """For timing without data. As in real text, a few tokens are very common, and there is some padding."""
     rng = np.random.default_rng(seed)
     target_lengths = length - rng.integers(0, 2, tokens // (length - 1))
     target_lengths = target_lengths[np.cumsum(target_lengths) <= tokens]

@@ -123,7 +123,7 @@ class GpuWorker:
 
 def _too_large(config: Config) -> str:
     return (
-        "the GPU ran out of memory on a single sentence. Any checkpoint is intact: stop whatever else uses the "
-        f"card (see nvidia-smi) and --resume, or start with less than layers={config.layers}, "
+        "the GPU ran out of memory on a single sentence. Any checkpoint is intact: stop whatever else uses "
+        f"the card (see nvidia-smi) and --resume, or start with less than layers={config.layers}, "
         f"d_model={config.d_model} and d_ff={config.d_ff}"
     )

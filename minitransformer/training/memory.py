@@ -16,7 +16,7 @@ def values_per_token(config: Config) -> int:
 
 
 def piece_tokens_on_gpu(config: Config, device: Device) -> int:
-    """The setting, or else what fits. It goes by the card's size, not by what is free, so that runs repeat."""
+    """The setting, or else what fits. That goes by the card's size, not what is free, so runs repeat."""
     _, total = device.xp.cuda.Device().mem_info
     parameters = count_parameters(config)
     lasting = (5 * 4 + 2) * parameters  # weights, gradient, its square and two moments; the working copy

@@ -1,4 +1,4 @@
-"""What a user sees when the GPU, or our code for it, is not as it should be. Planted faults must be caught."""
+"""What a user sees when the GPU, or our code for it, is at fault. Planted faults must be caught."""
 
 import shutil
 
@@ -20,15 +20,17 @@ for device in ("cpu", "cuda"):
 
 PLANTED = {
     "a missing barrier": (
-        "attention.cu", "    __syncthreads();\n    product<AS_IT_IS, TRANSPOSED>(q_tile", "    product<AS_IT_IS, TRANSPOSED>(q_tile",
+        "attention.cu", "__syncthreads();\n    product<AS_IT_IS, TRANSPOSED>(q", "product<AS_IT_IS, TRANSPOSED>(q",
         "the kernel attention",
     ),
     "a shuffle in part of a warp": (
         "softmax.cu", "softmax_row(x + row", "if (row < rows) softmax_row(x + row", "the kernel softmax",
     ),
-    "a wrong argument type": ("launch.py", "passed.append(dtype(arg))", "passed.append(arg)", "the kernel adam_update"),
+    "a wrong argument type": (
+        "launch.py", "passed.append(dtype(arg))", "passed.append(arg)", "the kernel adam_update",
+    ),
     "a swapped leading dimension": (
-        "products.py", "Operand(x, 1, across, stride)", "Operand(x, 1, columns, stride)", "the cuBLAS wrapper",
+        "products.py", "(x, 1, across, stride)", "(x, 1, columns, stride)", "the cuBLAS wrapper",
     ),
     "a kernel that does not build": (
         "loss.cu", "float top = LOWEST", "float top = LOWER_STILL", "the kernel projected_cross_entropy",
