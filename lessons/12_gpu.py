@@ -18,10 +18,11 @@ from kit import agree, heading, new_figure, save, show
 from autograd import Array, array_module, plain_ops, to_host
 from minitransformer import Config, Transformer, UserError, ops
 from minitransformer.data.batching import made_up_batch
-from minitransformer.devices import open_device
+from minitransformer.devices import Device, open_device
 
 rng = np.random.default_rng(0)
-left_out = []
+left_out: list[str] = []
+gpu: Device | None
 try:
     gpu = open_device("cuda", "fp32")
     print(f"Found a GPU: {gpu.name}.")
@@ -253,7 +254,7 @@ def one_block(row: int, x: Array, update: Array, gain: Array, bias: Array) -> Ar
 
 
 heading("A fused kernel")
-inputs = [rng.normal(size=shape) for shape in [(5, D), (5, D), D, D]]
+inputs = [rng.normal(size=shape) for shape in [(5, D), (5, D), (D,), (D,)]]
 expected = ops.add_and_norm(*inputs).data
 agree("line by line, it is the library's op", add_and_norm(*inputs), expected)
 agree("block by block, it is too", [one_block(row, *inputs) for row in range(5)], expected)
@@ -291,7 +292,7 @@ def microseconds(work: Callable[[], object], wait: Callable[[], None]) -> float:
 if gpu:
     on_card = [gpu.xp.asarray(array, "float32") for array in inputs]
     agree("the kernel gives the same", to_host(ops.add_and_norm(*on_card).data), expected, 1e-4)
-    large = [gpu.xp.asarray(rng.normal(size=shape), "float32") for shape in [(N, D), (N, D), D, D]]
+    large = [gpu.xp.asarray(rng.normal(size=shape), "float32") for shape in [(N, D), (N, D), (D,), (D,)]]
     fused = microseconds(lambda: ops.add_and_norm(*large), gpu.xp.cuda.Device().synchronize)
     with plain_ops():
         plain = microseconds(lambda: ops.add_and_norm(*large), gpu.xp.cuda.Device().synchronize)

@@ -100,7 +100,8 @@ def time_base(device: str) -> Finding:
     config = Config.preset("base", batch_tokens=BASE_TOKENS[device])
     model = Transformer(config, device=device)
     adam, batch = Adam(model.weights), made_up_batch(config.vocab_size, config.batch_tokens)
-    seconds, losses = [], []
+    seconds: list[float] = []
+    losses = []
     with Workers(model, core_count()) if device == "cpu" else GpuWorker(model) as workers:
         while len(seconds) < 2 or (len(seconds) < 20 and sum(seconds) < 10):
             began = time.perf_counter()

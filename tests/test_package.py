@@ -16,6 +16,7 @@ LAYERS = {
     "model": {"autograd", "ops", "data"},
     "decoding": {"autograd", "model", "data"},
     "training": {"autograd", "ops", "model", "data", "decoding"},
+    "cuda": {"autograd", "ops", "training"},
     "plots": {"autograd", "model", "data", "decoding", "training"},
 }
 
@@ -45,14 +46,15 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
         [*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True
     )
 
-    def modules(root):
+    def files(root):
         return {
             path.relative_to(root)
             for name in ("autograd", "minitransformer")
-            for path in (root / name).rglob("*.py")
+            for path in (root / name).rglob("*.*")
+            if "__pycache__" not in path.parts
         }
 
-    assert modules(tmp_path / "site") == modules(ROOT) and not (tmp_path / "site" / "tests").exists()
+    assert files(tmp_path / "site") == files(ROOT) and not (tmp_path / "site" / "tests").exists()
     program = (
         "import minitransformer as m, sys; print(m.__file__, len(m.load(sys.argv[1]).translate(['A dog.'])))"
     )

@@ -114,6 +114,7 @@ def _score(parser: argparse.ArgumentParser) -> None:
 def _average(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("--last", type=int, default=5, metavar="K", help="how many checkpoints (default 5)")
+    parser.add_argument("--float16", action="store_true", help="store the weights in half the space")
     parser.add_argument("--out", required=True, metavar="MODEL", help="the folder to make")
 
 
@@ -163,7 +164,7 @@ class _Numbers(argparse.Action):
 
 def _search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a model's folder, or a run's")
+    add("model", metavar="MODEL", help="a model's folder, a run's, or en-de-tiny")
     add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
     add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")

@@ -16,7 +16,7 @@ from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import read_blocks, read_lines, side_by_side
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
-from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model
+from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
 from minitransformer.model.weights import count_parameters
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.recipe import RECIPE_FILE, Recipe
@@ -124,12 +124,12 @@ def score(args: Namespace) -> None:
 
 
 def average(args: Namespace) -> None:
-    steps = training.average(args.run, args.out, args.last)
+    steps = training.average(args.run, args.out, args.last, float16=args.float16)
     print(f"{args.out} is the average of steps {', '.join(map(str, steps))}")
 
 
 def info(args: Namespace) -> None:
-    folder = Path(args.folder)
+    folder = locate(args.folder)
     if (folder / RECIPE_FILE).is_file():
         config, steps = (
             Recipe.load(folder).config,

@@ -28,7 +28,7 @@ def _fits(
         and (key is None or rate == 0)
         and (*q.shape[:2], v.shape[2], q.shape[3]) == k.shape == (*v.shape[:3], q.shape[3])
         and mask_fits(mask, (*q.shape[:3], k.shape[2]))
-        and _shared_bytes(q.shape[2], *k.shape[2:], v.shape[3], 2) <= most_shared_bytes()
+        and _shared_bytes(q.shape[2], k.shape[2], k.shape[3], v.shape[3], 2) <= most_shared_bytes()
     )
 
 

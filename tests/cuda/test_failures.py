@@ -20,7 +20,8 @@ for device in ("cpu", "cuda"):
 
 PLANTED = {
     "a missing barrier": (
-        "attention.cu", "__syncthreads();\n    product<AS_IT_IS, TRANSPOSED>(q", "product<AS_IT_IS, TRANSPOSED>(q",
+        "attention.cu",
+        "__syncthreads();\n    product<AS_IT_IS, TRANSPOSED>(q", "product<AS_IT_IS, TRANSPOSED>(q",
         "the kernel attention",
     ),
     "a shuffle in part of a warp": (

@@ -1,6 +1,7 @@
 """The shipped trainer and translator, unchanged, on the device cuda."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -8,14 +9,16 @@ import pytest
 
 import minitransformer
 from autograd import plain_ops, registry, to_host
-from minitransformer import Adam, Config, Transformer, UserError
+from minitransformer import Adam, Config, Transformer, UserError, selftest
 from minitransformer.cuda.versions import fused_versions
 from minitransformer.data import batches
 from minitransformer.training import gpu_worker
 from minitransformer.training.checkpoints import Progress
 from minitransformer.training.gpu_worker import GpuWorker
-from tests.cuda.backend import needs_gpu, needs_stand_in, run_python
+from tests.cuda.backend import HAS_GPU, STAND_IN, needs_gpu, needs_stand_in, run_python
 from tests.helpers import ROOT, SMALL, read_log, set_flags, weights_of
+from tests.lessons.running import run_lesson
+from tests.test_selftest import shrink_selftest, verdicts
 
 TOY = {"batch_tokens": 160, "warmup": 10, "lr_scale": 0.1, "valid_every": 0, "save_every": 0}
 QUICK = SMALL | {"batch_tokens": 128, "piece_tokens": 100}
@@ -228,3 +231,21 @@ def test_with_no_room_for_a_sentence_it_stops_and_keeps_the_checkpoint(train, mo
 def test_selftest_passes():
     done = run_python("-m", "minitransformer", "selftest", "--device", "cuda")
     assert done.returncode == 0 and "none failed" in done.stdout, done.stdout + done.stderr
+
+
+def test_selftest_reports_each_stage(cli, monkeypatch):
+    shrink_selftest(monkeypatch)
+    monkeypatch.setattr(selftest, "precisions", lambda device: ["fp16"])
+    monkeypatch.setattr(selftest, "LEAST_RIGHT", 0)
+    done = cli("selftest", "--device", "cuda")
+    stages = "fp16 plain ops", "fp16 cuBLAS and kernels", "fp16 toy model", "a step of base"
+    assert done.status == 0 and verdicts(done.out) == [f"ok    {stage}" for stage in stages], done.out
+
+
+def test_lesson_12_runs_its_gpu_parts(tmp_path):
+    lesson = (ROOT / "lessons/12_gpu.py").read_text(encoding="utf-8")
+    assert lesson.count("[(N, D), (N, D),") == 1
+    small = lesson.replace("[(N, D), (N, D),", "[(9, D), (9, D),")
+    (tmp_path / "lesson.py").write_text(small, encoding="utf-8")
+    path = os.pathsep.join(map(str, [ROOT, ROOT / "lessons", *[STAND_IN] * (not HAS_GPU)]))
+    assert "Every part ran" in run_lesson(tmp_path / "lesson.py", tmp_path, environment={"PYTHONPATH": path})
