@@ -2,10 +2,10 @@
 # # 12. The same model on a GPU
 #
 # **You will learn** how one model runs on two kinds of array, why a GPU mostly waits for memory, what 16-bit
-# numbers gain and lose, and how to read a fused kernel.
+# numbers gain and lose, and how to read a small program that runs on the GPU itself.
 #
-# **In the paper:** section 5.2. **You need:** lessons 06 to 09. Parts that need an NVIDIA card and CuPy say
-# so and are left out without them. `docs/gpu.md` has the installation.
+# **In the paper:** section 5.2. **You need:** lessons 06 to 10. A few parts need an NVIDIA GPU and the
+# package CuPy, and are left out without them. `docs/gpu.md` has the installation.
 
 # %%
 import time
@@ -31,11 +31,15 @@ except UserError as reason:
     print(f"There is no GPU to use, so some parts will be left out.\nThe reason: {reason}")
 
 # %% [markdown]
-# ## One model, two backends
+# ## One model, two kinds of array
 #
-# A GPU is a second computer, with memory of its own. We call ours the *host*. CuPy is a library whose arrays
-# live in the GPU's memory and have NumPy's interface. So a function can serve both, if it asks its argument
-# which library made it. By custom the answer is called `xp`. Every op that you derived is written this way.
+# A GPU, or graphics *card*, is a second computer, built to do the same arithmetic on many numbers at once. It
+# has memory of its own. We call the ordinary computer the *host*. CUDA is NVIDIA's system for programming its
+# cards, so the two *devices* are named "cpu" and "cuda". And "fp32" is the GPU world's name for float32.
+#
+# CuPy is a package whose arrays live in the GPU's memory and have NumPy's interface. So a function can serve
+# both, if it asks its argument which package made it. By custom the answer is called `xp`. The library's
+# version of every op that you derived is written this way.
 
 
 # %%
@@ -45,7 +49,7 @@ def softmax(x: Array) -> Array:
     return e / e.sum(-1, keepdims=True)
 
 
-heading("One model, two backends")
+heading("One model, two kinds of array")
 scores = rng.normal(size=(3, 5)).astype(np.float32)
 agree("on NumPy, this softmax is the library's", softmax(scores), ops.softmax(scores).data, 1e-6)
 
@@ -71,8 +75,8 @@ else:
 # %% [markdown]
 # One thing differs. A CuPy call only puts a small program, a **kernel**, into a queue, and returns at once.
 # Python runs ahead while the card works. But to hand a number back, as `to_host`, `float(x)` and `if x:` do,
-# the card must first empty its queue. Then it stands idle until Python fills it again. So our trainer reads
-# back once an update.
+# the card must first empty its queue. Then it stands idle until Python fills it again. So the library reads
+# back only once in each step of training.
 #
 # ## Why a GPU waits for memory
 #
@@ -81,12 +85,14 @@ else:
 # $$ \max\left( \frac{\text{operations}}{\text{operations a second}},
 #    \frac{\text{bytes moved}}{\text{bytes a second}} \right) . $$
 #
-# An H100 does about 800 trillion operations a second in products of 16-bit matrices, and moves about
-# 3 trillion bytes. That is 267 operations in the time of one byte. Take N = 25,000 tokens of width D = 512,
-# at 2 bytes a number, and count:
+# An *operation* is one addition or multiplication. The bytes move between the card's memory and its *chip*,
+# which does the arithmetic. The H100, a large card, moves about 3 trillion bytes a second. In matrix products
+# of 16-bit numbers, which take 2 bytes each, it does about 800 trillion operations a second. That is 267
+# operations in the time of one byte, so a kernel that does fewer must wait for memory. Take one of the
+# paper's batches, `x` of shape (N, D) with N = 25,000 tokens and D = 512, and count:
 #
-# - `x + y` does N·D operations. It reads two arrays and writes one, which is 6·N·D bytes. So it does one
-#   operation for every 6 bytes, when the card could do 1,600.
+# - `x + y` does N·D operations. It reads two arrays and writes one, which is 3·2·N·D bytes. So it does one
+#   operation for every 6 bytes, when the card could do 6·267, or about 1,600.
 # - `x @ w`, with w of shape (D, F), does a multiplication and an addition for each of N·D·F triples. It moves
 #   2·(N·D + D·F + N·F) bytes. With F = 2048, that is about 400 operations a byte.
 
@@ -115,12 +121,15 @@ print(
 )
 
 # %% [markdown]
-# So outside the products, arithmetic is free, and time is bytes. There are two ways to move fewer: smaller
-# numbers, and fewer trips. We take them in turn.
+# In each row, the larger of the two times is the one that counts. So outside the products, arithmetic is
+# free, and time is bytes. There are two ways to move fewer: smaller numbers, and fewer trips to memory. We
+# take them in turn.
 #
 # ## 16-bit numbers
 #
-# A float is a sign, an exponent that sets its range, and a fraction that sets its precision.
+# A float is stored as $\pm (1 + f) \cdot 2^e$. One bit holds the sign. The bits of the *exponent* $e$ set its
+# range, and those of the *fraction* $f$ set its precision: with 10 of them, $f$ goes in steps of $2^{-10}$,
+# or about 0.001. There are two common ways to share out 16 bits, called fp16 and bf16:
 #
 # | | Exponent bits | Fraction bits | Largest | Smallest above 0 | Next number after 1 |
 # |---|---|---|---|---|---|
@@ -128,8 +137,8 @@ print(
 # | fp16 | 5 | 10 | 65,504 | 6e-8 | 1.001 |
 # | bf16 | 8 | 7 | 3e38 | 9e-41 | 1.008 |
 #
-# NumPy has fp16. And bf16 is simply the upper half of an fp32, so we can imitate it by rounding away the lower
-# 16 bits.
+# NumPy has fp16. And bf16 is simply the upper half of an fp32, so we can imitate it by rounding away the
+# lower 16 bits. `view` lets us treat a float's bits as a whole number, and `& 0xFFFF0000` clears that half.
 
 
 # %%
@@ -149,7 +158,7 @@ formats = {"fp32": np.float32, "fp16": in_fp16, "bf16": in_bf16}
 show("four numbers, rounded", [rounded(numbers) for rounded in formats.values()], list(formats), style=".6g")
 
 # %% [markdown]
-# Activations do not mind three digits. Two other things do.
+# Two or three digits are enough for the vectors that pass from layer to layer. But two things go wrong.
 #
 # **Small steps vanish.** Adam moves a weight by about the learning rate, say 0.0001. In 16 bits, 1 + 0.0001
 # is 1, however often we do it. The cure is to keep *master weights* in fp32 for Adam, and to round a working
@@ -166,13 +175,14 @@ show("a weight of 1, after 1,000 steps of 0.0001", table, list(formats), ["alone
 agree("in 16 bits alone, it never moves", [row[0] for row in table[1:]], [1, 1])
 
 # %% [markdown]
-# **Small gradients vanish**, in fp16. Lesson 08 found the gradient of the logits: dz = (p - q) / N, for a mean
-# over N tokens. With 37,000 words, a typical p is 1/37,000, and N is 25,000. That makes 1e-9, which fp16
-# rounds to 0.
+# **Small gradients vanish**, in fp16. Lesson 08 found the gradient of the logits, p - q. The loss is a mean
+# over N tokens, so dz = (p - q) / N. With V = 37,000, a typical p is 1/37,000, and N is 25,000. That makes
+# about 1e-9, which fp16 rounds to 0.
 #
-# The cure is **loss scaling**. Multiply the loss by a constant $s$. By the chain rule every gradient is then
-# $s$ times as large, since each backward function is linear in the gradient that it is given. At the end,
-# in fp32, divide by $s$. Too small an $s$ loses the small gradients, and too large a one overflows the large.
+# The cure is **loss scaling**. Multiply the loss by a constant $s$ (not lesson 08's smoothing). That
+# multiplies every rate of the loss, and so every gradient, by $s$. At the end, in fp32, divide by $s$. Too
+# small an $s$ loses the small gradients. Too large a one makes the large ones *overflow*: they become `inf`.
+# We try five values. A "typical error" of 1 means that an entry is off by the whole of its size.
 
 # %%
 V = 37_000
@@ -189,7 +199,7 @@ for power in powers:
 columns = ["share lost", "overflows", "typical error"]
 show("dz in fp16, scaled by s", table, [f"s = 2^{power}" for power in powers], columns, ".4g")
 print(
-    f"\nWith no scale, fp16 turns {table[0][0]:.0%} of dz into 0, and bf16 {np.mean(in_bf16(dz) == 0):.0%}."
+    f"\nWith no scale, fp16 turns {table[0][0]:.1%} of dz into 0, and bf16 {np.mean(in_bf16(dz) == 0):.1%}."
 )
 assert table[0][0] > 0.9 and table[3][0] < 0.01 and table[3][1] == 0 < table[4][1]
 
@@ -206,34 +216,40 @@ axes.legend(loc="upper right")
 save(figure, "12_loss_scaling")
 
 # %% [markdown]
-# The right $s$ changes as the model learns, so `training/gpu_worker.py` searches for it. When a gradient
-# overflows, it halves $s$ and does that batch again. After 1,000 calm updates it doubles $s$. (It scales the
-# *sum* of the tokens' losses, so the number in its log is our $s$ / N.) bf16 has fp32's range and needs none of
-# this, but older cards such as Colab's T4 have only fp16.
+# In the picture, the lone bar to the right of each hill is the 20 right tokens, where p - q is about -0.9.
+# They are the first to overflow.
+#
+# The best $s$ changes as the model learns, so `minitransformer/training/gpu_worker.py` searches for it. When
+# a gradient overflows, it halves $s$ and does that batch again. After 1,000 steps with no overflow, it
+# doubles $s$. (It scales the *sum* of the tokens' losses, so the number in its log is our $s$ / N.) bf16 has
+# fp32's range and needs none of this. But older cards, such as the T4 that Google Colab lends, lack it.
 #
 # ## A fused kernel
 #
 # Now for fewer trips. Here is `LayerNorm(x + update)` from lesson 06. On a GPU each line is at least one
-# kernel, which fetches whole arrays from memory and puts its result back. We count those trips.
+# kernel, which fetches whole arrays from memory and puts its result back. A *trip* is one read or one write
+# of an (N, D) array. The means, the gain and the bias are too small to count.
 
 
 # %%
 def add_and_norm(x: Array, update: Array, gain: Array, bias: Array) -> Array:
     total = x + update  # 2 reads, 1 write
     centred = total - total.mean(-1, keepdims=True)  # 2 reads, 1 write
-    variance = (centred * centred).mean(-1, keepdims=True)  # 2 reads, 1 write
+    variance = (centred * centred).mean(-1, keepdims=True)  # 2 reads, 1 write: the squares are an array too
     z = centred / np.sqrt(variance + 1e-6)  # 1 read, 1 write
     return z * gain + bias  # 2 reads, 2 writes: 15 trips in all
 
 
 # %% [markdown]
-# Yet each row is independent of the others, and a row is small. A **fused** kernel fetches a row once, does all
-# five lines while the row is on the chip, and writes y, and z for the backward pass. That is 4 trips.
+# Yet each row is independent of the others, and a row is small. A **fused** kernel reads a row of `x` and
+# of `update` once, and does all five lines while they are on the chip. It writes the result y, and also z for
+# the backward pass. Over all the rows, that is 4 trips.
 #
-# A kernel is written for one *thread*, and the card runs thousands of them. They come in *blocks*, whose
-# threads can pass values to each other. We give each block one row, and each thread a *pack* of 8 neighbouring
-# values. Only the two means need anything from other threads: each thread adds up its own pack, and then the
-# block adds up those sums. Here is that plan in NumPy, with the threads of a block along axis 0.
+# The card runs thousands of copies of a kernel at once, each on its own part of the data. A copy is called a
+# *thread*. Threads come in *blocks*, and those of one block can pass values to each other. We give each block
+# one row, and each thread a *pack* of 8 neighbouring values. So a row of 512 takes 64 threads. Only the two
+# means need anything from other threads: each thread adds up its own pack, and then the block adds up those
+# sums. Here is that plan in NumPy, with the threads of a block along axis 0.
 
 
 # %%
@@ -260,21 +276,26 @@ agree("line by line, it is the library's op", add_and_norm(*inputs), expected)
 agree("block by block, it is too", [one_block(row, *inputs) for row in range(5)], expected)
 
 # %% [markdown]
-# And here is the real one, in CUDA C++. Find each line of `one_block` in it. You need five things to read it:
+# The next cell prints the real one, in the language CUDA C++. Find each line of `one_block` in it. You need
+# only this much to read it:
 #
+# - A variable's type comes before its name. `int`, `unsigned` and `size_t` are whole numbers, `real*` is an
+#   array, and `const` means "only read". A kernel returns nothing: it writes into arrays that it is given.
+# - `c ? a : b` is Python's `a if c else b`, `rsqrtf(v)` is 1 / √v, and `//` starts a comment.
 # - `blockIdx.x` is the number of this block, and `threadIdx.x` that of this thread within it.
 # - An array is only an address, so the value at (row, column) is at `row * width + column`.
 # - `EACH(j, PACK)` is a loop, with j from 0 to 7. `left` keeps a thread from passing the end of its row.
-# - `load` turns 16-bit `real`s into floats and `store` turns them back. So all sums are in fp32.
-# - `dropped` is dropout. It works out its mask from each value's place, so the mask costs no trip at all.
+# - A `real` may have 16 bits. `load` turns it into an fp32 `float` for the sums, and `store` turns it back.
+# - `dropped` is dropout. It works out which values to drop from `seed` and their places, which costs no trip.
 
 # %%
 source = files("minitransformer").joinpath("cuda/layer_norm.cu").read_text(encoding="utf-8")
 print("\n" + source[source.index("KERNEL") : source.index("\n}\n") + 2] + "\n")
 
 # %% [markdown]
-# The kernel registers under `ops.add_and_norm`, and takes its place for CuPy's arrays. The model never mentions
-# it. Before its first use it must agree with the plain op on your card, and `plain_ops()` switches it off.
+# Given CuPy's arrays, `ops.add_and_norm` runs this kernel in place of its *plain* lines of array code, so the
+# model never mentions it. Before its first use, the library checks that the two agree on your card.
+# `plain_ops()` switches the kernels off, so we can time both. `synchronize` waits until the queue is empty.
 
 
 # %%
@@ -306,10 +327,13 @@ print(f"\nLeft out, for want of a GPU: {'; '.join(left_out)}." if left_out else 
 # %% [markdown]
 # ## Things to try
 #
-# 1. In decoding, N is the number of live hypotheses, perhaps 4. Set N = 4 in the table of least times. What do
-#    the products wait for now, and why does translating many sentences at once help?
+# 1. In decoding, N is the number of live hypotheses, perhaps 4. Set N = 4 above the table of least times.
+#    What do the products wait for now, and why does translating many sentences at once help? (The check on
+#    loss scaling will then stop the lesson. Why?)
 # 2. Add up 10,000 ones, rounding with `in_fp16` after each. Where does the sum stop, and why there?
-# 3. Read `layer_norm_backward`, in the same file, beside lesson 06's formula. Why does each of its blocks take
-#    many rows, when the forward kernel's take one? (Think of dgain.)
-# 4. With a GPU: train the toy model with `--device cuda --set precision=fp16`, and watch `loss_scale` in its
-#    `log.jsonl`. Then compare its tokens a second with and without `--plain-ops`.
+# 3. Read `layer_norm_backward`, in `minitransformer/cuda/layer_norm.cu`, beside lesson 06's formula. Why does
+#    each of its blocks take many rows, when the forward kernel's take one? (Think of dgain.)
+# 4. With a GPU: run `minitransformer prepare toy --out toy`, and then
+#    `minitransformer train toy --out runs/fp16 --steps 3000 --device cuda --set precision=fp16`. Watch
+#    `loss_scale` in `runs/fp16/log.jsonl`. Train again with `--plain-ops` and another `--out`, and compare
+#    the tokens a second.

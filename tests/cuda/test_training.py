@@ -92,10 +92,10 @@ def test_every_weights_gradient_follows_numpy(corpus, device, changes):
 def test_resuming_is_exact(train, device, monkeypatch):
     monkeypatch.setattr(gpu_worker, "CALM_UPDATES", 3)
     settings = QUICK | {"precision": device.precision}
-    unbroken, _, resumed = train("a", 5, settings), train("b", 2, settings), train("b", 5, {})
+    unbroken, _, resumed = train("a", 6, settings), train("b", 4, settings), train("b", 6, {})
     assert weights_of(resumed) == weights_of(unbroken) and losses(resumed) == losses(unbroken)
     if device.precision == "fp16":
-        assert [line["loss_scale"] for line in read_log(resumed)] == [256, 256, 512, 512, 512]
+        assert [line["loss_scale"] for line in read_log(resumed)] == [256, 256, 512, 512, 512, 1024]
 
 
 def test_a_run_moves_between_backends(train):
@@ -155,7 +155,7 @@ def test_an_overflow_halves_the_scale_and_loses_no_update(corpus):
         worker, batch = worker_and_batch(corpus, "fp16", Progress(loss_scale=scale), batch_tokens=64)
         assert worker.gradient(batch, step=1).tokens == batch.target_tokens
         gradients.append(to_host(worker.model.weights.grad))
-    assert 2**8 <= worker.progress.loss_scale < 2**17
+    assert 2**8 < worker.progress.loss_scale < 2**17
     assert gradients[1] == pytest.approx(gradients[0], abs=2e-3 * float(abs(gradients[0]).max()))
 
 

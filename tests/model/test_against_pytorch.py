@@ -13,6 +13,8 @@ from minitransformer.training import learning_rate
 from minitransformer.training.workers import Workers
 from tests.helpers import random_batch, small_model
 
+torch.set_num_threads(1)  # on models this small, its threads only spin
+
 
 class StockPeer(Peer):
     """The peer's embeddings and loss, around nn.TransformerEncoderLayer and nn.TransformerDecoderLayer."""
