@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: course demo test test-all lint
+.PHONY: course demo test test-all test-cuda lint
 
 demo: $(VENV)/.installed
 	$(BIN)/minitransformer demo
@@ -14,7 +14,10 @@ course: $(VENV)/.installed-course
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest
 
-test-all: $(VENV)/.installed-test
+test-cuda: $(VENV)/.installed-test-cuda
+	$(BIN)/python -m pytest tests/cuda
+
+test-all: test-cuda $(VENV)/.installed-test
 	$(BIN)/python -m pytest --long
 
 lint: $(VENV)/.installed-lint

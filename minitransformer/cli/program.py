@@ -5,7 +5,7 @@ import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from minitransformer import require_own_engine
 from minitransformer.cli.arguments import make_parser
@@ -19,10 +19,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     try:
         require_own_engine()
+        from autograd import plain_ops
+
         home = "pictures" if arguments.command in ("plot", "attention") else "commands"
         commands = importlib.import_module(f"minitransformer.cli.{home}")  # only now: --help need not wait
 
-        with _messages_on_stderr():
+        with _messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
             getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
     except (UserError, ImportError) as error:
