@@ -359,6 +359,7 @@ scratch.cleanup()
 # That is the whole Transformer: text into subwords, subwords into batches, the model, its loss, every
 # gradient, Adam, and the search. What lies between this run and the paper's is more data, larger numbers in
 # the table above, and 12 hours on eight GPUs. Read the paper again now. You have built all of it.
+# Lesson 12 moves the same model to a GPU.
 #
 # ## Things to try
 #

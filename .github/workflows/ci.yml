@@ -21,5 +21,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      # make lint and make test, with the runner's own Chrome. The tests that need real corpora skip here.
+      # make lint, test and test-cuda, with the runner's own Chrome. Tests that need real corpora skip.
       - run: bash .ci/run

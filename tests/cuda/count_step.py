@@ -1,6 +1,6 @@
 """What one step of base asks of a card, counted by the stand-in: `python -m tests.cuda.count_step`.
 
-It needs about 10 GB of memory. Bytes are those of each launch's arrays, once each, so they are an estimate.
+Bytes are those of each launch's arrays, once each, so they are an estimate of the traffic.
 """
 
 import os
