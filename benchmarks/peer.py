@@ -165,6 +165,7 @@ class PeerTrainer:
     def __init__(self, peer: Peer, autocast: torch.dtype | None = None) -> None:
         torch.manual_seed(peer.config.seed)
         self.peer, self.autocast = peer, autocast
+        self.scaler = torch.amp.GradScaler(enabled=autocast == torch.float16)
         self.adam = torch.optim.Adam(self.peer.parameters(), betas=(0.9, 0.98), eps=1e-9, fused=True)
 
     def update(self, batch: Batch, step: int) -> float:
@@ -173,6 +174,7 @@ class PeerTrainer:
         self.adam.zero_grad()
         with torch.autocast("cuda", self.autocast) if self.autocast else nullcontext():
             loss = self.peer.loss(batch)
-        loss.backward()
-        self.adam.step()
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.adam)
+        self.scaler.update()
         return loss.item()

@@ -12,6 +12,7 @@ from minitransformer.errors import UserError
 INSTALL = (
     'in the clone, run `pip install ".[cuda12]"`, or `pip install ".[cuda13]"` if nvidia-smi shows CUDA 13'
 )
+_USE_CUDA_12 = 'run `pip uninstall cupy-cuda13x`, then, in the clone, `pip install ".[cuda12]"`'
 
 # The least compute capability with tensor cores for each, best first.
 _CAPABILITY = {"bf16": 80, "fp16": 70, "tf32": 80, "fp32": 0}
@@ -79,15 +80,17 @@ def _working_cupy() -> Any:
             ) from None
         raise UserError(f"CuPy does not load ({gist(error)}). Uninstall it. Then, {INSTALL}") from None
     if int(cupy.__version__.partition(".")[0]) < 14:
-        raise UserError(f"CuPy is version {cupy.__version__}, and 14 or later is needed: {INSTALL}")
+        raise UserError(f"CuPy is version {cupy.__version__}, not 14 or later. Uninstall it. Then, {INSTALL}")
     _require_card(cupy.cuda.runtime)
+    if int(cupy.cuda.Device().compute_capability) < 75 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
+        raise UserError(f"CUDA 13 cannot build for a card this old: {_USE_CUDA_12}")
     try:
         cupy.cuda.device.get_cublas_handle()
         cupy.zeros(1, "float32") + 1  # even this much needs CUDA's compiler and headers
     except Exception as error:  # CuPy raises many kinds
         raise UserError(
             f"CuPy cannot use the card ({gist(error)}). If nvidia-smi shows it to be full, free it. "
-            f"Otherwise, {INSTALL}"
+            f"Otherwise uninstall CuPy. Then, {INSTALL}"
         ) from None
     return cupy
 
@@ -102,10 +105,7 @@ def _require_card(runtime: Any) -> None:
         elif driver < 12:
             cure = f"the NVIDIA driver is for CUDA {driver}, and 12 or later is needed: update it"
         elif "InsufficientDriver" in str(error):
-            cure = (
-                f"CuPy is for a later CUDA than the driver's {driver}: run `pip uninstall cupy-cuda13x`, "
-                f'then, in the clone, `pip install ".[cuda{driver}]"`'
-            )
+            cure = f"CuPy is for a later CUDA than the driver's {driver}: {_USE_CUDA_12}"
         elif "NoDevice" in str(error):
             cure = (
                 "no NVIDIA card is visible: check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the device cpu"

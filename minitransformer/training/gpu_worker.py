@@ -26,9 +26,11 @@ log = logging.getLogger(__name__)
 FIRST_SCALE, LEAST_SCALE, MOST_SCALE = 2.0**8, 2.0**-8, 2.0**14
 CALM_UPDATES = 1000
 
+SPARE_BYTES = 1 << 29
+
 
 class GpuWorker:
-    """Stands in for `Workers`. What it learns as it goes is kept in `progress`, so that it resumes."""
+    """Stands in for `Workers`. The loss scale is kept in `progress`, so that it resumes."""
 
     def __init__(self, model: Transformer, progress: Progress | None = None) -> None:
         self.model, self.progress = model, progress or Progress()
@@ -40,10 +42,15 @@ class GpuWorker:
             self.progress.loss_scale = FIRST_SCALE
 
     def __enter__(self) -> Self:
+        # CuPy keeps freed arrays until the card is full. cuBLAS and the driver would then fail, not retry.
+        pool, (free, _) = self.xp.get_default_memory_pool(), self.xp.cuda.Device().mem_info
+        self._users_limit = pool.get_limit()
+        pool.set_limit(size=self._users_limit or pool.total_bytes() + max(free - SPARE_BYTES, free // 2))
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.cancel.set()
+        self.xp.get_default_memory_pool().set_limit(size=self._users_limit)
 
     def update(self, batch: Batch, step: int, adam: Adam, rate: float) -> Totals | None:
         """Train on one batch. If the gradient is not finite, change nothing and return None."""

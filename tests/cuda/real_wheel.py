@@ -48,5 +48,6 @@ if __name__ == "__main__":
             for dtype in ("float32", "float16", ml_dtypes.bfloat16)
             for architecture in (75, 80, 90)
         ]
+        build_log(jobs[0])  # CuPy loads the compiler at first use, and two threads would race for it
         with ThreadPoolExecutor(2) as pool:
             print(json.dumps(dict(zip(map(str, jobs), pool.map(build_log, jobs), strict=True))))

@@ -105,6 +105,10 @@ def test_the_real_cupy_with_no_card_gets_one_line(corpus, tmp_path):
 )
 def test_the_default_precision_is_the_cards_best(card, monkeypatch, capability, best):
     monkeypatch.setattr(card, "capability", capability)
+    if int(capability) < 75:
+        with pytest.raises(UserError, match=r"card this old.*\[cuda12\]"):
+            open_device("cuda")
+        monkeypatch.setattr("cupy.cuda.runtime.runtimeGetVersion", lambda: 12090)
     assert open_device("cuda").precision == best
     if best != "bf16":
         with pytest.raises(UserError, match=f"has no bf16: set precision to {best}"):

@@ -53,6 +53,11 @@ def test_more_rows_than_blocks(device, monkeypatch):
         check(op, example_arguments(3, 1, 11, 9, 8, 40)[op], device)
 
 
+def test_a_token_that_occurs_hundreds_of_times(device):
+    ids = rng.choice([0, 2, 5, 6], (9, 37), p=[0.1, 0.85, 0.04, 0.01])
+    check(ops.embedding, (rng.normal(size=(7, 9)), ids, 2.0), device)
+
+
 def test_many_shares_are_added(cupy):
     from minitransformer.cuda.shares import add_shares
 

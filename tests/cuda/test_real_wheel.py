@@ -49,6 +49,13 @@ def test_every_name_and_argument_of_the_stand_in_is_real():
         assert theirs[: len(positional)] == positional and set(keywords) <= set(theirs), name
 
 
+def test_the_real_cupy_takes_every_call_and_reads_back_once_an_update():
+    report = answer("-m", "tests.cuda.mock_runtime")
+    assert report == {
+        precision: {"faults": [], "updates": [[1, 1]] * 4} for precision in ("fp32", "bf16", "fp16")
+    }
+
+
 def test_every_kernel_builds_for_three_generations_without_spills():
     logs = answer("-m", "tests.cuda.real_wheel", "build")
     assert len(logs) == 9 * len(list((ROOT / "minitransformer/cuda").glob("*.cu")))

@@ -216,6 +216,18 @@ def test_out_of_memory_retries_the_same_sentences_in_smaller_pieces(corpus, limi
     assert to_host(worker.model.weights.grad) == pytest.approx(reference.weights.grad, abs=1e-4)
 
 
+def test_training_leaves_room_on_the_card_and_keeps_a_users_limit(corpus, cupy, limit_memory):
+    worker, pool = worker_and_batch(corpus, "fp32")[0], cupy.get_default_memory_pool()
+    with worker:
+        assert 0 < pool.get_limit() <= cupy.cuda.Device().mem_info[1] - 2**28
+    assert pool.get_limit() == 0
+    limit_memory(10**8)
+    own = pool.get_limit()
+    with worker:
+        assert pool.get_limit() == own
+    assert pool.get_limit() == own
+
+
 def test_with_no_room_for_a_sentence_it_stops_and_keeps_the_checkpoint(train, monkeypatch):
     def no_room(*_, **__):
         raise MemoryError

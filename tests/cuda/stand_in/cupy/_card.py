@@ -18,6 +18,9 @@ class MemoryPool:
     def total_bytes(self):
         return self._peak
 
+    def get_limit(self):
+        return self._limit
+
     def set_limit(self, size):
         self._limit = size
 
