@@ -19,13 +19,18 @@ _CAPABILITY = {"bf16": 80, "fp16": 70, "tf32": 80, "fp32": 0}
 
 
 class Device(NamedTuple):
-    xp: Any
+    kind: str  # cpu or cuda
     precision: str
     dtype: Any  # of activations, and of the weights' working copy
     name: str
 
+    @property
+    def xp(self) -> Any:
+        """Not a field, since a module would keep a model from going to another process."""
+        return np if self.kind == "cpu" else sys.modules["cupy"]
 
-CPU = Device(np, "fp32", np.dtype("float32"), "the CPU")
+
+CPU = Device("cpu", "fp32", np.dtype("float32"), "the CPU")
 
 
 def open_device(device: str = "cpu", precision: str = "auto") -> Device:
@@ -45,7 +50,7 @@ def open_device(device: str = "cpu", precision: str = "auto") -> Device:
         precision = offered[0] if has_fast_path else "fp32"
     elif precision not in offered:
         raise UserError(f"the {name} has no {precision}: set precision to {' or '.join(offered)}")
-    opened = Device(cupy, precision, _dtype(precision), f"{name} in {precision}")
+    opened = Device(device, precision, _dtype(precision), f"{name} in {precision}")
     if has_fast_path:
         importlib.import_module("minitransformer.cuda").start(opened)
     return opened

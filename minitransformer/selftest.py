@@ -55,7 +55,7 @@ def report(device: str, say: Callable[[str], None]) -> int:
         for precision in offered:
             opened = open_device(device, precision)
             check(f"{precision} plain ops", check_plain_ops, opened)
-            if "minitransformer.cuda" in sys.modules and opened is not CPU:
+            if "minitransformer.cuda" in sys.modules and opened != CPU:
                 check(f"{precision} cuBLAS and kernels", check_kernels, precision)
             check(f"{precision} toy model", check_toy, corpus, Path(scratch, precision), device, precision)
         check("a step of base", time_base, device)

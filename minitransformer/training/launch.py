@@ -155,7 +155,7 @@ def _starting_model(origin: str, corpus: Corpus) -> Transformer:
 
 def _check(config: Config, corpus: Corpus, threads: int, device: str) -> None:
     """Find now what would otherwise stop the run later."""
-    if (opened := open_device(device, config.precision)) is not CPU:
+    if (opened := open_device(device, config.precision)) != CPU:
         piece_tokens_on_gpu(config, opened)
     else:
         choose_workers(config, threads)
@@ -190,7 +190,7 @@ def _goal(recipe: Recipe) -> str:
 
 
 def _announce(recipe: Recipe, model: Transformer, reached: Progress, threads: int) -> None:
-    where = f"{threads} thread{'s' * (threads > 1)}" if model.device is CPU else model.device.name
+    where = f"{threads} thread{'s' * (threads > 1)}" if model.device == CPU else model.device.name
     log.info(
         f"{f'resuming at step {reached.step}' if reached.step else 'training'}: "
         f"{recipe.preset or 'a model'} with {model.parameter_count:,} parameters, "

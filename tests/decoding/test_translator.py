@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 import minitransformer
@@ -81,3 +83,8 @@ def test_mistakes_are_explained(translator):
     for options in ({"beam": 0}, {"alpha": -1}, {"alpha": float("nan")}, {"batch_size": 0}):
         with pytest.raises(UserError, match="must be"):
             translator.translate(["A dog."], **options)
+
+
+def test_a_translator_can_be_sent_to_another_process(trained):
+    translator = minitransformer.load(trained)
+    assert pickle.loads(pickle.dumps(translator)).translate(["A dog."]) == translator.translate(["A dog."])
