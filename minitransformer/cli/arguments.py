@@ -5,6 +5,8 @@ import re
 from typing import Any, NoReturn
 
 from minitransformer import __version__
+from minitransformer.cli import ablation, parsing
+from minitransformer.cli.flags import add_device, add_encoding, add_json
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,6 +24,8 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_flags) in _COMMANDS.items():
         add_flags(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    ablation.add_commands(commands)
+    parsing.add_commands(commands)
     return parser
 
 
@@ -35,13 +39,16 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
         "toy": "English to German from a small grammar; needs no network",
         "multi30k": "29,000 captions of photographs, in en, de and fr",
         "tatoeba": "short everyday sentences, in English and many other languages",
+        "wmt14": "the paper's data: 4.5M pairs for en-de, 36M for en-fr",
         "files": "your own text",
     }
     for name, summary in summaries.items():
         corpus = corpora.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         corpus.add_argument("--out", required=True, metavar="DATA", help="the folder to make")
         size = corpus.add_mutually_exclusive_group()
-        size.add_argument("--vocab-size", type=int, metavar="N", help="default 8000; for toy, 600")
+        size.add_argument(
+            "--vocab-size", type=int, metavar="N", help="default 8000; toy 600; wmt14 the paper's"
+        )
         size.add_argument(
             "--vocab-from", metavar="MODEL", help="use this model's vocabulary, to train it further"
         )
@@ -52,6 +59,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
             corpus.add_argument(
                 "--from", dest="folder", metavar="DIR", help="read from here; download nothing"
             )
+    parsing.add_corpora(corpora)
 
 
 def _files(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +69,7 @@ def _files(parser: argparse.ArgumentParser) -> None:
         "test": "the same; by default there is no test split",
     }.items():
         parser.add_argument(f"--{split}", nargs="+", metavar="FILE", required=split == "train", help=summary)
-    _encoding(parser)
+    add_encoding(parser)
     table = parser.add_argument_group("tables (worked out from the file by default)")
     table.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, or `tab`")
     table.add_argument("--columns", type=int, nargs=2, metavar=("SRC", "TGT"), help="counted from 1")
@@ -84,14 +92,14 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
     add("--threads", type=int, metavar="N", help="default: all cores")
     add("--gpus", type=int, default=0, choices=(0, 1), metavar="N", help="1 is the same as --device cuda")
-    _device(parser)
+    add_device(parser)
 
 
 def _translate(parser: argparse.ArgumentParser) -> None:
     _search(parser)
     parser.add_argument("--input", metavar="FILE", help="one sentence a line (default: standard input)")
     parser.add_argument("--output", metavar="FILE", help="default: standard output")
-    _encoding(parser)
+    add_encoding(parser)
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -107,7 +115,7 @@ def _score(parser: argparse.ArgumentParser) -> None:
         "hypotheses", metavar="HYP", help="the translations, one a line; - for standard input"
     )
     parser.add_argument("references", metavar="REF", help="the references, one a line")
-    _encoding(parser)
+    add_encoding(parser)
     _scoring(parser)
 
 
@@ -120,7 +128,7 @@ def _average(parser: argparse.ArgumentParser) -> None:
 
 def _info(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DATA|RUN|MODEL")
-    _json(parser)
+    add_json(parser)
 
 
 def _plot(parser: argparse.ArgumentParser) -> None:
@@ -168,31 +176,16 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
     add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
-    _device(parser)
+    add_device(parser)
     precisions = "auto", "fp32", "tf32", "bf16", "fp16"
     add("--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)")
-
-
-def _device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"), help="default cpu")
-    parser.add_argument("--plain-ops", action="store_true", help="switch off every fused kernel")
 
 
 def _scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tokenize", choices=("13a", "intl", "zh", "char", "none"), help="default: to suit the script"
     )
-    _json(parser)
-
-
-def _encoding(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--encoding", metavar="NAME", help="such as cp1252 (default UTF-8, or by the file's BOM)"
-    )
-
-
-def _json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json(parser)
 
 
 def _delimiter(text: str) -> str:
@@ -204,7 +197,7 @@ def _delimiter(text: str) -> str:
 
 _COMMANDS = {
     "demo": ("Train on a toy corpus for about a minute, and translate unseen sentences.", _demo),
-    "selftest": ("Check every op on this machine, train the toy model, and time a step of base.", _device),
+    "selftest": ("Check every op on this machine, train the toy model, and time a step of base.", add_device),
     "prepare": ("Learn a vocabulary, and turn a corpus into tokens.", _prepare),
     "train": ("Train a model on a prepared corpus.", _train),
     "translate": ("Translate text, one line out for each line in.", _translate),

@@ -4,7 +4,8 @@ import importlib
 import io
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from minitransformer import require_own_engine
@@ -21,11 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         require_own_engine()
         from autograd import plain_ops
 
-        home = "pictures" if arguments.command in ("plot", "attention") else "commands"
-        commands = importlib.import_module(f"minitransformer.cli.{home}")  # only now: --help need not wait
-
+        handler = getattr(arguments, "handler", None) or _handler(arguments.command)
         with _messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
-            getattr(commands, arguments.command)(arguments)
+            handler(arguments)
         sys.stdout.flush()
     except (UserError, ImportError) as error:
         return _fail(error)
@@ -39,6 +38,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _handler(command: str) -> Callable[[Namespace], None]:
+    home = "pictures" if command in ("plot", "attention") else "commands"
+    return getattr(
+        importlib.import_module(f"minitransformer.cli.{home}"), command
+    )  # late: --help need not wait
 
 
 def _fail(message: object) -> int:
