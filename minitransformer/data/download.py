@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 Check = Callable[[Path], bool]  # is this the file that we wanted?
 
 MAX_DOWNLOAD_BYTES = 500_000_000
+HEADERS = {"User-Agent": f"minitransformer/{__version__}", "Accept-Encoding": "identity"}
 
 
 def cache_folder() -> Path:
@@ -26,11 +27,25 @@ def cache_folder() -> Path:
 
 
 def has_sha256(expected: str) -> Check:
+    return has_checksum(f"sha256:{expected}")
+
+
+def has_checksum(checksum: str) -> Check:
+    """`checksum` is the algorithm and the digest, as in "md5:88ba..."."""
+    algorithm, _, expected = checksum.partition(":")
+
     def check(path: Path) -> bool:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == expected
+            digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+        return digest.hexdigest() == expected
 
     return check
+
+
+def cannot_download(url: str, reason: object) -> UserError:
+    return UserError(
+        f"cannot download {url} ({reason}): fetch it by hand, and pass its folder with --from DIR"
+    )
 
 
 def fetch(url: str, corpus: str, check: Check) -> Path:
@@ -42,16 +57,13 @@ def fetch(url: str, corpus: str, check: Check) -> Path:
         return path
 
     def failure(reason: object) -> UserError:
-        return UserError(
-            f"cannot download {url} ({reason}): fetch it by hand, and pass its folder with --from DIR"
-        )
+        return cannot_download(url, reason)
 
     log.info(f"downloading {url}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    headers = {"User-Agent": f"minitransformer/{__version__}", "Accept-Encoding": "identity"}
     with storage.replacing(path) as partial:
         try:
-            with requests.get(url, headers=headers, stream=True, timeout=30) as response:
+            with requests.get(url, headers=HEADERS, stream=True, timeout=30) as response:
                 if not response.ok:
                     raise failure(f"the server answered {response.status_code}")
                 length = response.headers.get("Content-Length", "")

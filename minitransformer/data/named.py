@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from minitransformer import storage
-from minitransformer.data import toy
+from minitransformer.data import toy, wmt14
 from minitransformer.data.corpus import Corpus
 from minitransformer.data.download import fetch, has_sha256
 from minitransformer.data.prepare import prepare, read_pairs
@@ -49,8 +49,8 @@ def prepare_named(
     folder: storage.PathLike | None = None,
     vocabulary: int | Vocabulary | None = None,
 ) -> Corpus:
-    """Prepare "toy", "multi30k" or "tatoeba". Files come from `folder` if given, or else by download."""
-    recipes = {"toy": _toy, "multi30k": _multi30k, "tatoeba": _tatoeba}
+    """Prepare "toy", "multi30k", "tatoeba" or "wmt14", from `folder` if given, or else by download."""
+    recipes = {"toy": _toy, "multi30k": _multi30k, "tatoeba": _tatoeba, "wmt14": wmt14.prepare_wmt14}
     if name not in recipes:
         raise UserError(f"there is no corpus {name!r}: choose from {', '.join(recipes)}")
     source, _, target = pair.lower().partition("-")

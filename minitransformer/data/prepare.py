@@ -12,7 +12,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from minitransformer import storage
-from minitransformer.data.corpus import INDEX_FILE, SIDES, Corpus, split_writers
+from minitransformer.data.corpus import INDEX_FILE, SIDES, Corpus, SentenceWriter, split_writers
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.tables import TableFormat, read_table
 from minitransformer.data.text import clean, read_lines, side_by_side
@@ -78,8 +78,7 @@ def prepare(
 ) -> Corpus:
     """Write a corpus. The splits named in `set_aside` are taken out of the training pairs."""
     vocabulary = DEFAULT_VOCAB_SIZE if vocabulary is None else vocabulary
-    if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
-        raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's is 37,000")
+    check_size(vocabulary)
     dropped = {"train": Counter[str](), **(dropped or {})}
     held_out = HeldOut(set_aside)
     for split in sorted(splits.keys() - {"train"}, reverse=True):
@@ -93,30 +92,55 @@ def prepare(
         sample = _spool(splits["train"], spool, held_out, dropped["train"])
         held_out.choose()
         if isinstance(vocabulary, int):
-            vocabulary = _learn([pair for pair in sample if not held_out.split_of(pair)], vocabulary)
+            vocabulary = learn_vocabulary(
+                [pair for pair in sample if not held_out.split_of(pair)], vocabulary
+            )
         vocabulary.save(folder)
 
         training = held_out.remove_from(_unspool(spool))
         count, fingerprint = _write_tokens(folder, "train", training, vocabulary, dropped["train"])
         spool.unlink()
-        if count == 0:
-            raise _nothing_left(dropped["train"])
-        pairs = {"train": count}
-        for split, kept in held_out.pairs.items():
-            if kept:
-                pairs[split] = len(kept)
-                _write_text(folder, split, kept)
-                _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
-        index = {
-            "name": name,
-            "pairs": pairs,
-            "dropped": {split: dict(reasons) for split, reasons in dropped.items() if reasons},
-            "vocabulary_sha256": vocabulary.sha256,
-            "train_sha256": fingerprint,
-        }
-        storage.write_json(folder / INDEX_FILE, "data", index)
+        finish(folder, {"name": name}, vocabulary, count, fingerprint, held_out, dropped)
     held_out.report()
     return Corpus(out)
+
+
+def check_size(vocabulary: int | Vocabulary) -> None:
+    if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
+        raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's is 37,000")
+
+
+def finish(
+    folder: Path,
+    about: Mapping[str, object],
+    vocabulary: Vocabulary,
+    count: int,
+    fingerprint: str,
+    held_out: HeldOut,
+    dropped: Mapping[str, Counter[str]],
+) -> None:
+    """Once `count` training pairs are written, add the other splits, and last the index."""
+    if count == 0:
+        raise nothing_left(dropped["train"])
+    pairs = {"train": count}
+    for split, kept in held_out.pairs.items():
+        if kept:
+            pairs[split] = len(kept)
+            _write_text(folder, split, kept)
+            _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
+    index = {
+        **about,
+        "pairs": pairs,
+        "dropped": {split: dict(reasons) for split, reasons in dropped.items() if reasons},
+        "vocabulary_sha256": vocabulary.sha256,
+        "train_sha256": fingerprint,
+    }
+    storage.write_json(folder / INDEX_FILE, "data", index)
+
+
+def fingerprint_of(vocabulary: Vocabulary, writers: Iterable[SentenceWriter]) -> str:
+    hashes = vocabulary.sha256 + "".join(writer.hash.hexdigest() for writer in writers)
+    return hashlib.sha256(hashes.encode()).hexdigest()
 
 
 def _clean_pair(pair: Pair) -> Pair:
@@ -141,7 +165,7 @@ def _spool(pairs: Iterable[Pair], path: Path, held_out: HeldOut, dropped: Counte
             elif (place := rng.randrange(seen)) < SAMPLE_PAIRS:
                 sample[place] = pair
     if not sample:
-        raise _nothing_left(dropped)
+        raise nothing_left(dropped)
     return sample
 
 
@@ -152,7 +176,7 @@ def _unspool(path: Path) -> Iterator[Pair]:
             yield source, target
 
 
-def _learn(sample: list[Pair], size: int) -> Vocabulary:
+def learn_vocabulary(sample: list[Pair], size: int) -> Vocabulary:
     vocabulary = Vocabulary.learn([sentence for pair in sample for sentence in pair], size)
     if len(vocabulary) < size:
         log.warning(
@@ -175,8 +199,7 @@ def _write_tokens(
             for side, writer in enumerate(writers):
                 writer.write([pair[side] for pair in kept])
             count += len(kept)
-        hashes = vocabulary.sha256 + "".join(writer.hash.hexdigest() for writer in writers)
-    return count, hashlib.sha256(hashes.encode()).hexdigest()
+    return count, fingerprint_of(vocabulary, writers)
 
 
 def _write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
@@ -184,7 +207,7 @@ def _write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
         (folder / f"{split}.{side}.txt").write_bytes("".join(f"{line}\n" for line in lines).encode())
 
 
-def _nothing_left(dropped: Counter[str]) -> UserError:
+def nothing_left(dropped: Counter[str]) -> UserError:
     reasons = ", ".join(f"{count} dropped: {reason}" for reason, count in dropped.items())
     return UserError(
         f"there are no training pairs ({reasons or 'the files are empty'}): give one sentence a line"

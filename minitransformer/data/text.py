@@ -10,7 +10,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -55,10 +55,7 @@ def read_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator
             number += 1
             blanks = 0 if line.strip() else blanks + 1
             if len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES:
-                raise UserError(
-                    f"{name}, line {number} is over the limit of {MAX_LINE_BYTES:,} bytes: "
-                    "give one sentence a line"
-                )
+                raise _over_the_limit(name, number)
             if "\0" in line:
                 raise UserError(
                     f"{name}, line {number} is not {encoding or 'UTF-8'} text, or holds a NUL: "
@@ -68,6 +65,22 @@ def read_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator
                 raise UserError(f"{name} has over {MAX_BLANK_LINES:,} blank lines in a row: remove them")
         if lines:
             yield [line.rstrip("\r").removeprefix("\ufeff") for line in lines]
+
+
+def read_rough_blocks(stream: Any, name: str) -> Iterator[list[str]]:
+    """The same, faster, for a corpus that may be dirty: bytes that are no text come as NUL, and CRs stay."""
+    number = 0
+    for lines in _split(chunk.replace("\ufeff", "") for chunk in _decode(stream, None)):
+        if lines and len(longest := max(lines, key=len)) > MAX_LINE_BYTES:
+            raise _over_the_limit(name, number + lines.index(longest) + 1)
+        number += len(lines)
+        yield lines
+
+
+def _over_the_limit(name: str, number: int) -> UserError:
+    return UserError(
+        f"{name}, line {number} is over the limit of {MAX_LINE_BYTES:,} bytes: give one sentence a line"
+    )
 
 
 def side_by_side(
@@ -131,12 +144,23 @@ def _split(chunks: Iterator[str]) -> Iterator[list[str]]:
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
     """The file's bytes, decompressed if they begin like gzip, bzip2, xz or zip. Nothing is extracted."""
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("rb"))
-        try:
-            yield stack.enter_context(_decompressed(file, path))
-        except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-            raise UserError(f"{path} is damaged or cut short ({error}): fetch or copy it again") from None
+    with path.open("rb") as file, unpacked(file, path) as stream:
+        yield stream
+
+
+@contextmanager
+def unpacked(file: Any, path: Path) -> Iterator[Any]:
+    """The same for an open file, which is `path` or a member of it."""
+    try:
+        with _decompressed(file, path) as stream:
+            yield stream
+    except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, error: Exception) -> UserError:
+    reason = str(error).partition("\n")[0].rstrip(":")
+    return UserError(f"{path} is damaged or cut short ({reason}): fetch or copy it again")
 
 
 def _decompressed(file: BufferedReader, path: Path) -> Any:

@@ -28,15 +28,9 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenise: str | N
     """The corpus score of plain, detokenised text. The tokeniser is 13a, unless the script has no spaces."""
     from sacrebleu.metrics.bleu import BLEU
 
-    names = "the output", "the reference"
-    pairs = list(side_by_side(map(clean, hypotheses), map(clean, references), names))
-    outputs, wanted = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    if not any(wanted):
-        raise UserError("the reference is empty: give one translation a line")
+    outputs, wanted = scorable_lines(hypotheses, references)
     if tokenise not in (None, *TOKENISERS):
         raise UserError(f"there is no tokeniser {tokenise!r}: choose from {', '.join(TOKENISERS)}")
-    for name, lines in zip(names, (outputs, wanted), strict=True):
-        _warn_about_tokens(name, lines)
 
     suitable = _suitable_tokeniser(wanted)
     if suitable != "13a" and tokenise not in ("zh", "char"):
@@ -47,6 +41,18 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenise: str | N
     if result.totals[-1] == 0:
         log.warning("no line of the output has four words, so BLEU is 0 however good it is")
     return Score(result.score, str(metric.get_signature()), str(result).split(" ", 3)[3])
+
+
+def scorable_lines(hypotheses: Sequence[str], references: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Both texts, cleaned. What cannot be scored is refused, and what would mislead gets a warning."""
+    names = "the output", "the reference"
+    pairs = list(side_by_side(map(clean, hypotheses), map(clean, references), names))
+    outputs, wanted = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    if not any(wanted):
+        raise UserError("the reference is empty: give one translation a line")
+    for name, lines in zip(names, (outputs, wanted), strict=True):
+        _warn_about_tokens(name, lines)
+    return outputs, wanted
 
 
 def _suitable_tokeniser(references: list[str]) -> str:
