@@ -19,7 +19,7 @@ from minitransformer.errors import DamagedFile, UserError
 
 PathLike = str | os.PathLike[str]
 
-FORMAT_VERSIONS = {"data": 1, "model": 1, "run": 1, "checkpoint": 1}
+FORMAT_VERSIONS = {"data": 1, "model": 1, "run": 1, "checkpoint": 1, "ablation": 1}
 PARTIAL = ".partial"  # ends the name of anything that is still being written
 
 

@@ -180,3 +180,9 @@ def projected_cross_entropy(draw):
     tokens, width, vocabulary = sizes(draw, 3, least=2)
     targets = draw(hnp.arrays(int, tokens, elements=st.integers(0, vocabulary - 1)))
     return [floats(draw, tokens, width), floats(draw, vocabulary, width), targets, draw(rates)]
+
+
+@case("recurrence")
+def recurrence(draw):
+    batch, length, width = sizes(draw, 3)
+    return [floats(draw, batch, length, width), floats(draw, width, width) / 2]

@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose
 
 import minitransformer.ops
 from autograd import Tensor, gradcheck, plain_ops, registry
+from minitransformer.experiments import layers
 from tests.op_cases import CASES
 from tests.ops import composed
 
 OPS = {op.name: op for key, op in registry.items() if key.startswith(("autograd.", "minitransformer."))}
-HAND_DERIVED = minitransformer.ops.__all__
+HAND_DERIVED = [*minitransformer.ops.__all__, layers.recurrence.name]
 
 
 def is_float(argument):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autograd import where
+from autograd import concatenate, where
 from minitransformer.ops.dropout import keep_mask
 
 
@@ -43,3 +43,10 @@ def embedding(table, ids, scale):
 def projected_cross_entropy(x, table, targets, smoothing):
     wanted = np.where(np.eye(len(table))[targets], 1 - smoothing, smoothing / (len(table) - 1))
     return -(wanted * softmax(x @ table.T).log()).sum()
+
+
+def recurrence(a, u):
+    states = [a[:, :1] * 0]
+    for t in range(a.shape[1]):
+        states.append((a[:, t : t + 1] + states[-1] @ u).tanh())
+    return concatenate(states[1:], axis=1)

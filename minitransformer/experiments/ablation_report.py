@@ -1,0 +1,96 @@
+"""An ablation's table and picture, beside the paper's."""
+
+from pathlib import Path
+from statistics import fmean
+
+from minitransformer import storage
+from minitransformer.experiments.markdown import markdown_table
+from minitransformer.experiments.noise import noise_margin
+from minitransformer.experiments.rows import BASELINE, Row, describe, table_rows
+from minitransformer.experiments.study import Study
+from minitransformer.plots import save_figure
+from minitransformer.plots.ablation import Line, plot_ablation
+
+TABLE_FILE, PICTURE_FILE = "table3.md", "table3.png"
+_HEADER = ("Row", "Change", "PPL", "BLEU", "Parameters", "The paper's change", "PPL", "BLEU", "Parameters")
+
+
+def write_table(study: Study, folder: Path) -> None:
+    storage.write_bytes(folder / TABLE_FILE, f"{format_ablation(study)}\n".encode())
+
+
+def write_picture(study: Study, folder: Path) -> None:
+    if rows := [row for row in table_rows(study.preset) if study.results_of(row)]:
+        margins = {measure: _margin(study, measure, 1) for measure in ("perplexity", "bleu")}
+        title = f"Ours: {study.preset}, {study.baseline.steps:,} steps"
+        figure = plot_ablation([_ours(study, row) for row in rows], list(map(_papers, rows)), margins, title)
+        save_figure(figure, folder / PICTURE_FILE)
+
+
+def format_ablation(study: Study) -> str:
+    """Every row that has been run, as Markdown."""
+    lines = []
+    for row in table_rows(study.preset):
+        if results := study.results_of(row):
+            ours = [_cell(study, row, "perplexity"), _cell(study, row, "bleu"), f"{results[0].parameters:,}"]
+        elif any(name.startswith(f"{row.name}-seed-") for name in study.failures):
+            ours = ["failed", "", ""]
+        else:
+            continue
+        size = f"{row.paper.million_parameters}M" if row.paper.million_parameters else ""
+        papers = [describe(row.paper_change), f"{row.paper.perplexity:.2f}", f"{row.paper.bleu:.1f}", size]
+        lines.append([row.group, describe(row.change), *ours, *papers])
+    return "\n".join([markdown_table(_HEADER, lines), "", *(f"- {note}" for note in _notes(study))])
+
+
+def _values(study: Study, row: Row, measure: str) -> list[float]:
+    return [getattr(result, measure) for result in study.results_of(row)]
+
+
+def _margin(study: Study, measure: str, runs: int) -> float | None:
+    return noise_margin(_values(study, BASELINE, measure), runs)
+
+
+def _cell(study: Study, row: Row, measure: str) -> str:
+    values = _values(study, row, measure)
+    margin = _margin(study, measure, len(values))
+    clear = margin is not None and abs(fmean(values) - fmean(_values(study, BASELINE, measure))) > margin
+    return f"{fmean(values):.2f}{' *' * clear}"
+
+
+def _notes(study: Study) -> list[str]:
+    config, results = study.baseline, study.results
+    keys = "layers", "d_model", "d_ff", "heads", "dropout", "label_smoothing", "vocab_size"
+    notes = [
+        f"The baseline has {describe({key: getattr(config, key) for key in keys})}.",
+        f"Every run took {config.steps:,} steps of {config.batch_tokens:,} tokens.",
+    ]
+    if results:
+        notes.append(f"Ours are on the valid split, with beam 4 and no averaging: `{results[0].signature}`.")
+    if any(len(study.results_of(row)) > 1 for row in table_rows(study.preset)[1:]):
+        notes.append("A row with several seeds shows their mean.")
+    for name, measure in (("PPL", "perplexity"), ("BLEU", "bleu")):
+        if (margin := _margin(study, measure, 1)) is not None:
+            seeds = ", ".join(f"{value:.2f}" for value in _values(study, BASELINE, measure))
+            notes.append(f"The baseline's {name} is the mean of {seeds}. One run's noise is ±{margin:.2f}.")
+    if len(study.results_of(BASELINE)) > 1:
+        notes.append("A * is beyond the noise, where a change that does nothing lands 1 time in 20.")
+    else:
+        notes.append("The noise is unknown, so any difference may be chance. --seeds 3 measures it.")
+    return notes + [f"{name} failed: {reason}" for name, reason in study.failures.items()]
+
+
+def _label(row: Row, change: str) -> str:
+    return change if row.name != row.group else row.group
+
+
+def _ours(study: Study, row: Row) -> Line:
+    measures = {measure: _values(study, row, measure) for measure in ("perplexity", "bleu", "parameters")}
+    return Line(row.group, _label(row, describe(row.change)), measures)
+
+
+def _papers(row: Row) -> Line:
+    perplexity, bleu, millions = row.paper
+    parameters = 1e6 * (millions or BASELINE.paper.million_parameters or 0)
+    measures = {"perplexity": [perplexity], "bleu": [bleu], "parameters": [parameters]}
+    return Line(row.group, _label(row, describe(row.paper_change)), measures)
