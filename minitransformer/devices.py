@@ -64,6 +64,11 @@ def precisions(device: str) -> list[str]:
     return [precision for precision, least in _CAPABILITY.items() if capability >= least]
 
 
+def card_count() -> int:
+    """Those that CUDA_VISIBLE_DEVICES leaves. It starts no work on any of them."""
+    return _cupy_with_a_card().cuda.runtime.getDeviceCount()
+
+
 def _dtype(precision: str) -> Any:
     if precision != "bf16":
         return np.dtype("float16" if precision == "fp16" else "float32")
@@ -75,7 +80,7 @@ def _dtype(precision: str) -> Any:
         ) from None
 
 
-def _working_cupy() -> Any:
+def _cupy_with_a_card() -> Any:
     try:
         cupy = importlib.import_module("cupy")
     except ImportError as error:
@@ -87,6 +92,11 @@ def _working_cupy() -> Any:
     if int(cupy.__version__.partition(".")[0]) < 14:
         raise UserError(f"CuPy is version {cupy.__version__}, not 14 or later. Uninstall it. Then, {INSTALL}")
     _require_card(cupy.cuda.runtime)
+    return cupy
+
+
+def _working_cupy() -> Any:
+    cupy = _cupy_with_a_card()
     if int(cupy.cuda.Device().compute_capability) < 75 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
         raise UserError(f"CUDA 13 cannot build for a card this old: {_USE_CUDA_12}")
     try:

@@ -13,3 +13,12 @@ class DamagedFile(UserError):
     def __init__(self, path: os.PathLike[str], reason: str) -> None:
         self.problem = f"{path} is damaged ({reason})"
         super().__init__(f"{self.problem}: copy it again from its source, or make it anew")
+
+
+def explain(error: BaseException) -> str | None:
+    """The line for a user, if the error is of a kind that they can put right. None for a bug."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "out of memory: lower piece_tokens, --threads, --batch-size or the model's size"
+    return str(error) if isinstance(error, UserError | ImportError | OSError) else None

@@ -1,5 +1,7 @@
 """Does everything work on this machine? It needs no data, and its report can go into a bug report."""
 
+import functools
+import importlib
 import logging
 import platform
 import statistics
@@ -20,17 +22,21 @@ from minitransformer.comparison import TOLERANCES, compare_op, op_examples
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.batching import made_up_batch
 from minitransformer.decoding import Translator
-from minitransformer.devices import CPU, Device, gist, open_device, precisions
+from minitransformer.devices import CPU, Device, card_count, gist, open_device, precisions
 from minitransformer.machine import core_count
 from minitransformer.model import Config, Transformer
+from minitransformer.model.weights import count_parameters
 from minitransformer.training import Adam, train
 from minitransformer.training.adam import adam_update
 from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.parallel import Team, run_ranks
+from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.workers import Workers
 
 Finding = tuple[bool, str]
 
 LEAST_RIGHT = 0.9  # of the toy corpus's test sentences
+NCCL_TIMEOUT = 90  # seconds
 BASE_TOKENS = {"cpu": 1024, "cuda": 25_000}
 
 
@@ -59,6 +65,8 @@ def report(device: str, say: Callable[[str], None]) -> int:
                 check(f"{precision} cuBLAS and kernels", check_kernels, precision)
             check(f"{precision} toy model", check_toy, corpus, Path(scratch, precision), device, precision)
         check("a step of base", time_base, device)
+        if device == "cuda" and sys.platform == "linux":  # NCCL exists nowhere else
+            check("NCCL", check_nccl)
     say(f"{failures or 'none'} failed, in {time.perf_counter() - began:.0f} s")
     return failures
 
@@ -114,6 +122,40 @@ def time_base(device: str) -> Finding:
         f"{1000 * step:,.1f} ms for {batch.target_tokens:,} tokens on {model.device.name}; "
         f"the loss went from {losses[0]:.2f} to {losses[-1]:.2f}"
     )
+
+
+def check_nccl() -> Finding:
+    """Through the launcher, with a rank on every card."""
+    cards = card_count()
+    if cards == 1 and not importlib.import_module("cupy.cuda.nccl").available:
+        return True, "not installed, and one GPU does not need it"
+    require_gpus(cards)
+    found = run_ranks(functools.partial(exercise_nccl, count_parameters(Config.preset("base"))), cards)
+    if wrong := [str(rank) for rank, (right, _) in enumerate(found) if not right]:
+        return False, f"wrong numbers reached rank {', '.join(wrong)}"
+    return True, (
+        f"sums and broadcasts are right on {cards} GPU{'s' * (cards > 1)}; "
+        f"an all-reduce of base's gradient takes {1000 * max(seconds for _, seconds in found):.1f} ms"
+    )
+
+
+def exercise_nccl(size: int, team: Team) -> tuple[bool, float]:
+    """Whether the results are right, and the seconds for one all-reduce."""
+    team.timeout = NCCL_TIMEOUT
+    pattern = (np.arange(size) % 251).astype(np.float32)  # whole numbers, so that sums are exact
+    with on_gpus(team):
+        cupy, seconds = sys.modules["cupy"], []
+        summed, copied = (cupy.asarray(pattern * (team.rank + 1)) for _ in range(2))
+        team.broadcast(copied)
+        right = np.array_equal(copied.get(), pattern)
+        for array in (summed, copied, copied, copied):
+            began = time.perf_counter()
+            team.sum(array)
+            with team.waiting_for("the GPUs"):
+                cupy.cuda.Device().synchronize()
+            seconds.append(time.perf_counter() - began)
+        right &= np.array_equal(summed.get(), pattern * sum(range(1, team.size + 1)))
+    return right, min(seconds)
 
 
 def primitive_examples() -> dict[Op, list[tuple[Any, ...]]]:

@@ -91,7 +91,8 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
     add("--threads", type=int, metavar="N", help="default: all cores")
-    add("--gpus", type=int, default=0, choices=(0, 1), metavar="N", help="1 is the same as --device cuda")
+    add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
+    add("--rank-timeout", type=float, default=600, metavar="S", help="give up on a silent rank (default 600)")
     add_device(parser)
 
 

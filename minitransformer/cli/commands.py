@@ -19,6 +19,7 @@ from minitransformer.errors import UserError
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
 from minitransformer.model.weights import count_parameters
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
+from minitransformer.training.parallel import find_team
 from minitransformer.training.recipe import RECIPE_FILE, Recipe
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,8 @@ def prepare(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    settings = read_settings(args.config, args.set)
+    with find_team().failing_together():
+        settings = read_settings(args.config, args.set)
     preset = settings.pop("preset", None)
     training.train(
         args.data,
@@ -80,7 +82,9 @@ def train(args: Namespace) -> None:
         resume=args.resume,
         init_from=args.init_from,
         threads=args.threads,
-        device="cuda" if args.gpus else args.device,
+        device=args.device,
+        gpus=args.gpus,
+        rank_timeout=args.rank_timeout,
     )
 
 

@@ -2,16 +2,15 @@
 
 import importlib
 import io
-import logging
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from minitransformer import require_own_engine
 from minitransformer.cli.arguments import make_parser
-from minitransformer.console import silence, tell
-from minitransformer.errors import UserError
+from minitransformer.console import messages_on_stderr, silence, tell
+from minitransformer.errors import explain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,18 +22,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         from autograd import plain_ops
 
         handler = getattr(arguments, "handler", None) or _handler(arguments.command)
-        with _messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
+        with messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
             handler(arguments)
         sys.stdout.flush()
-    except (UserError, ImportError) as error:
-        return _fail(error)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         silence(sys.stdout)
         return 0
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
-    except MemoryError:
-        return _fail("out of memory: lower piece_tokens, --threads, --batch-size or the model's size")
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        tell(f"error: {message}")
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0
@@ -45,27 +43,3 @@ def _handler(command: str) -> Callable[[Namespace], None]:
     return getattr(
         importlib.import_module(f"minitransformer.cli.{home}"), command
     )  # late: --help need not wait
-
-
-def _fail(message: object) -> int:
-    tell(f"error: {message}")
-    return 1
-
-
-class _AboveTheProgressBar(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        tell(prefix + record.getMessage())
-
-
-@contextmanager
-def _messages_on_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("minitransformer"), _AboveTheProgressBar()
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)

@@ -17,7 +17,8 @@ from minitransformer.model import Config, Transformer
 from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import Progress
 from minitransformer.training.memory import piece_tokens_on_gpu
-from minitransformer.training.workers import Abandoned, Totals
+from minitransformer.training.parallel.team import ALONE, Team
+from minitransformer.training.workers import Abandoned, Totals, piece_key, unless_abandoned
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ SPARE_BYTES = 1 << 29
 class GpuWorker:
     """Stands in for `Workers`. The loss scale is kept in `progress`, so that it resumes."""
 
-    def __init__(self, model: Transformer, progress: Progress | None = None) -> None:
-        self.model, self.progress = model, progress or Progress()
+    def __init__(self, model: Transformer, progress: Progress | None = None, team: Team = ALONE) -> None:
+        self.model, self.progress, self.team = model, progress or Progress(), team
         self.xp = array_module(model.weights.data)
         self.cancel = threading.Event()
         self.piece_tokens = piece_tokens_on_gpu(model.config, model.device)
@@ -52,31 +53,33 @@ class GpuWorker:
         self.cancel.set()
         self.xp.get_default_memory_pool().set_limit(size=self._users_limit)
 
-    def update(self, batch: Batch, step: int, adam: Adam, rate: float) -> Totals | None:
+    def update(self, batch: Batch, step: int, adam: Adam, rate: float, tokens: int = 0) -> Totals | None:
         """Train on one batch. If the gradient is not finite, change nothing and return None."""
-        totals = self.gradient(batch, step)
+        totals = self.gradient(batch, step, tokens)
         if totals is not None:
             adam.step(rate)
         return totals
 
-    def gradient(self, batch: Batch, step: int) -> Totals | None:
+    def gradient(self, batch: Batch, step: int, tokens: int = 0) -> Totals | None:
         """Leave the gradient of the batch's mean loss in `weights.grad`. None if it is not finite."""
         scale = self.progress.loss_scale if self.scaled else 1.0
+        tokens = tokens or batch.target_tokens
+        grad = self.model.weights.grad
 
         def work(pieces: list[Batch]) -> list[Array]:
-            grad = self.model.weights.grad
             grad.fill(0)
-            losses = self._losses(pieces, step, scale)
-            grad *= 1 / (scale * batch.target_tokens)
-            return [*losses, (grad * grad).sum()]  # Adam squares it
+            return self._losses(pieces, step, scale)
 
         while True:
-            smoothed, unsmoothed, square = self._in_pieces(batch, work)
+            losses = self._in_pieces(batch, work)
+            grad *= 1 / (scale * tokens)
+            self.team.sum(grad)
+            smoothed, unsmoothed, square = self._read_sums([*losses, (grad * grad).sum()])  # Adam squares it
             if not math.isfinite(smoothed):
                 return None
             if math.isfinite(square):
                 self._settle_on(scale)
-                return Totals(smoothed, unsmoothed, batch.target_tokens)
+                return Totals(smoothed, unsmoothed, tokens)
             if not self.scaled or scale <= LEAST_SCALE:
                 return None
             scale /= 2  # and the same batch again, so that no update is lost
@@ -84,28 +87,37 @@ class GpuWorker:
     def measure(self, batch: Batch) -> Totals:
         """The loss with no dropout and no gradient."""
         with no_grad():
-            smoothed, unsmoothed = self._in_pieces(batch, self._losses)
-        return Totals(smoothed, unsmoothed, batch.target_tokens)
+            smoothed, unsmoothed = self._read_sums(self._in_pieces(batch, self._losses))
+        return Totals(smoothed, unsmoothed, sum(self.team.share(batch.target_tokens)))
+
+    def _read_sums(self, numbers: list[Array]) -> list[float]:
+        """The one read-back. Each number is summed over the ranks, so that all decide alike."""
+        with self.team.waiting_for("the GPUs"):
+            ours = self.xp.stack(numbers).get().tolist()
+        return [sum(column) for column in zip(*self.team.share(ours), strict=True)]
 
     def _losses(self, pieces: list[Batch], step: int | None = None, scale: float = 1.0) -> list[Array]:
         """The two sums, still on the GPU. With a step, each piece also goes backward."""
-        smoothed = unsmoothed = 0
+        smoothed = unsmoothed = self.xp.zeros((), "float32")  # a rank may have no sentences
         for number, piece in enumerate(pieces):
             if self.cancel.is_set():
                 raise Abandoned
-            key = None if step is None else (self.model.config.seed, step, number)
+            key = None if step is None else piece_key(self.model.config, step, number, self.team)
             loss = self.model.loss(*piece, key=key)
             if step is not None:
                 loss.smoothed.backward(scale)
             smoothed, unsmoothed = smoothed + loss.smoothed.data, unsmoothed + loss.unsmoothed
         return [smoothed, unsmoothed]
 
-    def _in_pieces(self, batch: Batch, work: Callable[[list[Batch]], list[Array]]) -> list[float]:
-        """Read back the numbers that `work` gives. If memory runs out, start again with smaller pieces."""
+    def _in_pieces(self, batch: Batch, work: Callable[[list[Batch]], list[Array]]) -> list[Array]:
+        return unless_abandoned(self.team, self.cancel, lambda: self._within_memory(batch, work))
+
+    def _within_memory(self, batch: Batch, work: Callable[[list[Batch]], list[Array]]) -> list[Array]:
+        """If memory runs out, start again with smaller pieces. The other ranks need not know."""
         while True:
             pieces = cut_into_pieces(batch, self.piece_tokens)
             try:
-                return self.xp.stack(work(pieces)).get().tolist()
+                return work(pieces)
             except MemoryError:
                 pass  # the exception holds the activations, so go on only when it is gone
             self.xp.get_default_memory_pool().free_all_blocks()

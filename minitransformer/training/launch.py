@@ -1,10 +1,10 @@
-"""`train`: check the request, start or resume the run, and hand it to the trainer."""
+"""`train`: check the request, start or resume the run on each rank, and hand it to the trainer."""
 
-import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from minitransformer import storage
 from minitransformer.data import Corpus
 from minitransformer.devices import CPU, open_device
 from minitransformer.errors import UserError
-from minitransformer.machine import core_count
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import checked_settings
 from minitransformer.model.files import load_model, locate
@@ -22,7 +21,11 @@ from minitransformer.training.checkpoints import Progress, newest_checkpoint
 from minitransformer.training.display import Display
 from minitransformer.training.gpu_worker import GpuWorker
 from minitransformer.training.memory import piece_tokens_on_gpu
-from minitransformer.training.recipe import RECIPE_FILE, Recipe, new_config, resumed_config
+from minitransformer.training.parallel import Team, find_team, run_ranks
+from minitransformer.training.parallel.nccl import on_gpus, require_gpus
+from minitransformer.training.parallel.team import TIMEOUT
+from minitransformer.training.recipe import Recipe
+from minitransformer.training.request import Request, starting_model
 from minitransformer.training.signals import deferred_signals
 from minitransformer.training.trainer import Trainer, has_arrived
 from minitransformer.training.workers import Workers, choose_workers
@@ -43,61 +46,103 @@ def train(
     init_from: storage.PathLike | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    gpus: int = 0,
+    rank_timeout: float = TIMEOUT,
     progress: bool = True,
 ) -> Transformer:
     """Train on a prepared corpus, keep the run in the folder `out`, and return the model.
 
     `config` is a whole Config, or the settings that differ from `preset`. The corpus decides vocab_size.
     `steps` and `minutes` count from the run's start, across resumes. `progress=False` prints nothing.
+    Several `gpus` get a process each. Under mpiexec or srun every rank calls this, and they train together.
     """
-    corpus, folder = data if isinstance(data, Corpus) else Corpus(data), Path(out)
-    for name, limit in {"steps": steps, "minutes": minutes, "threads": threads}.items():
-        if limit is not None and not 0 < limit < math.inf:
-            raise UserError(f"{name} must be above 0, not {limit}")
-    threads = threads or core_count()
-    settings = _settings(config, seed, corpus)
-    origin = None if init_from is None else str(locate(init_from).resolve())
-
-    def plan() -> tuple[Recipe, Recipe | None]:
-        if resume and (folder / RECIPE_FILE).exists():
-            stored = Recipe.load(folder)
-            return _resumed_recipe(stored, corpus, preset, settings, origin, steps, minutes), stored
-        if run_folder.is_taken(folder):
-            cure = "add --resume to go on with it, or " if (folder / RECIPE_FILE).exists() else ""
-            raise UserError(f"{folder} already holds a run or a model: {cure}choose another --out")
-        return _new_recipe(corpus, preset, settings, origin, steps, minutes), None
-
-    _check(plan()[0].config, corpus, threads, device)  # before anything is written
-    with run_folder.locked(folder):
-        recipe, stored = plan()  # again, now that nobody else can change the folder
-        if resume and not stored:
-            log.warning(f"{folder} holds no run to resume, so a new one starts")
-        model, adam, reached = _restore(folder, recipe, corpus, device)
-        run_folder.remove_partial_files(folder)
-        if reached.step:
-            run_folder.publish_model(folder, model, corpus.vocabulary)  # a kill may have left it behind
-        if has_arrived(recipe, reached):
-            log.warning(
-                f"the run is at step {reached.step}, after {reached.seconds / 60:.1f} minutes, "
-                f"so the goal of {_goal(recipe)} is already passed. Raise --steps or --minutes to go on"
+    team = find_team()
+    with team.failing_together():
+        corpus = data if isinstance(data, Corpus) else Corpus(data)
+        limits = {"steps": steps, "minutes": minutes, "threads": threads, "rank_timeout": rank_timeout}
+        for name, limit in limits.items():
+            if limit is not None and not 0 < limit < math.inf:
+                raise UserError(f"{name} must be above 0, not {limit}")
+        if gpus < 0:
+            raise UserError(f"gpus must be 0 or more, not {gpus}")
+        request = Request(
+            data=corpus.folder,
+            folder=Path(out),
+            settings=_settings(config, seed, corpus),
+            preset=preset,
+            steps=steps,
+            minutes=minutes,
+            resume=resume,
+            origin=None if init_from is None else str(locate(init_from).resolve()),
+            threads=threads,
+            device="cuda" if gpus else device,
+            shown=progress,
+            rank_timeout=rank_timeout,
+        )
+        if team.size > 1 and gpus > 1 and team.size % gpus:
+            raise UserError(
+                f"--gpus {gpus} does not fit the {team.size} ranks that were started, one for each GPU: "
+                "use --device cuda in its place"
             )
-            return model
+        if team.size > 1 or gpus <= 1:
+            return _train(request, team)
 
-        recipe.save(folder)
-        log_file = run_folder.Log(folder, reached.step)
-        if stored and (changes := stored.config.differences(recipe.config)):
-            log_file.write({"step": reached.step, "changed": changes})
-            for key, (old, new) in changes.items():
-                log.warning(f"{key} changes from {old} to {new} after step {reached.step}")
-        _announce(recipe, model, reached, threads)
+    require_gpus(gpus)
+    request.plan(corpus)
+    run_ranks(functools.partial(_train_for_the_parent, request), gpus)
+    return load_model(out, "cuda")[0]
+
+
+def _train_for_the_parent(request: Request, team: Team) -> None:
+    """The model stays behind: the parent reads it from the run's folder."""
+    _train(request, team)
+
+
+def _train(request: Request, team: Team) -> Transformer:
+    """One rank's part. Only rank 0 reads or writes the run's folder, so the others need not see it."""
+    corpus, folder, leads = Corpus(request.data), request.folder, team.rank == 0
+    team.timeout = request.rank_timeout
+    cores = team.own_cores()
+    threads = request.threads or cores
+    with ExitStack() as stack:
+        if team.size > 1 and request.device == "cuda":
+            stack.enter_context(on_gpus(team))
+        config = team.share(request.plan(corpus)[0].config if leads else None)[0]
+        assert config is not None
+        _check(config, corpus, threads, request.device, team)  # before anything is written
+
+        if leads:
+            stack.enter_context(run_folder.locked(folder))
+            recipe, stored = request.plan(corpus)  # again, now that nobody else can change the folder
+            if request.resume and not stored:
+                log.warning(f"{folder} holds no run to resume, so a new one starts")
+            model, adam, reached = _restore(folder, recipe, corpus, request.device)
+            team.share((recipe, reached, adam.updates))
+        else:
+            model = Transformer(config, device=request.device)
+            adam = Adam(model.weights)
+            message: Any = team.share(None)[0]
+            recipe, reached, adam.updates = message
+        if team.size > 1:
+            _copy_from_rank_0(adam, team)
+
+        log_file = _open_run(folder, recipe, stored, reached, model, corpus) if leads else None
+        if has_arrived(recipe, reached):
+            return model
+        if leads:
+            _announce(recipe, model, reached, threads, team.size)
+        on_cpu = model.device == CPU
         with (
-            Workers(model, threads) if device == "cpu" else GpuWorker(model, reached) as workers,
-            deferred_signals(workers.cancel),
-            closing(Display(reached, recipe.last_step, recipe.minutes, progress)) as display,
+            Workers(model, threads, team=team) if on_cpu else GpuWorker(model, reached, team) as workers,
+            deferred_signals(lambda _: workers.cancel.set()) as signals,
+            closing(Display(reached, recipe.last_step, recipe.minutes, request.shown and leads)) as display,
         ):
             Trainer(folder, recipe, corpus, model, adam, reached, workers, log_file, display).run()
             display.close()
-            _conclude(recipe, reached, folder)
+            if leads:
+                _conclude(recipe, reached, folder)
+            # No rank leaves before the save is done, and a signal to one ends all in the same way.
+            signals[:] = [number for theirs in team.share(signals) for number in theirs]
     return model
 
 
@@ -110,57 +155,21 @@ def _settings(config: Config | Mapping[str, Any] | None, seed: int | None, corpu
     return settings
 
 
-def _new_recipe(
-    corpus: Corpus,
-    preset: str | None,
-    settings: dict[str, Any],
-    origin: str | None,
-    steps: int | None,
-    minutes: float | None,
-) -> Recipe:
-    if origin is None and preset is None:
-        preset = "toy" if corpus.name == "toy" else "tiny"
-    base = None if origin is None else _starting_model(origin, corpus).config
-    return Recipe(
-        new_config(corpus, preset, settings, base), preset, corpus.fingerprint, origin, steps, minutes
-    )
-
-
-def _resumed_recipe(
-    stored: Recipe,
-    corpus: Corpus,
-    preset: str | None,
-    settings: dict[str, Any],
-    origin: str | None,
-    steps: int | None,
-    minutes: float | None,
-) -> Recipe:
-    if origin not in (None, stored.init_from):
-        raise UserError("--init-from starts a new run: leave it out to resume, or choose another --out")
-    config = resumed_config(stored, corpus, preset, settings)
-    if steps is None and minutes is None and config.steps == stored.config.steps:
-        steps, minutes = stored.steps, stored.minutes
-    return dataclasses.replace(stored, config=config, steps=steps, minutes=minutes)
-
-
-def _starting_model(origin: str, corpus: Corpus) -> Transformer:
-    model, vocabulary = load_model(origin)
-    if vocabulary.sha256 != corpus.vocabulary.sha256:
-        raise UserError(
-            f"{origin} and {corpus.folder} have different vocabularies: "
-            f"prepare the data again with --vocab-from {origin}"
-        )
-    return model
-
-
-def _check(config: Config, corpus: Corpus, threads: int, device: str) -> None:
+def _check(config: Config, corpus: Corpus, threads: int, device: str, team: Team) -> None:
     """Find now what would otherwise stop the run later."""
     if (opened := open_device(device, config.precision)) != CPU:
         piece_tokens_on_gpu(config, opened)
     else:
         choose_workers(config, threads)
-        if config.precision not in ("auto", "fp32"):
+        if config.precision not in ("auto", "fp32") and team.rank == 0:
             log.warning(f"precision={config.precision} is for --device cuda: the CPU computes in fp32")
+    fingerprint, precision = team.share((corpus.fingerprint, opened.precision))[0]
+    if corpus.fingerprint != fingerprint:
+        raise UserError(f"{corpus.folder} is not the data that rank 0 has: copy that folder to every machine")
+    if opened.precision != precision:
+        raise UserError(
+            f"this card would use {opened.precision}, and rank 0's {precision}: set a precision that all have"
+        )
     splits = [corpus.split(name) for name in ("train", "valid") if name in corpus.pairs]
     if config.positions == "learned":
         longest = max(
@@ -173,7 +182,7 @@ def _check(config: Config, corpus: Corpus, threads: int, device: str) -> None:
 def _restore(folder: Path, recipe: Recipe, corpus: Corpus, device: str) -> tuple[Transformer, Adam, Progress]:
     checkpoint = newest_checkpoint(folder)
     if checkpoint is None:
-        start = _starting_model(recipe.init_from, corpus).weights if recipe.init_from else None
+        start = starting_model(recipe.init_from, corpus).weights if recipe.init_from else None
         model = Transformer(recipe.config, start.on_host() if start else None, device=device)
         return model, Adam(model.weights), Progress()
     if checkpoint.vocabulary_sha256 != corpus.vocabulary.sha256:
@@ -184,17 +193,47 @@ def _restore(folder: Path, recipe: Recipe, corpus: Corpus, device: str) -> tuple
     return model, adam, checkpoint.progress
 
 
+def _copy_from_rank_0(adam: Adam, team: Team) -> None:
+    weights = adam.weights
+    team.sum(weights.grad)  # of zeros. NCCL takes its memory at first use, and should do so before we fill it
+    for buffer in (weights.data, adam.mean, adam.mean_square):
+        team.broadcast(buffer)
+    weights.mark_changed()
+
+
+def _open_run(
+    folder: Path, recipe: Recipe, stored: Recipe | None, reached: Progress, model: Transformer, corpus: Corpus
+) -> run_folder.Log | None:
+    """Bring the folder up to date. Gives the log, unless there is nothing left to do."""
+    run_folder.remove_partial_files(folder)
+    if reached.step:
+        run_folder.publish_model(folder, model, corpus.vocabulary)  # a kill may have left it behind
+    if has_arrived(recipe, reached):
+        log.warning(
+            f"the run is at step {reached.step}, after {reached.seconds / 60:.1f} minutes, "
+            f"so the goal of {_goal(recipe)} is already passed. Raise --steps or --minutes to go on"
+        )
+        return None
+    recipe.save(folder)
+    log_file = run_folder.Log(folder, reached.step)
+    if stored and (changes := stored.config.differences(recipe.config)):
+        log_file.write({"step": reached.step, "changed": changes})
+        for key, (old, new) in changes.items():
+            log.warning(f"{key} changes from {old} to {new} after step {reached.step}")
+    return log_file
+
+
 def _goal(recipe: Recipe) -> str:
     limits = {"steps": recipe.last_step, "minutes": recipe.minutes}
     return " or ".join(f"{limit:.10g} {unit}" for unit, limit in limits.items() if limit is not None)
 
 
-def _announce(recipe: Recipe, model: Transformer, reached: Progress, threads: int) -> None:
+def _announce(recipe: Recipe, model: Transformer, reached: Progress, threads: int, ranks: int) -> None:
     where = f"{threads} thread{'s' * (threads > 1)}" if model.device == CPU else model.device.name
     log.info(
         f"{f'resuming at step {reached.step}' if reached.step else 'training'}: "
         f"{recipe.preset or 'a model'} with {model.parameter_count:,} parameters, "
-        f"on {where}, up to {_goal(recipe)}"
+        f"on {f'{ranks} ranks, each with ' * (ranks > 1)}{where}, up to {_goal(recipe)}"
     )
     if recipe.last_step is not None:
         _warn_about_warmup(recipe.last_step, recipe.config.warmup)

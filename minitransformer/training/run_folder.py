@@ -1,9 +1,12 @@
 """The folder of a run: its lock, its log and its current model."""
 
+import errno
 import json
+import logging
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +20,10 @@ from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, save_model
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.recipe import RECIPE_FILE
 
+log = logging.getLogger(__name__)
+
 LOG_FILE = "log.jsonl"
+LOCK_PATIENCE = 3  # seconds. mpiexec can return while its ranks are still dying
 
 
 def is_taken(run: Path) -> bool:
@@ -31,18 +37,31 @@ def locked(run: Path) -> Iterator[None]:
     """Be the only writer. The system frees the lock however the process ends, so it is never stale."""
     run.mkdir(parents=True, exist_ok=True)
     with (run / ".lock").open("ab") as file:
-        try:
-            if sys.platform == "win32":
-                import msvcrt
-
-                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise UserError(f"another run is training in {run}: stop it, or choose another --out") from None
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while not _lock(file.fileno()):
+            if time.monotonic() > deadline:
+                raise UserError(f"another run is training in {run}: stop it, or choose another --out")
+            time.sleep(0.05)
         yield
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        log.warning("this file system has no locks, so take care that no other run trains in the same folder")
+    return True
 
 
 def remove_partial_files(run: Path) -> None:

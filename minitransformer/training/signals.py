@@ -2,26 +2,30 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 @contextmanager
-def deferred_signals(stop: threading.Event) -> Iterator[None]:
-    """A signal sets `stop`. When the block has ended, it raises KeyboardInterrupt or SystemExit."""
+def deferred_signals(notice: Callable[[int], object]) -> Iterator[list[int]]:
+    """A signal calls `notice` and joins the list. When the block has ended, the first is raised."""
     received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
         received.append(number)
-        stop.set()
+        notice(number)
 
     in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set handlers
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
     before = {number: signal.signal(number, handle) for number in numbers}
     try:
-        yield
+        yield received
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
     if received:
-        raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(128 + received[0])
+        raise exit_for(received[0])
+
+
+def exit_for(number: int) -> BaseException:
+    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)

@@ -5,12 +5,13 @@ import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from autograd import registry
-from minitransformer.data import Batch, Corpus, batches
-from minitransformer.data.batching import gather, plan_epoch
+from minitransformer.data import Batch, Corpus
+from minitransformer.data.batching import gather, plan_epoch, shares
 from minitransformer.decoding import Translator
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
@@ -27,12 +28,13 @@ log = logging.getLogger(__name__)
 
 MOST_SKIPS = 10  # in a row, before the run gives up
 VALID_BATCH_TOKENS = 32_000
+COMPARE_EVERY = 100  # steps between checks that all ranks have the same weights
 SAMPLES = 2  # sentences translated at each validation
 
 
 @dataclass
 class Trainer:
-    """Takes a run from `progress` to the recipe's limit."""
+    """Takes a run from `progress` to the recipe's limit. Every rank runs it, and decides alike."""
 
     folder: Path
     recipe: Recipe
@@ -41,23 +43,24 @@ class Trainer:
     adam: Adam
     progress: Progress
     workers: Workers | GpuWorker
-    log_file: Log
+    log_file: Log | None  # only rank 0 has one, and only rank 0 writes
     display: Display
 
     def __post_init__(self) -> None:
-        self.config = self.recipe.config
+        self.config, self.team = self.recipe.config, self.workers.team
         self._skips = 0
         self._saved_step = self._logged_step = self.progress.step
         self._started = time.perf_counter() - self.progress.seconds
 
     def run(self) -> None:
         config, progress = self.config, self.progress
-        start = progress.epoch, progress.batch
+        split, start = self.corpus.split("train"), (progress.epoch, progress.batch)
+        stream = shares(split, config.batch_tokens, config.seed, start, self.team.rank, self.team.size)
         try:
-            for batch, position in batches(
-                self.corpus.split("train"), config.batch_tokens, config.seed, start
-            ):
-                self._take_step(batch)
+            for batch, tokens, position in stream:
+                self._take_step(batch, tokens)
+                if progress.step % COMPARE_EVERY == 0:
+                    self._compare_weights()
                 progress.epoch, progress.batch = position
                 last = has_arrived(self.recipe, progress)
                 if last or progress.step % config.log_every == 0:
@@ -76,11 +79,13 @@ class Trainer:
     def _rate(self, step: int) -> float:
         return learning_rate(step, self.config.d_model, self.config.warmup, self.config.lr_scale)
 
-    def _take_step(self, batch: Batch) -> None:
+    def _take_step(self, batch: Batch, tokens: int) -> None:
         progress, step = self.progress, self.progress.step + 1
-        totals = self.workers.update(batch, step, self.adam, self._rate(step))
+        totals = self.workers.update(batch, step, self.adam, self._rate(step), tokens)
         progress.step = step
         progress.seconds = time.perf_counter() - self._started
+        if self.recipe.minutes is not None:
+            progress.seconds = self.team.share(progress.seconds)[0]  # one clock, so that all stop together
         if totals is not None:
             self._skips = 0
             progress.log_window = add_totals([progress.log_window, totals])
@@ -89,17 +94,39 @@ class Trainer:
             return
         self._skips += 1
         self._logged_step = step
-        self.log_file.write({"step": step, "skipped": True})
+        self._write({"step": step, "skipped": True})
         if self._skips == MOST_SKIPS or (self._skips > 1 and has_arrived(self.recipe, progress)):
             raise self._diverged(f"the last {self._skips} gradients were not finite")
-        log.warning(f"step {step} is skipped, since its gradient is not finite")
+        self._warn(f"step {step} is skipped, since its gradient is not finite")
+
+    def _write(self, entry: dict[str, Any]) -> None:
+        if self.log_file:
+            self.log_file.write(entry)
+
+    def _warn(self, message: str) -> None:
+        if self.team.rank == 0:
+            log.warning(message)
+
+    def _compare_weights(self) -> None:
+        """Equal weights and an equal gradient give equal weights again, so any difference is a fault."""
+        if self.team.size == 1:
+            return
+        sums = self.team.share(self.model.weights.data.view("uint32").sum().item())  # of the bits: exact
+        if odd := [str(rank) for rank, total in enumerate(sums) if total != sums[0]]:
+            raise UserError(
+                f"at step {self.progress.step}, the weights of rank {', '.join(odd)} differ from rank 0's. "
+                f"{self._what_is_kept()}: check the versions and selftest on each machine, then --resume"
+            )
+
+    def _what_is_kept(self) -> str:
+        return (
+            f"The checkpoint of step {self._saved_step} is kept" if self._saved_step else "Nothing was saved"
+        )
 
     def _diverged(self, sign: str) -> UserError:
-        saved = self._saved_step
-        kept = f"The checkpoint of step {saved} is kept" if saved else "Nothing was saved"
         return UserError(
             f"training has diverged at step {self.progress.step}: {sign}. "
-            f"{kept}: --resume with a lower lr_scale or a longer warmup"
+            f"{self._what_is_kept()}: --resume with a lower lr_scale or a longer warmup"
             + (", or with precision=fp32" if self.model.device.precision == "fp16" else "")
         )
 
@@ -124,20 +151,21 @@ class Trainer:
         versions = {op.name: sorted(op.used) for op in (*registry.values(), adam_update) if op.used}
         news = {"op_versions": versions} if versions != progress.op_versions else {}
         progress.op_versions = versions
-        self.log_file.write(entry | news)
+        self._write(entry | news)
 
     def _validate(self) -> None:
         if "valid" not in self.corpus.pairs or not len(split := self.corpus.split("valid")) or self._skips:
             return
         plan = plan_epoch(split, VALID_BATCH_TOKENS, seed=0, epoch=0)
-        totals = add_totals([self.workers.measure(gather(split, rows)) for rows in plan])
+        ours = slice(self.team.rank, None, self.team.size)
+        totals = add_totals([self.workers.measure(gather(split, rows[ours])) for rows in plan])
         loss, unsmoothed = totals.smoothed / totals.tokens, totals.unsmoothed / totals.tokens
         if not math.isfinite(loss):
-            log.warning(f"the validation loss at step {self.progress.step} is not finite")
+            self._warn(f"the validation loss at step {self.progress.step} is not finite")
             return
         perplexity = math.exp(min(unsmoothed, 700))
         entry = {"valid_loss": loss, "valid_unsmoothed_loss": unsmoothed, "valid_perplexity": perplexity}
-        self.log_file.write({"step": self.progress.step, **entry})
+        self._write({"step": self.progress.step, **entry})
         self.display.say(
             f"step {self.progress.step}: validation loss {loss:.3f}, perplexity {perplexity:.2f}"
         )
@@ -156,9 +184,11 @@ class Trainer:
             return
         if not self.model.device.xp.isfinite(self.model.weights.data).all():
             raise self._diverged("the weights are not finite")
-        self.log_file.flush_to_disk()
-        save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)
-        publish_model(self.folder, self.model, self.corpus.vocabulary)
+        self._compare_weights()
+        if self.log_file:
+            self.log_file.flush_to_disk()
+            save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)
+            publish_model(self.folder, self.model, self.corpus.vocabulary)
         self._saved_step = self.progress.step
 
 

@@ -3,13 +3,14 @@
 NumPy uses several cores only for matrix products. So each thread takes whole pieces of the batch through
 the model, with a gradient buffer of its own. The gradient of a sum is the sum of the gradients, so adding
 the buffers gives the batch's gradient. The order of adding is fixed, so the same threads give the same bits.
+Ranks are the same idea again: each has a share of the batch, and an all-reduce adds their buffers.
 """
 
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import Any, NamedTuple, Self
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,6 +25,9 @@ from minitransformer.ops.dropout import Key
 from minitransformer.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.training.adam import Adam, blocks
 from minitransformer.training.memory import CPU_PIECE_TOKENS, values_per_token
+from minitransformer.training.parallel.team import ALONE, Team
+
+T = TypeVar("T")
 
 SMALLEST_PIECE = 256  # tokens. On less, threads mostly wait for Python's lock
 
@@ -43,6 +47,20 @@ class Abandoned(Exception):
     """Work was dropped half done, because `Workers.cancel` was set. The weights have not changed."""
 
 
+def unless_abandoned(team: Team, cancel: threading.Event, work: Callable[[], T]) -> T:
+    """A roll call after `work`: if one rank was cancelled, all give up. It also finds a rank that hangs."""
+    with suppress(Abandoned):
+        result = work()
+    if any(team.share(cancel.is_set())):
+        raise Abandoned
+    return result
+
+
+def piece_key(config: Config, step: int, number: int, team: Team) -> Key:
+    """No two pieces of a run have the same dropout, on whichever ranks they are."""
+    return config.seed, step, number * team.size + team.rank
+
+
 def choose_workers(config: Config, threads: int) -> int:
     """As many as there are threads, work and memory for."""
     parameters = count_parameters(config)
@@ -58,8 +76,8 @@ def choose_workers(config: Config, threads: int) -> int:
 class Workers:
     """Use it in a `with` block. Threads that are not workers go to the matrix products."""
 
-    def __init__(self, model: Transformer, threads: int, most: int | None = None) -> None:
-        self.model, self.threads = model, threads
+    def __init__(self, model: Transformer, threads: int, most: int | None = None, team: Team = ALONE) -> None:
+        self.model, self.threads, self.team = model, threads, team
         self.count = choose_workers(model.config, min(threads, most or threads))
         self.piece_tokens = model.config.piece_tokens or CPU_PIECE_TOKENS
         self.cancel = threading.Event()
@@ -80,34 +98,40 @@ class Workers:
         self.cancel.set()
         self._stack.close()
 
-    def update(self, batch: Batch, step: int, adam: Adam, rate: float) -> Totals | None:
-        """Train on one batch. If the gradient is not finite, change nothing and return None."""
-        totals = self.gradient(batch, step)
+    def update(self, batch: Batch, step: int, adam: Adam, rate: float, tokens: int = 0) -> Totals | None:
+        """Train on one batch. If the gradient is not finite, change nothing and return None.
+
+        In a team, `batch` is this rank's share, and `tokens` counts the target tokens of all the shares.
+        """
+        totals = self.gradient(batch, step, tokens)
         if totals is not None:
             adam.step(rate, self._map)
         return totals
 
-    def gradient(self, batch: Batch, step: int) -> Totals | None:
+    def gradient(self, batch: Batch, step: int, tokens: int = 0) -> Totals | None:
         """Leave the gradient of the batch's mean loss in `weights.grad`. None if it is not finite."""
-        config = self.model.config
+        team, gradient = self.team, self._buffers[0]
         pieces = cut_into_pieces(batch, self.piece_tokens, self.count)
-        share = 1 / batch.target_tokens  # of the whole update: a mean of the pieces' means would be wrong
+        share = 1 / (tokens or batch.target_tokens)  # of the whole update: a mean of means would be wrong
 
         def work(number: int) -> Totals:
             worker = number % self.count
-            loss = self._loss(pieces[number], (config.seed, step, number))
+            loss = self._loss(pieces[number], piece_key(self.model.config, step, number, team))
             loss.smoothed.backward(share, into=self._views[worker])
             return _totals(loss)
 
-        def add_buffers(block: slice) -> bool:
-            total = self._buffers[0][block]
+        def add_buffers(block: slice) -> None:
             for buffer in self._buffers[1:]:
-                total += buffer[block]
-            return bool(np.isfinite(total @ total))  # Adam squares it
+                gradient[block] += buffer[block]
+
+        def is_finite(block: slice) -> bool:
+            return bool(np.isfinite(gradient[block] @ gradient[block]))  # Adam squares it
 
         self._map(lambda buffer: buffer.fill(0), self._buffers)
-        totals = add_totals(self._map(work, range(len(pieces))))
-        finite = all(self._map(add_buffers, blocks(self._buffers[0])))
+        totals = self._team_totals(work, range(len(pieces)))
+        self._map(add_buffers, blocks(gradient))
+        team.sum(gradient)
+        finite = all(self._map(is_finite, blocks(gradient)))  # of the sum, so every rank finds the same
         return totals if finite and np.isfinite(totals.smoothed) else None
 
     def measure(self, batch: Batch) -> Totals:
@@ -117,7 +141,11 @@ class Workers:
             with no_grad():
                 return _totals(self._loss(piece, None))
 
-        return add_totals(self._map(work, cut_into_pieces(batch, self.piece_tokens, self.count)))
+        return self._team_totals(work, cut_into_pieces(batch, self.piece_tokens, self.count))
+
+    def _team_totals(self, work: Callable[[Any], Totals], items: Sequence[Any]) -> Totals:
+        ours = unless_abandoned(self.team, self.cancel, lambda: add_totals(self._map(work, items)))
+        return add_totals(self.team.share(ours))
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Each worker takes every `count`-th item. The results come back worker by worker."""
@@ -139,4 +167,4 @@ def _totals(loss: Loss) -> Totals:
 
 
 def add_totals(pieces: list[Totals]) -> Totals:
-    return Totals(*map(sum, zip(*pieces, strict=True)))
+    return Totals(*map(sum, zip(NOTHING, *pieces, strict=True)))

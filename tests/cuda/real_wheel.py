@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy
+import cupy.cuda.nccl
 import ml_dtypes
 
 from minitransformer.cuda import launch

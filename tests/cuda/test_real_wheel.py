@@ -8,7 +8,7 @@ from tests.helpers import ROOT
 
 # Everything that the stand-in offers, as {dotted name: [positional parameters, keyword-only ones] or None}.
 LIST_THE_STAND_IN = """
-import inspect, json, cupy
+import inspect, json, cupy, cupy.cuda.nccl as nccl
 
 def parameters(function):
     if not inspect.isfunction(function):
@@ -22,11 +22,15 @@ owners = {
     "cuda.runtime.": cupy.cuda.runtime, "cuda.Device.": cupy.cuda.Device, "ndarray.": cupy.ndarray,
     "ufunc.": cupy.ufunc, "RawModule.": cupy.RawModule, "RawKernel.": cupy._kernels.RawKernel,
     "cuda.MemoryPool.": type(cupy.get_default_memory_pool()),
+    "cuda.nccl.": nccl, "cuda.nccl.NcclCommunicator.": nccl.NcclCommunicator,
 }
 own = {"np", "card", "computed", "refuse_bfloat16", "unwrap", "wrap", "ctypes", "ml_dtypes"}
+own |= {"os", "threading", "Client", "Listener"}
 found = {prefix + name: parameters(value) for prefix, owner in owners.items()
          for name, value in vars(owner).items() if name[0] != "_" and name not in own}
-print(json.dumps(found | {"RawModule": parameters(cupy.RawModule.__init__)}))
+classes = {"RawModule": cupy.RawModule, "cuda.Device": cupy.cuda.Device}
+classes["cuda.nccl.NcclCommunicator"] = nccl.NcclCommunicator
+print(json.dumps(found | {name: parameters(kind.__init__) for name, kind in classes.items()}))
 """
 
 
@@ -43,10 +47,16 @@ def test_every_name_and_argument_of_the_stand_in_is_real():
     assert [name for name in offered if real[name] is None] == []
     signatures = {name: ours for name, ours in offered.items() if ours and any(ours)}
     assert {"cuda.cublas.gemmStridedBatchedEx", "ndarray.astype", "RawModule", "zeros"} <= signatures.keys()
+    assert {"cuda.nccl.NcclCommunicator", "cuda.nccl.NcclCommunicator.allReduce"} <= signatures.keys()
     for name, (positional, keywords) in signatures.items():
         assert real[name] is not True, f"{name} has no signature to compare"
         theirs = [parameter for parameter in real[name] if parameter != "self"]
         assert theirs[: len(positional)] == positional and set(keywords) <= set(theirs), name
+
+
+def test_nccls_library_loads_and_has_the_stand_ins_constants():
+    program = "from cupy.cuda import nccl as n; print([int(n.available), n.NCCL_FLOAT32, n.NCCL_SUM])"
+    assert answer("-c", program) == answer("-c", program, stand_in=True)
 
 
 def test_the_real_cupy_takes_every_call_and_reads_back_once_an_update():

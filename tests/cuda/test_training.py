@@ -249,8 +249,9 @@ def test_selftest_reports_each_stage(cli, monkeypatch):
     shrink_selftest(monkeypatch)
     monkeypatch.setattr(selftest, "precisions", lambda device: ["fp16"])
     monkeypatch.setattr(selftest, "LEAST_RIGHT", 0)
+    monkeypatch.setenv("STAND_IN_CARDS", "2")
     done = cli("selftest", "--device", "cuda")
-    stages = "fp16 plain ops", "fp16 cuBLAS and kernels", "fp16 toy model", "a step of base"
+    stages = "fp16 plain ops", "fp16 cuBLAS and kernels", "fp16 toy model", "a step of base", "NCCL"
     assert done.status == 0 and verdicts(done.out) == [f"ok    {stage}" for stage in stages], done.out
 
 

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import threading
 
@@ -67,6 +68,14 @@ def test_a_folder_with_a_run_or_a_model_is_not_overwritten(train, run_copy):
     with run_folder.locked(run_copy), pytest.raises(UserError, match="another run is training"):
         train("run", 200, resume=True)
     assert contents(run_copy) == before
+
+
+def test_a_clusters_file_system_may_have_no_locks(train, monkeypatch, caplog):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert len(read_log(train("run", 1))) == 1 and "has no locks" in caplog.text
 
 
 @pytest.mark.parametrize(

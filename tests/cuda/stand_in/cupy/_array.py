@@ -129,6 +129,9 @@ class ndarray:
     def reshape(self, *shape):
         return self._view_or_copy(self._array.reshape(*shape))
 
+    def view(self, dtype=None):
+        return wrap(self._array.view(dtype))
+
     def ravel(self):
         return self.reshape(-1)
 

@@ -42,6 +42,15 @@ class Card:
         self.pool = MemoryPool()
         self.backwards = bool(os.environ.get("STAND_IN_BACKWARDS"))  # the order of a kernel's threads
         self.only_count = False  # skip the arithmetic of kernels and products
+        self.current = 0  # among the visible ones
+
+    def visible(self):
+        every = [str(number) for number in range(int(os.environ.get("STAND_IN_CARDS", 1)))]
+        chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(every))
+        return [name for name in chosen.split(",") if name in every]
+
+    def chosen(self):
+        return self.visible()[self.current]
 
     def launch(self, moved):
         self.counts.update(launches=1, bytes=moved)

@@ -8,10 +8,19 @@ def get_cublas_handle():
 
 
 class Device:
-    id = 0
+    pci_bus_id = property(lambda self: f"0000:{card.visible()[self.id]}")
     compute_capability = property(lambda self: card.capability)
     mem_info = property(lambda self: (card.memory - card.pool.used_bytes(), card.memory))
     attributes = property(lambda self: {"MaxSharedMemoryPerBlockOptin": card.shared_bytes})
+
+    def __init__(self, device=None):
+        self._id = card.current if device is None else device
+
+    id = property(lambda self: self._id)
+
+    def use(self):
+        assert card.pool.used_bytes() == 0 or self.id == card.current, "arrays were made on another card"
+        card.current = self.id
 
     def synchronize(self):
         card.counts["syncs"] += 1

@@ -8,7 +8,7 @@ class CUDARuntimeError(RuntimeError):
 def getDeviceCount():
     if card.fault:
         raise CUDARuntimeError(card.fault)
-    return 1
+    return len(card.visible())
 
 
 def getDeviceProperties(device):

@@ -1,0 +1,141 @@
+"""Start one process a rank on this machine, and end them all when one fails.
+
+The parent only watches, so nothing that a rank does can leave it stuck. Ranks are fresh interpreters: CUDA
+does not survive a fork, and multiprocessing's spawn would run the user's script again.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NoReturn, TypeVar
+
+from autograd import plain_ops
+from autograd.ops import is_plain_only
+from minitransformer.console import messages_on_stderr
+from minitransformer.errors import UserError, explain
+from minitransformer.training.parallel.team import Team
+from minitransformer.training.signals import deferred_signals, exit_for
+
+T = TypeVar("T")
+
+# Until training begins, Ctrl-C ends a rank without a traceback.
+_PROGRAM = f"import signal; signal.signal(2, signal.SIG_DFL); import {__name__} as m; m.be_a_rank()"
+
+
+def run_ranks(work: Callable[[Team], T], size: int) -> list[T]:
+    """Call `work(team)` in each of `size` new processes. They must be able to import it."""
+    ranks: list[subprocess.Popen[bytes]] = []
+    lines = [Pipe() for _ in range(size)]  # between the parent and each rank
+    spokes = [Pipe() for _ in range(1, size)]  # between rank 0 and each other rank
+
+    def pass_on(number: int) -> None:
+        for rank in ranks:
+            rank.send_signal(number)
+
+    level = logging.getLogger("minitransformer").getEffectiveLevel()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    try:
+        with deferred_signals(pass_on) as received:
+            for rank, (ours, theirs) in enumerate(lines):
+                ends = [theirs, spokes[rank - 1][1]] if rank else [theirs, *(end for end, _ in spokes)]
+                numbers = [end.fileno() for end in ends]
+                command = [sys.executable, "-P", "-c", _PROGRAM, *map(str, (rank, size, *numbers))]
+                ranks.append(subprocess.Popen(command, env=environment, pass_fds=numbers))
+                for end in ends:
+                    end.close()
+                ours.send((work, level, is_plain_only()))
+            if received:  # before every rank was there to hear it
+                pass_on(received[0])
+            return _results(ranks, [ours for ours, _ in lines], received)
+    finally:
+        for process in ranks:
+            process.kill()
+        for process in ranks:
+            process.wait()
+        for pipe in (*lines, *spokes):
+            for end in pipe:
+                end.close()
+
+
+def _results(ranks: Sequence[subprocess.Popen[bytes]], lines: list[Any], received: list[int]) -> list[Any]:
+    results: dict[int, Any] = {}
+    while waiting := [line for rank, line in enumerate(lines) if rank not in results]:
+        rank = lines.index(wait(waiting)[0])
+        try:
+            result = lines[rank].recv()
+        except (EOFError, OSError):
+            result = exit_for(received[0]) if received else _death(rank, ranks[rank].wait())
+        if isinstance(result, BaseException):
+            raise result
+        results[rank] = result
+    return [results[rank] for rank in range(len(ranks))]
+
+
+def _death(rank: int, status: int) -> UserError:
+    how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+    hint = ", as happens when a machine runs out of memory" * (status == -signal.SIGKILL)
+    return UserError(f"rank {rank} {how}{hint}. Any checkpoint is intact: --resume goes on from it")
+
+
+class LocalTeam(Team):
+    def __init__(self, rank: int, size: int, parent: Connection, peers: list[Connection]) -> None:
+        super().__init__(rank, size)
+        self._parent, self._peers = parent, dict(enumerate(peers, 0 if rank else 1))
+        self._reporting = threading.Lock()
+
+    def send(self, value: object, rank: int) -> None:
+        with contextlib.suppress(OSError):  # found at the next `receive`
+            self._peers[rank].send(value)
+
+    def receive(self, rank: int) -> Any:
+        try:
+            return self._peers[rank].recv()
+        except (EOFError, OSError):  # that rank is the cause, and the parent will name it
+            threading.Event().wait()
+
+    def stop_all(self, cause: str) -> None:
+        self.report(UserError(cause))
+
+    def report(self, result: object) -> NoReturn:
+        """Tell the parent, and wait for it to end us."""
+        sys.stdout.flush()
+        with self._reporting, contextlib.suppress(OSError):
+            self._parent.send(result)
+        while True:
+            time.sleep(60)
+
+
+def be_a_rank() -> None:
+    rank, size, *numbers = map(int, sys.argv[1:])
+    lines: list[Connection] = [Connection(number) for number in numbers]
+    parent, team = lines[0], LocalTeam(rank, size, lines[0], lines[1:])
+    try:
+        work, level, plain = parent.recv()
+        threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+        with messages_on_stderr(level), plain_ops() if plain else contextlib.nullcontext():
+            result = work(team)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        result = stop
+    except Exception as error:
+        if rank:
+            time.sleep(0.5)  # if every rank has this error, rank 0 says it
+        if cause := explain(error):
+            result = UserError(f"rank {rank}: {cause}" if rank else cause)
+        else:
+            result = RuntimeError(f"rank {rank} raised:\n{traceback.format_exc()}")
+    team.report(result)
+
+
+def _end_with(parent: Connection) -> None:
+    """The line closes however the parent ends, so no rank is left holding a GPU."""
+    with contextlib.suppress(EOFError, OSError):
+        parent.recv()
+    os._exit(1)

@@ -1,0 +1,108 @@
+"""A card for each rank, and NCCL to sum their gradients."""
+
+import importlib
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from autograd import Array
+from minitransformer.devices import card_count, gist
+from minitransformer.errors import UserError
+from minitransformer.training.parallel.team import Team
+
+
+def load_nccl() -> Any:
+    nccl = importlib.import_module("cupy.cuda.nccl")
+    if not nccl.available:
+        cuda = sys.modules["cupy"].cuda.runtime.runtimeGetVersion() // 1000
+        raise UserError(f"several GPUs need NCCL, which runs on Linux: `pip install nvidia-nccl-cu{cuda}`")
+    return nccl
+
+
+def require_gpus(count: int) -> None:
+    """Refuse before any process starts."""
+    if count > (visible := card_count()):
+        chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+        raise UserError(
+            f"{count} GPUs are asked for, and {visible} can be seen"
+            + ("" if chosen is None else f" (CUDA_VISIBLE_DEVICES is {chosen})")
+            + f": use --gpus {visible}, or mpiexec to reach other machines"
+        )
+    if count > 1:
+        load_nccl()
+
+
+@contextmanager
+def on_gpus(team: Team) -> Iterator[None]:
+    """In this block the rank has a card of its own, and the team's collectives are NCCL's."""
+    _take_a_card(team)
+    before, nccl = team.collectives, Nccl(team)
+    team.collectives = nccl
+    yield
+    # Not after an exception: with a rank missing, closing can hang. The process is about to end anyway.
+    with team.waiting_for("NCCL to close"):
+        nccl.close()
+    team.collectives = before
+
+
+def _take_a_card(team: Team) -> None:
+    visible, cuda = card_count(), sys.modules["cupy"].cuda
+    host = os.environ.get("NCCL_HOSTID") or socket.gethostname()  # as NCCL tells machines apart
+    hosts = team.share(host)
+    # A scheduler may show each rank only its own card.
+    card = cuda.Device(hosts[: team.rank].count(host) % visible)
+    places = team.share((host, card.pci_bus_id))
+    if places.count(places[team.rank]) > 1:
+        cards = sum(machine == host for machine, _ in set(places))
+        raise UserError(
+            f"{hosts.count(host)} ranks on {host} have {cards} GPU{'s' * (cards > 1)} between them: "
+            "start one rank for each GPU, and check CUDA_VISIBLE_DEVICES"
+        )
+    card.use()
+
+
+class Nccl:
+    """NCCL takes bare addresses, and checks nothing. Its work joins the card's queue, like a kernel."""
+
+    def __init__(self, team: Team) -> None:
+        self._nccl, self._cuda = load_nccl(), sys.modules["cupy"].cuda
+        with self._explained():
+            # The id holds rank 0's address. It is all that the others need in order to find it.
+            unique_id = team.share(None if team.rank else self._nccl.get_unique_id())[0]
+            with team.waiting_for("NCCL to connect"):
+                self._communicator = self._nccl.NcclCommunicator(team.size, unique_id, team.rank)
+
+    def sum(self, array: Array) -> None:
+        with self._explained():
+            self._communicator.allReduce(*self._in_place(array), self._nccl.NCCL_SUM, self._stream())
+
+    def broadcast(self, array: Array) -> None:
+        with self._explained():
+            self._communicator.broadcast(*self._in_place(array), 0, self._stream())
+        self._cuda.Device().synchronize()
+
+    def close(self) -> None:
+        self._cuda.Device().synchronize()
+        self._communicator.destroy()
+
+    def _in_place(self, array: Array) -> tuple[int, int, int, int]:
+        if array.dtype != "float32" or not array.flags.c_contiguous:
+            raise TypeError("NCCL is given only contiguous float32 arrays")
+        self._communicator.check_async_error()  # of the work before this
+        return array.data.ptr, array.data.ptr, array.size, self._nccl.NCCL_FLOAT32
+
+    def _stream(self) -> int:
+        return self._cuda.get_current_stream().ptr
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except self._nccl.NcclError as error:
+            raise UserError(
+                f"NCCL failed ({gist(error)}): run again with NCCL_DEBUG=WARN to see why. "
+                "In a container, the usual cure is more shared memory (docker run --shm-size=1g)"
+            ) from None

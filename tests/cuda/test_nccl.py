@@ -1,0 +1,152 @@
+"""The shipped launcher and NCCL code, in real processes."""
+
+import signal
+
+import pytest
+
+import minitransformer
+from tests.cuda.backend import STAND_IN, needs_gpu, run_python
+from tests.helpers import set_flags
+from tests.parallel.running import (
+    EXACT,
+    assert_alike,
+    column,
+    finish,
+    mpiexec,
+    saved_steps,
+    start,
+    wait_for_step,
+)
+
+SETTINGS = EXACT | {"batch_tokens": 30, "valid_every": 4, "precision": "fp32"}
+CARDS = {"path": [STAND_IN], "STAND_IN_CARDS": "4"}
+
+
+@pytest.fixture
+def begin(corpus, tmp_path):
+    def begin(*flags, launcher=(), settings=SETTINGS, **options):
+        options = CARDS | {"STAND_IN_NCCL_LOG": str(tmp_path / "calls")} | options
+        return start(launcher, corpus, tmp_path / "run", *flags, settings=settings, **options)
+
+    return begin
+
+
+@pytest.fixture
+def on_the_cpu(corpus, tmp_path):
+    def train(steps, settings=SETTINGS):
+        minitransformer.train(corpus, tmp_path / "cpu", settings, steps=steps, threads=1, progress=False)
+        return tmp_path / "cpu"
+
+    return train
+
+
+def calls(folder, rank):
+    """(card, call, count) for each call that the rank made."""
+    lines = [line.split() for line in (folder / "calls").read_text().splitlines()]
+    return [(card, call, int(count)) for caller, card, call, count in lines if int(caller) == rank]
+
+
+def test_three_gpus_equal_one_cpu_with_one_all_reduce_an_update(begin, on_the_cpu, tmp_path):
+    settings = SETTINGS | {"piece_tokens": 8}  # several pieces an update. Some ranks have none
+    status, output = finish(
+        begin("--gpus", 3, "--steps", 8, "--plain-ops", settings=settings, CUDA_VISIBLE_DEVICES="3,0,2")
+    )
+    assert status == 0 and output.count("on 3 ranks, each with stand-in in fp32") == 1, output
+    assert_alike(tmp_path / "run", on_the_cpu(8), 1e-4)
+    size = minitransformer.load(tmp_path / "run").model.parameter_count
+    setting_up = [("connect", 3), ("allReduce", size), *[("broadcast", size)] * 3]
+    for rank, card in enumerate("302"):
+        expected = [*setting_up, *[("allReduce", size)] * 8, ("destroy", 0)]
+        assert calls(tmp_path, rank) == [(card, *call) for call in expected]
+    assert not column(tmp_path / "run", "op_versions")
+
+
+def test_the_kernels_in_fp16_with_an_overflow_on_one_rank(begin, on_the_cpu, tmp_path):
+    settings = SETTINGS | {"precision": "fp16", "valid_every": 0}
+    status, output = finish(begin("--gpus", 2, "--steps", 4, settings=settings, faults="overflow 1 3"))
+    assert status == 0 and column(tmp_path / "run", "loss_scale") == [256, 256, 128, 128], output
+    assert "adam_update" in column(tmp_path / "run", "op_versions")[0]
+    assert_alike(tmp_path / "run", on_the_cpu(4, settings), 2e-3)
+
+
+def test_mpi_hands_round_the_id_and_one_rank_may_run_out_of_memory(begin, on_the_cpu, tmp_path):
+    settings = SETTINGS | {"batch_tokens": 200}
+    flags = "--device", "cuda", "--steps", 4, "--plain-ops"
+    status, output = finish(begin(*flags, launcher=mpiexec(2), settings=settings, faults="memory 1 2"))
+    assert status == 0 and output.count("ran out of memory") == 1, output
+    assert [calls(tmp_path, rank)[-1] for rank in (0, 1)] == [("0", "destroy", 0), ("1", "destroy", 0)]
+    assert_alike(tmp_path / "run", on_the_cpu(4, settings), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "message"),
+    [
+        (
+            ["--gpus", 3],
+            {"CUDA_VISIBLE_DEVICES": "1,2"},
+            "3 GPUs are asked for, and 2 can be seen (CUDA_VISIBLE",
+        ),
+        (["--gpus", 2], {"STAND_IN_NO_NCCL": "1"}, "pip install nvidia-nccl-cu13"),
+        (["--gpus", 1], {"launcher": mpiexec(2), "CUDA_VISIBLE_DEVICES": "1"}, "have 1 GPU between them"),
+        pytest.param(
+            ["--gpus", 3], {"launcher": mpiexec(2)}, "does not fit the 2 ranks", marks=pytest.mark.long
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_is_written(begin, tmp_path, flags, options, message):
+    status, output = finish(begin(*flags, **options))
+    assert status != 0 and output.count(message) == 1 and "Traceback" not in output, output
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("raise 1 3", "ZeroDivisionError: the planted cause"),
+        ("SIGKILL 1 3", "error: rank 1 was ended by SIGKILL"),
+        ("SIGSTOP 1 3", "waited 2 s for rank 1, which seems to hang"),
+        ("drift 1 3", "error: at step 3, the weights of rank 1 differ"),
+    ],
+)
+def test_one_rank_fails_and_the_launcher_ends_all(begin, tmp_path, fault, cause):
+    flags = "--gpus", 2, "--steps", 9, "--plain-ops", "--rank-timeout", 200
+    status, output = finish(begin(*flags, settings=SETTINGS | {"save_every": 1}, faults=fault))
+    assert status == 1 and output.count(cause) == 1, output
+    assert saved_steps(tmp_path / "run") == [1, 2]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_rank_outlives_the_launcher_and_a_signal_saves_first(begin, tmp_path, number):
+    run = tmp_path / "run"
+    process = begin("--gpus", 2, "--steps", 10**6, "--plain-ops")
+    wait_for_step(process, run, 2)
+    process.send_signal(number)
+    status, output = finish(process)
+    assert "Traceback" not in output
+    if number != signal.SIGKILL:
+        assert status == 128 + number and saved_steps(run) == column(run, "step")[-1:], output
+
+
+@needs_gpu
+def test_two_ranks_on_real_nccl_equal_one_cpu(corpus, on_the_cpu, tmp_path):
+    """One card is enough, since NCCL takes ranks with different NCCL_HOSTIDs for different machines."""
+    code = """if True:
+        import functools, sys
+        from minitransformer.training.parallel import run_ranks
+        from tests.cuda.shared_card import train
+        run_ranks(functools.partial(train, sys.argv[1:]), 2)
+    """
+    arguments = (
+        "train",
+        corpus.folder,
+        "--out",
+        tmp_path / "run",
+        "--steps",
+        8,
+        "--gpus",
+        1,
+        *set_flags(SETTINGS),
+    )
+    done = run_python("-c", code, *arguments)
+    assert done.returncode == 0 and "on 2 ranks" in done.stderr, done.stderr
+    assert_alike(tmp_path / "run", on_the_cpu(8), 1e-4)
