@@ -22,7 +22,7 @@ _COMMON = {language: frozenset(words.split()) for language, words in _COMMON_WOR
 
 
 def fault_in_text(english: str, other: str, language: str) -> str | None:
-    english, other = english.strip(), other.strip()
+    """Both have been through `clean`. `language` is that of the other."""
     if not english or not other:
         return EMPTY
     if "\0" in english or "\0" in other:
@@ -36,13 +36,12 @@ def fault_in_text(english: str, other: str, language: str) -> str | None:
     return None
 
 
-def fault_in_lengths(first: int, second: int) -> str | None:
-    """Lengths are in tokens. Most pairs of very different lengths are misaligned."""
-    shorter, longer = (first, second) if first < second else (second, first)
-    if shorter == 0:
-        return EMPTY
-    if longer > MAX_SENTENCE_TOKENS:
-        return TOO_LONG
-    if longer > MOST_RATIO * shorter + RATIO_SLACK:
-        return UNEVEN
-    return None
+def too_long(first: int, second: int) -> str | None:
+    """Lengths are in tokens. This rule holds for every corpus."""
+    return TOO_LONG if max(first, second) > MAX_SENTENCE_TOKENS else None
+
+
+def too_long_or_uneven(first: int, second: int) -> str | None:
+    """Most pairs of very different lengths are misaligned."""
+    uneven = max(first, second) > MOST_RATIO * min(first, second) + RATIO_SLACK
+    return too_long(first, second) or (UNEVEN if uneven else None)

@@ -34,7 +34,7 @@ class HeldOut:
         self._highest: list[int] = []  # a heap
         self._counts: Counter[int] = Counter()  # pairs for each lot in the heap
         self._chosen: dict[int, str] = {}
-        self.also_in_training: set[Pair] = set()
+        self._also_in_training: set[Pair] = set()
 
     def consider(self, pair: Pair) -> None:
         if not self.to_set_aside:
@@ -67,7 +67,7 @@ class HeldOut:
                 self.pairs[split].append(pair)
                 continue
             if pair in given:
-                self.also_in_training.add(pair)
+                self._also_in_training.add(pair)
             yield pair
 
     def report(self) -> None:
@@ -78,7 +78,7 @@ class HeldOut:
                 )
             elif split in self.to_set_aside:
                 log.info(f"set aside {len(kept)} of the training pairs as the {split} split")
-            elif overlap := sum(pair in self.also_in_training for pair in kept):
+            elif overlap := sum(pair in self._also_in_training for pair in kept):
                 log.warning(
                     f"{overlap} of {len(kept)} {split} pairs also occur in training, "
                     "so scores on them will be too good"

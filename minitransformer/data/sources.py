@@ -5,6 +5,7 @@ import re
 import tarfile
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -28,8 +29,9 @@ class Text:
         return f"{self.member} in {self.path}" if self.member else str(self.path)
 
     def lines(self) -> Iterator[str]:
-        """Bytes that are no text come as NUL."""
-        return itertools.chain.from_iterable(self._rough_blocks())
+        """Returns once the start is found. Bytes that are no text come as NUL."""
+        blocks = self._rough_blocks()
+        return itertools.chain(next(blocks, []), itertools.chain.from_iterable(blocks))
 
     def segments(self) -> list[str]:
         """The sentences of one of WMT's .sgm files. They are not XML: a bare & is just that."""
@@ -69,15 +71,18 @@ class TwoTexts:
     second: Text
 
     def __str__(self) -> str:
-        return f"{self.first} and {self.second.member or self.second.path.name}"
+        if self.first.member:
+            return f"{self.first.member} and {self.second}"
+        return f"{self.first} and {self.second.path.name}"
 
     @property
     def paths(self) -> Sequence[Path]:
         return sorted({self.first.path, self.second.path})
 
     def pairs(self) -> Iterator[Pair]:
-        marked_up = ".sgm" in (self.first.member or self.first.path.name)
-        first, second = (text.segments() if marked_up else text.lines() for text in (self.first, self.second))
+        read = Text.segments if ".sgm" in (self.first.member or self.first.path.name) else Text.lines
+        with ThreadPoolExecutor(2) as pool:  # each may have gigabytes of other languages to get past
+            first, second = pool.map(read, (self.first, self.second))
         return side_by_side(first, second, (self.first, self.second))
 
 

@@ -21,14 +21,13 @@ from minitransformer.data.disk import large_new_folder, require_room
 from minitransformer.data.download import cache_folder
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.large_download import fetch_all
-from minitransformer.data.packed import Packer, packed_writers
 from minitransformer.data.prepare import (
     SAMPLE_PAIRS,
     check_size,
-    fingerprint_of,
     finish,
     learn_vocabulary,
     nothing_left,
+    write_tokens,
 )
 from minitransformer.data.text import clean
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, Vocabulary
@@ -41,7 +40,6 @@ VOCAB_SIZES = {"de": 37_000, "fr": 32_000}
 BYTES_A_PAIR = 200  # two offsets, and room for 46 tokens a side
 MOST_LETTERS = 400  # beyond ASCII, with a token of their own. Rarer ones are spelled in bytes
 MOST_NOT_TEXT = 0.01  # with a larger share of such lines, a file is in another encoding
-BLOCK_PAIRS = 2000
 
 
 def disk_needed(pair: str) -> tuple[int, int]:
@@ -73,30 +71,19 @@ def prepare_wmt14(
             log.info(f"learning a vocabulary of {vocabulary:,} from {len(sample):,} pairs")
             vocabulary = learn_vocabulary(_without_rare_letters(sample), vocabulary)
         vocabulary.save(partial)
-        packer = Packer(vocabulary)
-        _require_room(out, total * _bytes_a_pair(sample, packer))
+        _require_room(out, total * _bytes_a_pair(sample, vocabulary))
         del sample
 
         log.info(f"cleaning and tokenising {total:,} pairs")
-        order = 1 if source == "en" else -1  # until they are written, pairs have English first
-        held_out = HeldOut([])
-        held_out.pairs = {split: [_turned(pair, order) for pair in pairs] for split, pairs in given.items()}
-        watched = {
-            packed: pair
-            for pairs in held_out.pairs.values()
-            for packed, pair in zip(_pack(pairs, packer), pairs, strict=True)
-        }
-        count, dropped = 0, Counter(dict.fromkeys(cleaning.RULES, 0))
-        pairs = itertools.chain.from_iterable(part.pairs() for part in training.values())
-        with packed_writers(partial, vocabulary) as writers:
-            for block in _blocks(pairs, "tokenising", total):
-                kept = [pair[::order] for pair in _clean_and_pack(block, language, packer, dropped)]
-                for side, writer in enumerate(writers):
-                    writer.write_packed([pair[side] for pair in kept])
-                held_out.also_in_training.update(watched[pair] for pair in kept if pair in watched)
-                count += len(kept)
+        held_out, dropped = HeldOut([]), Counter(dict.fromkeys(cleaning.RULES, 0))
+        held_out.pairs = {split: list(_directed(pairs, source)) for split, pairs in given.items()}
+        rough = itertools.chain.from_iterable(part.pairs() for part in training.values())
+        cleaned = _cleaned(_with_progress(rough, "tokenising", total), language, dropped)
+        pairs = held_out.remove_from(_directed(cleaned, source))
+        count, fingerprint = write_tokens(
+            partial, "train", pairs, vocabulary, dropped, cleaning.too_long_or_uneven
+        )
         about = {"name": "wmt14", "pair": pair}
-        fingerprint = fingerprint_of(vocabulary, writers)
         finish(partial, about, vocabulary, count, fingerprint, held_out, {"train": dropped})
     held_out.report()
     return Corpus(out)
@@ -132,7 +119,7 @@ def _survey(training: Mapping[Part, Source], language: str) -> tuple[list[Pair],
         log.info(f"reading {source}")
         before = total
         not_text: list[int] = []
-        for pair in itertools.chain.from_iterable(_blocks(source.pairs(), part.name, part.pairs)):
+        for pair in _with_progress(source.pairs(), part.name, part.pairs):
             total += 1
             if "\0" in pair[0] or "\0" in pair[1]:
                 not_text.append(total - before)
@@ -146,14 +133,13 @@ def _survey(training: Mapping[Part, Source], language: str) -> tuple[list[Pair],
                 "save the files as UTF-8, or fetch them again"
             )
         wmt14_files.check_count(part, total - before)
-    faults = [cleaning.fault_in_text(*pair, language) for pair in sample]
-    if all(faults):
-        raise nothing_left(Counter(filter(None, faults)))
-    return [
-        (clean(english)[:LONGEST_SAMPLE], clean(other)[:LONGEST_SAMPLE])
-        for (english, other), fault in zip(sample, faults, strict=True)
-        if not fault
-    ], total
+    dropped: Counter[str] = Counter()
+    sample = [
+        (one[:LONGEST_SAMPLE], two[:LONGEST_SAMPLE]) for one, two in _cleaned(sample, language, dropped)
+    ]
+    if not sample:
+        raise nothing_left(dropped)
+    return sample, total
 
 
 def _without_rare_letters(sample: list[Pair]) -> list[Pair]:
@@ -164,41 +150,27 @@ def _without_rare_letters(sample: list[Pair]) -> list[Pair]:
     return [pair for pair in sample if not rare or rare.isdisjoint(pair[0] + pair[1])] or sample
 
 
-def _bytes_a_pair(sample: list[Pair], packer: Packer) -> int:
+def _bytes_a_pair(sample: list[Pair], vocabulary: Vocabulary) -> int:
     """With this vocabulary: a small one makes longer sentences."""
-    few = _pack(sample[:: len(sample) // BLOCK_PAIRS + 1], packer)
-    return sum(len(side) + packer.token_bytes + 8 for pair in few for side in pair) // len(few)
+    few = sample[:: len(sample) // 1000 + 1]
+    sentences = vocabulary.encode_cleaned([side for pair in few for side in pair])
+    token_bytes, offset_bytes = 2 if len(vocabulary) <= 2**16 else 4, 8
+    return sum((len(tokens) + 1) * token_bytes + offset_bytes for tokens in sentences) // len(few)
 
 
-def _pack(pairs: list[Pair], packer: Packer) -> list[tuple[bytes, ...]]:
-    sides = packer.pack(list(itertools.chain.from_iterable(pairs)))
-    return list(zip(sides[::2], sides[1::2], strict=True))
-
-
-def _clean_and_pack(
-    block: list[Pair], language: str, packer: Packer, dropped: Counter[str]
-) -> list[tuple[bytes, ...]]:
-    texts, kept, size = [], [], packer.token_bytes
-    for pair in block:
-        if fault := cleaning.fault_in_text(pair[0], pair[1], language):
+def _cleaned(pairs: Iterable[Pair], language: str, dropped: Counter[str]) -> Iterator[Pair]:
+    for english, other in pairs:
+        english, other = clean(english), clean(other)
+        if fault := cleaning.fault_in_text(english, other, language):
             dropped[fault] += 1
         else:
-            texts.append(pair)
-    for packed in _pack(texts, packer):
-        if fault := cleaning.fault_in_lengths(len(packed[0]) // size, len(packed[1]) // size):
-            dropped[fault] += 1
-        else:
-            kept.append(packed)
-    return kept
+            yield english, other
 
 
-def _turned(pair: Pair, order: int) -> Pair:
-    return pair if order == 1 else (pair[1], pair[0])
+def _directed(pairs: Iterable[Pair], source: str) -> Iterable[Pair]:
+    """Up to here English comes first, so that both directions get the same pairs and vocabulary."""
+    return pairs if source == "en" else ((other, english) for english, other in pairs)
 
 
-def _blocks(pairs: Iterable[Pair], stage: str, total: int) -> Iterator[list[Pair]]:
-    pairs = iter(pairs)
-    with tqdm(desc=stage, total=total, unit=" pairs", unit_scale=True, leave=False, disable=None) as bar:
-        while block := list(itertools.islice(pairs, BLOCK_PAIRS)):
-            yield block
-            bar.update(len(block))
+def _with_progress(pairs: Iterable[Pair], stage: str, total: int) -> Iterable[Pair]:
+    return tqdm(pairs, stage, total, unit=" pairs", unit_scale=True, leave=False, disable=None)

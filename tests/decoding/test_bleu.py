@@ -1,10 +1,13 @@
 import html
 import json
 import re
+import sys
 
 import pytest
 
-from minitransformer.decoding import bleu
+from minitransformer import UserError
+from minitransformer.decoding import bleu, paper_bleu
+from minitransformer.decoding.paper_bleu import paper_tokeniser
 from tests.helpers import write_lines
 
 GERMAN = ["Ein Hund läuft über die Wiese.", "Die Katze schläft auf dem Sofa."]
@@ -56,3 +59,33 @@ def test_scripts_without_spaces_get_a_suitable_tokeniser(line, tokeniser, caplog
 def test_a_misleading_score_gets_a_warning(outputs, warning, caplog):
     bleu(outputs, GERMAN)
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "tokens"),
+    [
+        ("de", "„Die US-Wahl“, sagt Dr. Ott…", "&quot; Die US ##AT##-##AT## Wahl &quot; , sagt Dr. Ott ..."),
+        ("de", "a-b-c - ab-cd-ef", "a ##AT##-##AT## b-c - ab ##AT##-##AT## cd ##AT##-##AT## ef"),
+        ("fr", "L’été d'ici.", "L&apos; été d&apos; ici ."),
+        ("en", "It's here.", "It &apos;s here ."),
+    ],
+)
+def test_the_papers_tokens(language, line, tokens):
+    assert paper_tokeniser(language)(line) == tokens
+
+
+def test_the_papers_score_by_hand():
+    result = paper_bleu(['"US-Wahl" Heute'], ["„US-Wahl“ heute"], "de")
+    assert result.bleu == pytest.approx(100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25)
+    assert result.signature.startswith("paper:tokenised,compound-split|")
+    assert paper_bleu(["a b c x e"], ["a b c d e"], "de").bleu == 0  # Moses does not smooth
+
+
+def test_what_the_papers_score_refuses(monkeypatch):
+    with pytest.raises(UserError, match=r"has 1 lines, but .* has 2"):
+        paper_bleu(GERMAN[:1], GERMAN, "de")
+    with pytest.raises(UserError, match="as in de, not 'en-de'"):
+        paper_bleu(GERMAN, GERMAN, "en-de")
+    monkeypatch.setitem(sys.modules, "sacremoses", None)
+    with pytest.raises(UserError, match="needs sacremoses: pip install"):
+        paper_bleu(GERMAN, GERMAN, "de")
