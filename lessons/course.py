@@ -1,9 +1,13 @@
-"""Work with the course as a whole. See `python lessons/course.py build --help`."""
+"""Work with the course as a whole. See `python lessons/course.py --help`."""
 
 import argparse
+import importlib
+import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from publishing import ROOT, CourseError
 from publishing.build import build
@@ -42,7 +46,77 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="URL",
         help="where a notebook fetches the clone from if it finds none (default: the git remote `origin`)",
     )
+    add_export(commands)
+    add_grade(commands)
     return parser
+
+
+def add_export(commands: Any) -> None:
+    command = commands.add_parser(
+        "export",
+        help="write the students' pack of exercises, or the solved one",
+        description="Write the exercises, a README and the students' checks. Nothing is ever overwritten.",
+    )
+    command.set_defaults(run=partial(coursework, "export"))
+    command.add_argument("folder", type=Path, metavar="DIR", help="a new or an empty folder")
+    command.add_argument("--solutions", action="store_true", help="leave the solutions in")
+    add_choice_of_exercises(command)
+
+
+def add_grade(commands: Any) -> None:
+    command = commands.add_parser(
+        "grade",
+        help="mark students' folders or zip files",
+        description="Mark each submission in processes of its own, under limits. This is no security "
+        "sandbox: the students' code runs with your rights. See docs/instructors.md.",
+    )
+    command.set_defaults(run=partial(coursework, "grade"))
+    add = command.add_argument
+    add("submissions", nargs="+", type=Path, metavar="DIR", help="one student's folder or zip file")
+    add_choice_of_exercises(command)
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        help="chooses the inputs. The same one gives the same marks (default: 0)",
+    )
+    add("--json", action="store_true", dest="as_json", help="print a list, with one row for each submission")
+    add("--csv", type=Path, metavar="FILE", help="also write the marks for a spreadsheet")
+    add("--feedback", type=Path, metavar="DIR", help="also write each student's report, as NAME.txt")
+    add(
+        "--gradescope",
+        type=Path,
+        metavar="FILE",
+        help="also write Gradescope's results.json, for one submission",
+    )
+    add("--seconds", type=float, default=argparse.SUPPRESS, help="processor time for each part (default: 5)")
+    add("--jobs", type=int, metavar="N", help="exercises to mark at once (default: one for each core)")
+
+
+def add_choice_of_exercises(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--lessons", metavar="LIST", help="such as 3, 1-4 or 1-4,13 (default: all)")
+    command.add_argument("--source", type=Path, metavar="DIR", help="your own exercises, in place of ours")
+
+
+def coursework(name: str, **arguments: Any) -> None:
+    """Import the command only now: --help need not wait for NumPy."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the code page: another would lose letters
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        from minitransformer import UserError, require_own_engine
+        from minitransformer.console import silence
+
+        require_own_engine()
+        command = getattr(importlib.import_module(f"marking.{name}"), name)
+    except ImportError as error:
+        raise CourseError(f"{error}: run `pip install -e .` in the clone, in a virtual environment") from None
+    try:
+        command(**arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        raise CourseError(error) from None
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        silence(sys.stdout)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

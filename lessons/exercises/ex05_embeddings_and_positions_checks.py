@@ -1,0 +1,23 @@
+from marking.parts import Draw, Inputs, op, value
+
+
+def look_up(draw: Draw) -> Inputs:
+    size, width = draw.size(1, 5), draw.size(1, 3)
+    ids = draw.ids(0, size - 1, *draw.shape(0, 1), draw.size())
+    return {"table": draw.array(size, width), "ids": ids, "scale": draw.choice(1.0, 2.0, 0.5)}
+
+
+def sizes(draw: Draw) -> Inputs:
+    return {"length": draw.size(1, 12), "width": 2 * draw.size(1, 8)}
+
+
+def rows(draw: Draw) -> Inputs:
+    return {"x": draw.array(draw.size(1, 2), draw.size(1, 3), 2 * draw.size(1, 3)), "start": draw.size(0, 9)}
+
+
+MINUTES = 50
+PARTS = [
+    *op("embedding", (1, 3), look_up, "table"),
+    value("positional_encoding", 2, sizes, "encoding"),
+    *op("rotary", (2, 2), rows, "x"),
+]

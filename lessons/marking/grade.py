@@ -1,0 +1,114 @@
+"""`course.py grade`: mark submissions, several at a time."""
+
+import json
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+
+from marking import reports
+from marking.explaining import printable
+from marking.generating import make_exam, no_litter
+from marking.judging import Exam, mark_exercise
+from marking.process import CPU_SECONDS
+from marking.reports import Row
+from marking.source import read_exercises
+from marking.submissions import name_of, read_submission
+from minitransformer import UserError
+from minitransformer.console import tell
+from minitransformer.machine import core_count
+from minitransformer.storage import write_bytes
+
+
+def grade(
+    submissions: Sequence[Path],
+    source: Path | None = None,
+    lessons: str | None = None,
+    seed: int = 0,
+    seconds: float = CPU_SECONDS,
+    jobs: int | None = None,
+    as_json: bool = False,
+    csv: Path | None = None,
+    gradescope: Path | None = None,
+    feedback: Path | None = None,
+) -> None:
+    for path in submissions:
+        if not path.exists():
+            raise UserError(f"there is no {path}: name each submission's folder or zip file")
+    if gradescope and len(submissions) > 1:
+        raise UserError(f"--gradescope is for one submission, and there are {len(submissions)}: use --csv")
+    if not 0 < seconds <= 3600 or (jobs is not None and jobs < 1):
+        raise UserError("--seconds must be above 0 and at most 3600, and --jobs at least 1")
+    exercises = read_exercises(source, lessons)
+    for output in filter(None, [csv, gradescope]):
+        if output.is_dir() or output.suffix.lower() in (".py", ".zip"):
+            raise UserError(f"{output} looks like a submission: name a file to write, such as marks.csv")
+    for folder in filter(None, [csv and csv.parent, gradescope and gradescope.parent, feedback]):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()  # better to fail now than after the marking
+
+    with no_litter():
+        tell(f"making the cases, from seed {seed}")
+        exams = [make_exam(exercise, seed) for exercise in exercises]
+        rows = mark_all(submissions, exams, seed, seconds, jobs)
+
+    if csv:
+        write_bytes(csv, reports.table(rows))
+    if gradescope:
+        write_bytes(gradescope, reports.gradescope(rows[0]))
+    if feedback:
+        names = _numbered([re.sub(r'[\\/:*?"<>|]', "_", row.name)[-80:] for row in rows])
+        for name, row in zip(names, rows, strict=True):
+            write_bytes(feedback / f"{name}.txt", f"{reports.submission_text(row)}\n".encode())
+    if as_json:
+        print(json.dumps([asdict(row) for row in rows], indent=2))
+    else:
+        print("\n\n".join(map(reports.submission_text, rows)))
+
+
+def mark_all(
+    paths: Sequence[Path], exams: Sequence[Exam], seed: int, seconds: float, jobs: int | None = None
+) -> list[Row]:
+    """Threads are enough: they mostly wait for the processes that run the answers."""
+    submissions = [read_submission(path, [f"{exam.name}.py" for exam in exams]) for path in paths]
+    rows: list[Row] = []
+    pool = ThreadPoolExecutor(jobs or core_count())
+    try:
+        pending = [[pool.submit(mark_exercise, exam, one, seconds) for exam in exams] for one in submissions]
+        for path, name, submission, futures in zip(paths, _names(paths), submissions, pending, strict=True):
+            marks = [future.result() for future in futures]
+            points, most = sum(mark.points for mark in marks), sum(mark.max_points for mark in marks)
+            flagged = any(part.status == "flagged" for mark in marks for part in mark.parts)
+            rows.append(Row(name, printable(str(path)), seed, points, most, flagged, submission.notes, marks))
+            tell(f"[{len(rows)}/{len(paths)}] {name}: {points} of {most}" + (", flagged" if flagged else ""))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return rows
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """Two with one name are told apart by the folders that they are in, or failing that by a number."""
+    plain = [name_of(path) for path in paths]
+    return _numbered(
+        [
+            f"{name_of(Path(os.path.abspath(path)).parent)}/{name}" if plain.count(name) > 1 else name
+            for path, name in zip(paths, plain, strict=True)
+        ]
+    )
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    taken: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        free = name
+        while taken[free.casefold()]:
+            taken[name.casefold()] += 1
+            free = f"{name} ({taken[name.casefold()]})"
+        taken[free.casefold()] += 1
+        distinct.append(free)
+    return distinct

@@ -1,0 +1,89 @@
+"""A students' pack: its recorded cases, and `python check.py`."""
+
+import argparse
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from marking import wire
+from marking.judging import Case, Clue, Exam, ExerciseMark, Question, mark_exercise
+from marking.parts import CHECKS, load_checks
+from marking.process import CPU_SECONDS
+from marking.reports import exercise_text
+from marking.submissions import read_submission
+from minitransformer import UserError
+
+PACK = Path(__file__).resolve().parents[1]  # where this file has been exported
+CASES = "_cases.json.gz"
+
+
+def recording(exam: Exam) -> dict[str, bytes]:
+    """The files of a pack that hold an exercise's checks, and their cases as plain numbers."""
+    recorded = {question.part.name: [question.cases, question.clues()] for question in exam.questions}
+    return {
+        f"checks/{exam.name}{CASES}": gzip.compress(wire.encode(recorded).encode(), 6, mtime=0),
+        f"checks/{exam.name}{CHECKS}": exam.checks.read_bytes(),
+    }
+
+
+def recorded_exam(name: str, folder: Path) -> Exam:
+    checks = folder / (name + CHECKS)
+    try:
+        recorded = wire.decode(gzip.decompress((folder / (name + CASES)).read_bytes()))
+        questions = []
+        for part in load_checks(checks).PARTS:
+            cases, clues = recorded[part.name]
+            questions.append(Question(part, [Case(*c) for c in cases], [Clue(*c) for c in clues].copy))
+    except (OSError, EOFError, ValueError, KeyError, SyntaxError, zlib.error) as error:
+        raise UserError(
+            f"the checks of {name} are damaged ({error}): copy {folder} from a fresh pack"
+        ) from None
+    return Exam(name, checks, questions)
+
+
+def exercise_names() -> list[str]:
+    return [path.name.removesuffix(CHECKS) for path in sorted((PACK / "checks").glob(f"ex*{CHECKS}"))]
+
+
+def check(name: str) -> ExerciseMark:
+    submission = read_submission(PACK / "exercises", [f"{name}.py"])
+    return mark_exercise(recorded_exam(name, PACK / "checks"), submission, CPU_SECONDS)
+
+
+def run_command(command: Callable[[], int]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a code page that lacks a letter must not stop it
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+    try:
+        return command()
+    except BrokenPipeError:
+        return 0
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Check your answers. The status is 0 if all are right.")
+    parser.add_argument("lessons", nargs="*", metavar="LESSON", help="a number or a file (default: all)")
+    return run_command(lambda: _check_lessons(parser.parse_args().lessons))
+
+
+def _check_lessons(lessons: list[str]) -> int:
+    names, chosen = exercise_names(), []
+    for lesson in lessons or ["ex"]:
+        start = f"ex{int(lesson):02}" if lesson.isdecimal() else Path(lesson).stem
+        if not (found := [name for name in names if name.startswith(start)]):
+            raise UserError(f"there is no exercise {lesson}: this pack has {', '.join(names) or 'no checks'}")
+        chosen += [name for name in found if name not in chosen]
+    points = most = 0
+    for name in chosen:
+        mark = check(name)
+        points, most = points + mark.points, most + mark.max_points
+        print(exercise_text(mark, passes=True), end="\n\n")
+    print(f"{points} of {most} points")
+    return int(points < most)

@@ -1,0 +1,94 @@
+"""Marks as text, as a table for a spreadsheet, and as Gradescope wants them."""
+
+import csv
+import io
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from marking.judging import ExerciseMark, PartMark
+
+STATUSES = {"passed": "", "failed": "failed", "blank": "not written yet", "flagged": "FLAGGED"}
+
+
+@dataclass
+class Row:
+    """The marks of one submission."""
+
+    name: str
+    path: str
+    seed: int
+    points: int
+    max_points: int
+    flagged: bool
+    notes: list[str]
+    exercises: list[ExerciseMark]
+
+
+def submission_text(row: Row) -> str:
+    title = f"{row.name}: {row.points} of {row.max_points} points"
+    return "\n".join([title, "=" * len(title), *row.notes, *map(exercise_text, row.exercises)])
+
+
+def exercise_text(exercise: ExerciseMark, passes: bool = False) -> str:
+    """With `passes`, the parts that are right are listed too."""
+    lines = [f"{exercise.name}: {exercise.points} of {exercise.max_points}"]
+    lines += [textwrap.indent(note, "    ") for note in exercise.notes]
+    for part in exercise.parts:
+        if part.message or part.status == "blank" or (passes and part.status == "passed"):
+            line = f"  {part.points} of {part.max_points}  {part.name}  {STATUSES[part.status]}"
+            lines.append(line.rstrip())
+            lines += [textwrap.indent(_feedback(part), " " * 10)] if part.message else []
+    return "\n".join(lines)
+
+
+def _feedback(part: PartMark) -> str:
+    return part.message + (f"\n{textwrap.fill('Hint: ' + part.hint, 90)}" if part.hint else "")
+
+
+def table(rows: Sequence[Row]) -> bytes:
+    """CSV. Without the byte-order mark, Excel would not take it for UTF-8."""
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    names = [exercise.name for exercise in rows[0].exercises]
+    writer.writerow(["name", "points", "max_points", *names, "flagged", "notes", "path"])
+    for row in rows:
+        flagged = [
+            f"{exercise.name} {part.name}"
+            for exercise in row.exercises
+            for part in exercise.parts
+            if part.status == "flagged"
+        ]
+        notes = [
+            *row.notes,
+            *(f"{e.name}: {note.splitlines()[0]}" for e in row.exercises for note in e.notes),
+        ]
+        points = [row.points, row.max_points, *(exercise.points for exercise in row.exercises)]
+        writer.writerow(
+            [_text(row.name), *points, *map(_text, [", ".join(flagged), " ".join(notes), row.path])]
+        )
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _text(cell: str) -> str:
+    """A spreadsheet runs a cell that begins like a formula, even in quotes."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def gradescope(row: Row) -> bytes:
+    """results.json, as in Gradescope's "Autograder Specifications"."""
+    tests = [
+        {
+            "name": f"{exercise.name}: {part.name}",
+            "number": f"{int(exercise.name[2:4])}.{number}",
+            "score": part.points,
+            "max_score": part.max_points,
+            "status": "passed" if part.status == "passed" else "failed",
+            "output": "\n".join([*exercise.notes, _feedback(part) or STATUSES[part.status]]),
+        }
+        for exercise in row.exercises
+        for number, part in enumerate(exercise.parts, 1)
+    ]
+    summary = "\n".join([f"{row.points} of {row.max_points} points", *row.notes])
+    results = {"score": row.points, "output": summary, "output_format": "text", "test_output_format": "text"}
+    return (json.dumps(results | {"tests": tests}, indent=2) + "\n").encode()

@@ -1,0 +1,141 @@
+"""`python train.py` in a pack: train the toy translator with a student's ops in place of the library's.
+
+Each adapter gives the student's function the shapes of its statement, and the model the dtype that it gave.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import Array, Backward, Grads
+from marking import pack
+from marking.loading import load_answers
+from marking.submissions import read_submission
+from minitransformer import UserError, ops
+from minitransformer.console import tell
+from minitransformer.ops.rows import as_rows
+from minitransformer.training.adam import adam_update
+
+LABEL = "student"
+
+
+def _call(answer: Any, first: Array, *others: Any) -> tuple[Array, Backward]:
+    y, backward = answer(first, *others)
+
+    def cast(found: Any) -> Array:
+        return None if found is None else np.array(found, first.dtype)  # a copy: the caller may overwrite it
+
+    def cast_backward(dy: Array) -> Grads:
+        grads = backward(dy)
+        return tuple(map(cast, grads if isinstance(grads, tuple | list) else [grads]))
+
+    return cast(y), cast_backward
+
+
+def _by_rows(answer: Any, x: Array, *weights: Array) -> tuple[Array, Backward]:
+    y, backward = _call(answer, as_rows(x), *weights)
+
+    def shaped_backward(dy: Array) -> Grads:
+        dx, *others = backward(as_rows(dy))
+        return np.reshape(np.asarray(dx), x.shape), *others
+
+    return y.reshape(*x.shape[:-1], -1), shaped_backward
+
+
+def _linear(answer: Any, x: Array, w: Array, b: Array = None) -> tuple[Array, Backward]:
+    return _by_rows(answer, x, w, np.zeros(w.shape[1], w.dtype) if b is None else b)
+
+
+def _softmax(answer: Any, x: Array, mask: Array = None) -> tuple[Array, Backward]:
+    return _call(answer, x if mask is None else np.where(mask, x, -1000))
+
+
+def _attention(answer: Any, q: Array, k: Array, v: Array, mask: Array, *_: Any) -> tuple[Any, ...]:
+    everything = np.ones((q.shape[-2], k.shape[-2]), bool)
+    return *_call(answer, q, k, v, everything if mask is None else mask), None
+
+
+def _loss(answer: Any, x: Array, table: Array, targets: Array, smoothing: float) -> tuple[Any, ...]:
+    z, projection_backward = ops.linear.raw(x, table.T)
+    mean, backward = _call(answer, z[None], targets[None], smoothing)
+
+    def summed_backward(dloss: Array) -> Grads:
+        dx, dw = projection_backward(np.asarray(backward(dloss * len(x))[0])[0])[:2]
+        return dx, dw.T
+
+    return mean * len(x), summed_backward, np.asarray(answer(z[None], targets[None], 0.0)[0]) * len(x)
+
+
+def _adam(
+    answer: Any, w: Array, g: Array, m: Array, v: Array, rate: float, t: int, *rest: float
+) -> tuple[()]:
+    w[...], m[...], v[...] = answer(w, g, m, v, t, rate, *rest)
+    return ()
+
+
+class Replacement(NamedTuple):
+    exercise: str
+    function: str
+    op: Any
+    adapter: Callable[..., tuple[Any, ...]]
+
+
+REPLACEMENTS = [
+    Replacement("ex03_attention_gradient", "linear", ops.linear, _linear),
+    Replacement("ex03_attention_gradient", "softmax", ops.softmax, _softmax),
+    Replacement("ex04_masks_and_heads", "masked_attention", ops.attention, _attention),
+    Replacement("ex05_embeddings_and_positions", "embedding", ops.embedding, _call),
+    Replacement("ex06_layer_norm", "layer_norm", ops.layer_norm, _by_rows),
+    Replacement("ex07_transformer", "feed_forward", ops.feed_forward, _by_rows),
+    Replacement("ex08_loss_and_adam", "smoothed_loss", ops.projected_cross_entropy, _loss),
+    Replacement("ex08_loss_and_adam", "adam_step", adam_update, _adam),
+]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Train the toy translator with those of your ops that pass.")
+    parser.add_argument("--steps", type=int, help="stop sooner than the toy preset would")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="keep the model here")
+    return pack.run_command(lambda: _train(**vars(parser.parse_args())))
+
+
+def _register() -> list[Replacement]:
+    """Those that pass their checks. A wrong gradient would only waste the student's minute."""
+    registered = []
+    for name in sorted({one.exercise for one in REPLACEMENTS} & set(pack.exercise_names())):
+        parts, file, module = pack.check(name).parts, pack.PACK / "exercises" / f"{name}.py", None
+        for one in (one for one in REPLACEMENTS if one.exercise == name):
+            if {part.status for part in parts if part.name.partition(":")[0] == one.function} != {"passed"}:
+                tell(f"{one.function} does not pass yet (python check.py {name[2:4]}): using the library's")
+                continue
+            module = module or load_answers(file, read_submission(file, [file.name]).files[file.name])[0]
+            one.op.register(LABEL)(partial(one.adapter, getattr(module, one.function)))
+            registered.append(one)
+    return registered
+
+
+def _train(steps: int | None, out: Path | None) -> int:
+    from minitransformer import data, decoding, training
+
+    if not (registered := _register()):
+        raise UserError(
+            "none of your ops passes yet, so nothing of yours would be trained: run python check.py"
+        )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        corpus = data.prepare_named("toy", Path(scratch, "data"))
+        # One thread: a student's op need not be safe in two.
+        model = training.train(corpus, out or Path(scratch, "run"), preset="toy", steps=steps, threads=1)
+        sources, references = corpus.text("test")
+    outputs = decoding.Translator(model, corpus.vocabulary).translate(sources)
+
+    print("Trained with your", ", ".join(one.function for one in registered if LABEL in one.op.used) + ".\n")
+    for source, output, reference in list(zip(sources, outputs, references, strict=True))[:4]:
+        print(f"  {source}\n  {output}\n" + ("" if output == reference else f"  (should be: {reference})\n"))
+    right = sum(output == reference for output, reference in zip(outputs, references, strict=True))
+    print(f"{right} of {len(sources)} sentences that it has never seen are exactly right.")
+    return 0
