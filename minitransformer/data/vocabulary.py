@@ -66,6 +66,26 @@ class Vocabulary:
         return cls(written.getvalue())
 
     @classmethod
+    def of_words(cls, words: Sequence[str]) -> "Vocabulary":
+        """One token for each of these words. Any other word is the unknown token."""
+        written = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(words),
+            model_writer=written,
+            model_type="word",
+            vocab_size=len(words) + 4,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            normalization_rule_name="identity",
+            pad_id=PAD,
+            unk_id=UNKNOWN,
+            bos_id=START,
+            eos_id=END,
+            minloglevel=2,
+        )
+        return cls(written.getvalue())
+
+    @classmethod
     def load(cls, folder: Path, sha256: str) -> "Vocabulary":
         path = folder / VOCABULARY_FILE
         if not path.is_file():

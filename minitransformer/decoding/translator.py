@@ -82,9 +82,7 @@ class Translator:
             step, state = functools.partial(next_token, self.model), first_state(self.model, source, cache)
             results = beam_search(step, state, limits, beam, alpha)
         if not all(results):
-            in_fp16 = self.model.device.precision == "fp16"
-            cure = "try the precision fp32" if in_fp16 else "train it again with a lower lr_scale"
-            raise UserError(f"this model's output is not finite: {cure}")
+            raise not_finite(self.model)
         return [self.vocabulary.decode(hypotheses[0].tokens) for hypotheses in results]
 
     def _parts(self, line: str, number: int, warn: bool) -> list[tuple[int, ...]]:
@@ -115,6 +113,12 @@ def check_search(beam: int, alpha: float, batch_size: int) -> None:
             raise UserError(f"{name} must be from {least} to {most}, not {value}")
     if batch_size < 1:
         raise UserError(f"the batch size must be 1 or more, not {batch_size}")
+
+
+def not_finite(model: Transformer) -> UserError:
+    in_fp16 = model.device.precision == "fp16"
+    cure = "try the precision fp32" if in_fp16 else "train it again with a lower lr_scale"
+    return UserError(f"this model's output is not finite: {cure}")
 
 
 def _best_cut(pieces: list[str]) -> int:

@@ -1,0 +1,96 @@
+"""A parser's vocabulary: one token for each common word, each kind of rare word, and each move."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from minitransformer.data import Vocabulary
+from minitransformer.errors import UserError
+from minitransformer.parsing.moves import NOTATIONS, Move, essential_tokens
+from minitransformer.symbols import UNKNOWN
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+LONGEST_WORD = 100  # characters. A longer one is always rare
+_MARK = re.compile(r"\(trees:(\d+):(\w+)\)")  # a token that gives the format version and the notation
+_RESERVED = 5  # the four symbols and that mark
+_SHAPES = ("<number>", "<a1>", "<sign>", "<A>", "<Aa>", "<a>")
+
+
+def kinds(word: str) -> list[str]:
+    """What can stand for a rare word, best first: its shape with its ending, then its shape alone."""
+    if not any(map(str.isalpha, word)):
+        return ["<number>" if any(map(str.isdigit, word)) else "<sign>"]
+    if any(map(str.isdigit, word)):
+        return ["<a1>"]
+    shape = "<A>" if word.isupper() else "<a>" if word == word.lower() else "<Aa>"
+    return [shape + word[-3:], shape + word[-2:], shape + word[-1:], shape]
+
+
+class Lexicon:
+    """Words and moves to token ids. It is stored as an ordinary vocabulary, so the trainer needs no more."""
+
+    def __init__(self, vocabulary: Vocabulary, name: object = "this model") -> None:
+        self.vocabulary = vocabulary
+        pieces = vocabulary.pieces(range(len(vocabulary)))
+        self.ids = {piece[1:]: id_ for id_, piece in enumerate(pieces) if piece.startswith("▁")}
+        mark = next(filter(None, map(_MARK.fullmatch, self.ids)), None)
+        if mark is None:
+            raise UserError(
+                f"{name} translates text, and is no parser: "
+                "train one on the data of `minitransformer prepare craft` or `prepare trees`"
+            )
+        if int(mark[1]) > FORMAT_VERSION or mark[2] not in NOTATIONS:
+            raise UserError(
+                f"{name} writes trees in a newer format than this program: upgrade minitransformer"
+            )
+        self.notation: str = mark[2]
+        self.moves = {
+            id_: move
+            for token, id_ in self.ids.items()
+            if (move := Move.read(token)) and (self.notation == "paper" or token.endswith(")"))
+        }
+
+    @classmethod
+    def learn(cls, words: Counter[str], tokens: Counter[str], notation: str, size: int) -> "Lexicon":
+        """At most `size` tokens, from the counts of the words and of the target tokens."""
+        labels = sorted({label for move in map(Move.read, tokens) if move for label in move.opens})
+        chosen = dict.fromkeys([*_SHAPES, *essential_tokens(labels, notation)])
+        room = size - _RESERVED - len(chosen)
+        if room < 0:
+            raise UserError(
+                f"a vocabulary of {size} is too small for these trees, with their {len(labels)} labels: "
+                f"use --vocab-size {size - room} or more"
+            )
+
+        def take(counts: Counter[str], most: int, least_count: int) -> None:
+            ranked = sorted(counts, key=lambda token: (-counts[token], token))
+            usable = (t for t in ranked if counts[t] >= least_count and t not in chosen and _storable(t))
+            chosen.update(dict.fromkeys(list(usable)[:most]))
+
+        take(tokens, room // 3, 1)
+        room = size - _RESERVED - len(chosen)
+        # A word seen once counts as rare, so that the model gets practice at words that it does not know.
+        take(words, room - room // 6, 2)
+        endings: Counter[str] = Counter()
+        for word, count in words.items():
+            if word not in chosen:
+                endings.update(dict.fromkeys(kinds(word), count))
+        take(endings, size - _RESERVED - len(chosen), 10)
+        return cls(Vocabulary.of_words([f"(trees:{FORMAT_VERSION}:{notation})", *chosen]))
+
+    def encode_words(self, words: Iterable[str]) -> list[int]:
+        return [self.ids.get(word) or self._rare(word) for word in words]
+
+    def encode_moves(self, tokens: Sequence[str]) -> list[int]:
+        return [self.ids.get(token, UNKNOWN) for token in tokens]
+
+    def _rare(self, word: str) -> int:
+        return next(filter(None, map(self.ids.get, [word.lower(), *kinds(word)])), UNKNOWN)
+
+
+def _storable(token: str) -> bool:
+    """SentencePiece would cut a token at its own mark for a space."""
+    return len(token) <= LONGEST_WORD and "▁" not in token

@@ -1,0 +1,111 @@
+"""Phrase-structure trees, as the Penn Treebank writes them: (S (NP (DT the) (NN dog)) (VP (VBD barked)))."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from minitransformer.data.text import clean
+from minitransformer.errors import UserError
+
+MAX_DEPTH = 200  # phrases inside one another. Real trees stay below 50
+NO_TAG = "XX"  # the parser finds phrases, not parts of speech
+NO_LABEL = "X"  # the treebank's label for a phrase of no known kind
+TRACE = "-NONE-"  # the tag of a word that is understood, but not written
+WRAPPERS = ("", "TOP", "ROOT")  # roots that only say "this is a tree"
+
+
+class Word(NamedTuple):
+    tag: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"({self.tag} {self.text})"
+
+
+class Tree(NamedTuple):
+    label: str
+    children: tuple["Tree | Word", ...]
+
+    def __str__(self) -> str:
+        return f"({' '.join([self.label, *map(str, self.children)])})"
+
+    def leaves(self) -> Iterator[Word]:
+        for child in self.children:
+            if isinstance(child, Word):
+                yield child
+            else:
+                yield from child.leaves()
+
+    def words(self) -> list[str]:
+        return [leaf.text for leaf in self.leaves()]
+
+
+def split_words(sentence: str) -> list[str]:
+    """The words between the spaces, with round brackets spelled as a tree must spell them."""
+    return escape(clean(sentence)).split()
+
+
+def escape(text: str) -> str:
+    return text.replace("(", "-LRB-").replace(")", "-RRB-")
+
+
+def unescape(text: str) -> str:
+    return text.replace("-LRB-", "(").replace("-RRB-", ")")
+
+
+def bare_label(label: str) -> str:
+    """Without function tags and indices: NP-SBJ-1 and NP=2 are both NP."""
+    return re.split("[-=]", label, maxsplit=1)[0]
+
+
+def unwrap(tree: Tree) -> tuple[Tree | Word, ...]:
+    """What is inside the roots that say nothing."""
+    nodes: tuple[Tree | Word, ...] = (tree,)
+    while len(nodes) == 1 and isinstance(nodes[0], Tree) and nodes[0].label in WRAPPERS:
+        nodes = nodes[0].children
+    return nodes
+
+
+def normalise(tree: Tree) -> Tree | None:
+    """The tree that a parser learns, or None if it has no words.
+
+    Traces go, with the phrases that they leave empty. So do function tags, parts of speech, and a root
+    that says nothing, unless it holds several things together: then it is TOP.
+    """
+
+    def strip(node: Tree | Word) -> Tree | Word | None:
+        if isinstance(node, Word):
+            return None if node.tag == TRACE else Word(NO_TAG, node.text)
+        children = tuple(filter(None, map(strip, node.children)))
+        return Tree(bare_label(node.label) or NO_LABEL, children) if children else None
+
+    nodes = tuple(filter(None, map(strip, unwrap(tree))))
+    if len(nodes) == 1 and isinstance(nodes[0], Tree):
+        return nodes[0]
+    return Tree("TOP", nodes) if nodes else None
+
+
+def linearise(tree: Tree) -> list[str]:
+    """Depth first, with both brackets labelled (Vinyals et al. 2015): (S (NP the dog )NP (VP ran )VP )S."""
+    inside = ([child.text] if isinstance(child, Word) else linearise(child) for child in tree.children)
+    return [f"({tree.label}", *(symbol for symbols in inside for symbol in symbols), f"){tree.label}"]
+
+
+def restore(symbols: Sequence[str]) -> Tree:
+    """The inverse of `linearise`."""
+    labels: list[str] = []
+    children: list[list[Tree | Word]] = [[]]  # of each open phrase, after a list for the root itself
+    for symbol in symbols:
+        if symbol.startswith("("):
+            labels.append(symbol[1:])
+            children.append([])
+        elif not symbol.startswith(")"):
+            children[-1].append(Word(NO_TAG, symbol))
+        elif labels and labels[-1] == symbol[1:] and children[-1]:
+            phrase = Tree(labels.pop(), tuple(children.pop()))
+            children[-1].append(phrase)
+        else:
+            raise UserError(f"these symbols are no tree: {symbol} closes no phrase of that kind")
+    if labels or len(children[0]) != 1 or isinstance(children[0][0], Word):
+        raise UserError("these symbols are no tree: one pair of brackets must hold all the rest")
+    return children[0][0]
