@@ -39,7 +39,7 @@ def prepare_trees(
     encoding: str | None = None,
     name: str = "trees",
 ) -> Corpus:
-    """Prepare files of trees. `vocabulary` is the size of the one to learn, or a parser's, to use as it is."""
+    """Prepare your own trees. `vocabulary` is the size of one to learn, or a parser's, to use as it is."""
     given = {"train": train, "valid": valid, "test": test}
     splits = {
         split: _trees_in(_paths(files), encoding) for split, files in given.items() if files is not None

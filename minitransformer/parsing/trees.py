@@ -1,7 +1,7 @@
 """Phrase-structure trees, as the Penn Treebank writes them: (S (NP (DT the) (NN dog)) (VP (VBD barked)))."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from minitransformer.data.text import clean
@@ -45,6 +45,13 @@ def split_words(sentence: str) -> list[str]:
     return escape(clean(sentence)).split()
 
 
+def split_punctuation(sentence: str) -> str:
+    """Put spaces around punctuation and English clitics, roughly as the Penn Treebank does."""
+    spaced = re.sub(r"""([()\[\]{};?!"“”%]|(?<!\d)[,:]|[,:](?!\d))""", r" \1 ", sentence)
+    spaced = re.sub(r"""(?<=[^.])\.(?=[\s)\]"”'’]*$)""", " . ", spaced)  # only the last: e.g. keeps its stops
+    return clean(re.sub(r"(?i)(?<=\w)(n['’]t|['’](?:s|re|ve|ll|d|m))\b", r" \1", spaced))
+
+
 def escape(text: str) -> str:
     return text.replace("(", "-LRB-").replace(")", "-RRB-")
 
@@ -83,6 +90,16 @@ def normalise(tree: Tree) -> Tree | None:
     if len(nodes) == 1 and isinstance(nodes[0], Tree):
         return nodes[0]
     return Tree("TOP", nodes) if nodes else None
+
+
+def with_tags(tree: Tree, tags: Iterable[str]) -> Tree:
+    """The same tree, with these tags for its words."""
+    tags = iter(tags)
+    children = (
+        Word(next(tags), child.text) if isinstance(child, Word) else with_tags(child, tags)
+        for child in tree.children
+    )
+    return Tree(tree.label, tuple(children))
 
 
 def linearise(tree: Tree) -> list[str]:

@@ -1,0 +1,161 @@
+"""What the commands for trees do."""
+
+import functools
+import itertools
+import json
+import logging
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from minitransformer import parsing
+from minitransformer.cli.commands import _describe_corpus, _input, _output, _show
+from minitransformer.cli.parsing import BASELINE
+from minitransformer.decoding.translator import check_search
+from minitransformer.errors import UserError
+from minitransformer.model.files import load_model
+from minitransformer.parsing import scoring
+from minitransformer.parsing.parameters import COLLINS, read_parameters
+from minitransformer.parsing.reading import read_parses, trees_in_lines
+from minitransformer.parsing.trees import TRACE, Tree, split_punctuation, with_tags
+from minitransformer.plots.files import STILL, checked_output, save_figure
+
+log = logging.getLogger(__name__)
+
+Parse = Callable[..., list[Tree | None]]
+
+
+def prepare(args: Namespace) -> None:
+    vocabulary = args.vocab_size if args.vocab_from is None else load_model(args.vocab_from)[1]
+    options = {"vocabulary": vocabulary, "notation": args.notation}
+    if args.corpus == "trees":
+        files = args.train, args.valid, args.test
+        corpus = parsing.prepare_trees(args.out, *files, encoding=args.encoding, **options)
+    elif args.corpus == "craft":
+        corpus = parsing.prepare_craft(args.out, folder=args.folder, **options)
+    else:
+        corpus = parsing.prepare_wsj(args.out, args.folder, **options)
+    _show(_describe_corpus(corpus), as_json=False)
+
+
+def parse(args: Namespace) -> None:
+    _check_request(args)
+    picture = args.draw and checked_output(args.draw, STILL)
+    run = _parser(args)
+    if args.sentence is None and args.input in (None, "-") and sys.stdin.isatty():
+        log.info("Type a sentence and press Enter. Ctrl-C ends.")
+    blocks = _input(args.input, args.encoding) if args.sentence is None else iter([[args.sentence]])
+    first: Tree | None = None
+    with _output(args.output) as output:
+        for trees in _reparsed(run, blocks, args) if args.trees else _parsed(run, blocks, args.tokenize):
+            print(*(tree or "" for tree in trees), sep="\n", file=output, flush=True)
+            first = first or next(filter(None, trees), None)
+    if picture:
+        _draw(first, picture)
+
+
+def _check_request(args: Namespace) -> None:
+    check_search(args.beam, args.alpha, args.batch_size)
+    if args.sentence is not None and args.input is not None:
+        raise UserError("give either a SENTENCE or --input, not both")
+    if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
+        raise UserError("the sentence is not UTF-8 text: put it in a file, and give --input and --encoding")
+    paths = [Path(name) for name in (args.input, args.output) if name]
+    if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
+        raise UserError(f"--output would overwrite the input {args.input}: choose another file")
+
+
+def _parser(args: Namespace) -> Parse:
+    if args.model == BASELINE and not Path(BASELINE).is_dir():
+        return lambda sentences, first_line: list(map(parsing.right_branching, sentences))
+    parser = parsing.load_parser(args.model, args.device, args.precision)
+    search = {"beam": args.beam, "alpha": args.alpha, "batch_size": args.batch_size}
+    return functools.partial(parser.parse, **search, progress=True)
+
+
+def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool) -> Iterator[list[Tree | None]]:
+    done = 0
+    for lines in blocks:
+        if not done and not tokenize:
+            _warn_about_input(lines)
+        yield run(list(map(split_punctuation, lines)) if tokenize else lines, first_line=done + 1)
+        done += len(lines)
+
+
+def _warn_about_input(lines: list[str]) -> None:
+    def is_usual(pattern: str) -> bool:
+        return sum(bool(re.search(pattern, line)) for line in lines) > sum(map(bool, lines)) / 2
+
+    if is_usual(r"^\s*\(.*\(\S+ [^\s()]+\)"):
+        log.warning("the input looks like trees, whose brackets would be parsed as words: add --trees")
+    elif is_usual(r"\w[.?!]\s*$"):
+        log.warning("a treebank has punctuation as words of its own: add --tokenize for better trees")
+
+
+def _reparsed(run: Parse, blocks: Iterator[list[str]], args: Namespace) -> Iterator[list[Tree | None]]:
+    given = trees_in_lines(itertools.chain.from_iterable(blocks), _name(args.input))
+    sentences = [[leaf for leaf in tree.leaves() if leaf.tag != TRACE] for tree in given]
+    trees = run([" ".join(leaf.text for leaf in leaves) for leaves in sentences], first_line=1)
+    if trees:
+        yield [
+            tree and with_tags(tree, (leaf.tag for leaf in leaves))
+            for tree, leaves in zip(trees, sentences, strict=True)
+        ]
+
+
+def _draw(tree: Tree | None, path: Path) -> None:
+    from minitransformer.plots.fonts import without_glyph_warnings
+    from minitransformer.plots.trees import draw_tree
+
+    if tree is None:
+        raise UserError("there is no tree to draw: give a sentence")
+    with without_glyph_warnings():
+        log.info(f"saved {save_figure(draw_tree(tree), path)}")
+
+
+def score_trees(args: Namespace) -> None:
+    parameters = COLLINS if args.params is None else read_parameters(args.params, args.encoding)
+    gold, test = (
+        read_parses(itertools.chain.from_iterable(_input(file, args.encoding)), _name(file))
+        for file in (args.gold, args.test)
+    )
+    sentences = scoring.compare_files(gold, test, (_name(args.gold), _name(args.test)), parameters)
+    summary = scoring.summarise(sentences, parameters)
+    if left_out := [number for number, counts in enumerate(sentences, 1) if counts.status != scoring.SCORED]:
+        log.warning(
+            f"{len(left_out)} of {len(sentences)} sentences are not scored, which can raise F1: "
+            f"{summary['skipped']} with no parse, and {summary['errors']} whose words differ once "
+            f"punctuation is deleted by its tags. The first is sentence {left_out[0]}"
+        )
+    if args.json:
+        print(json.dumps(summary | ({"each": [c._asdict() for c in sentences]} if args.each else {})))
+        return
+    if args.each:
+        _print_each(sentences)
+    _print_summary(summary)
+
+
+def _print_each(sentences: Sequence[scoring.Counts]) -> None:
+    names = "sentence", "length", "status", "recall", "precision", *scoring.Counts._fields[2:]
+    print(*names, sep="  ")
+    for number, counts in enumerate(sentences, 1):
+        shares = (f"{scoring.percent(counts.matched, whole):.2f}" for whole in (counts.gold, counts.test))
+        cells = number, *counts[:2], *shares, *counts[2:]
+        print(*(f"{cell:>{len(name)}}" for cell, name in zip(cells, names, strict=True)), sep="  ")
+    print()
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    short = summary["short"]
+    print("all".rjust(25) + f"up to {short['max_words']} words".rjust(18))
+    for key, value in summary.items():
+        if key != "short" and (key != "tagging_accuracy" or value):  # 0 for a parser that gives no tags
+            style = ".2f" if isinstance(value, float) else ""
+            print(f"{key.replace('_', ' '):16}{value:>9{style}}{short[key]:>18{style}}")
+
+
+def _name(file: str | None) -> str:
+    return "standard input" if file is None or file == "-" else file
