@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 VOCABULARY_FILE = "sentencepiece.model"
 MAX_VOCAB_SIZE = 1_000_000
 LONGEST_SAMPLE = 2000  # characters. Longer lines do not help to learn a vocabulary
+TREES_MARK = "(trees:"
 _RESERVED = 4 + 256  # the symbols, and the bytes from which any character can be spelled
 
 
@@ -113,6 +114,11 @@ class Vocabulary:
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """Each token as text. ▁ marks the start of a word."""
         return [self._processor.id_to_piece(int(token)) for token in ids]
+
+    @property
+    def is_for_trees(self) -> bool:
+        """A parser's vocabulary has a token that says so. parsing/lexicon.py has the rest."""
+        return any(piece.startswith(f"▁{TREES_MARK}") for piece in self.pieces(range(len(self))))
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()

@@ -32,7 +32,12 @@ _SENTENCE_BREAK = re.compile(r"(?:\w{4}\.|\b[a-z]{2,3}\.|\w[!?])[\"”’»)]?\s
 
 def load(path: storage.PathLike, device: str = "cpu", precision: str = "auto") -> "Translator":
     """Open a model's folder, or a run's."""
-    return Translator(*load_model(path, device, precision))
+    model, vocabulary = load_model(path, device, precision)
+    if vocabulary.is_for_trees:
+        log.warning(
+            f"{path} is a parser, so it gives moves, not text: for trees, use `minitransformer parse`"
+        )
+    return Translator(model, vocabulary)
 
 
 class Translator:

@@ -47,8 +47,9 @@ class Constraint:
         self.moves = [Move(), *lexicon.moves.values()]
         self._ids = np.array([END, *lexicon.moves])
         self._rules = self._short_rules if lexicon.notation == "short" else self._paper_rules
-        self._labels = np.array(sorted({move.closes or move.back_to for move in self.moves}))
-        self._label = np.searchsorted(self._labels, [move.closes or move.back_to for move in self.moves])
+        labels = {label for move in self.moves for label in (move.closes, move.back_to, *move.opens)}
+        self._numbers = {label: number for number, label in enumerate(sorted(labels))}
+        self._label = np.array([self._numbers[move.closes or move.back_to] for move in self.moves])
         self._nearest = np.array([move.nearest for move in self.moves])
         self._opened = np.array([len(move.opens) for move in self.moves])
         self._takes_word = np.array([move.takes_word for move in self.moves])
@@ -72,9 +73,12 @@ class Constraint:
             return np.arange(len(self.moves)) == STOP
         if not tree.stack:
             return (self._nearest == 0) & (self._opened > 0)
-        open_phrases = np.array([tree.stack.count(label) for label in self._labels.tolist()])
-        can_go_back = (self._nearest > 0) & (self._nearest <= open_phrases[self._label])
-        return can_go_back & (len(tree.stack) + self._opened <= max(DEEPEST, len(tree.stack)))
+        open_phrases = np.bincount(
+            [self._numbers[label] for label in tree.stack], minlength=len(self._numbers)
+        )
+        open_phrases[self._numbers[""]] = -1  # so a move that goes back to nothing is out
+        can_go_back = self._nearest <= open_phrases.take(self._label)
+        return can_go_back & (self._opened <= max(0, DEEPEST - len(tree.stack)))
 
     def _paper_rules(self, tree: Partial) -> Array:
         depth = len(tree.stack)
@@ -87,5 +91,5 @@ class Constraint:
             if depth < DEEPEST and tree.tokens_left >= to_finish + 2:
                 allowed |= self._opened > 0
         if depth and not tree.needs_word and (depth > 1 or not tree.words_left):  # the root closes last
-            allowed |= (self._labels == tree.stack[-1])[self._label]
+            allowed |= self._label == self._numbers[tree.stack[-1]]
         return allowed

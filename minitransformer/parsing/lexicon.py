@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from minitransformer.data import Vocabulary
+from minitransformer.data.vocabulary import TREES_MARK
 from minitransformer.errors import UserError
 from minitransformer.parsing.moves import NOTATIONS, Move, essential_tokens
 from minitransformer.symbols import UNKNOWN
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 LONGEST_WORD = 100  # characters. A longer one is always rare
-_MARK = re.compile(r"\(trees:(\d+):(\w+)\)")  # a token that gives the format version and the notation
+_MARK = re.compile(rf"{re.escape(TREES_MARK)}(\d+):(\w+)\)")  # with the format version and the notation
 _RESERVED = 5  # the four symbols and that mark
 _SHAPES = ("<number>", "<a1>", "<sign>", "<A>", "<Aa>", "<a>")
 
@@ -79,7 +80,7 @@ class Lexicon:
             if word not in chosen:
                 endings.update(dict.fromkeys(kinds(word), count))
         take(endings, size - _RESERVED - len(chosen), 10)
-        return cls(Vocabulary.of_words([f"(trees:{FORMAT_VERSION}:{notation})", *chosen]))
+        return cls(Vocabulary.of_words([f"{TREES_MARK}{FORMAT_VERSION}:{notation})", *chosen]))
 
     def encode_words(self, words: Iterable[str]) -> list[int]:
         return [self.ids.get(word) or self._rare(word) for word in words]

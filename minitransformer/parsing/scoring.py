@@ -1,8 +1,8 @@
 """Bracket recall, precision and F1, as EVALB computes them.
 
-A bracket is a label and a span of words. Counts are pooled over all sentences. Two things differ from EVALB,
-and spare you its traps: a root called ROOT or nothing counts as TOP, and a word tagged XX takes its tag from
-the other tree.
+A bracket is a label and a span of words. Counts are pooled over all sentences. Three things differ from
+EVALB, and spare you its traps: a root called ROOT or nothing counts as TOP, a word tagged XX takes its tag
+from the other tree, and a sentence of punctuation alone counts as scored.
 """
 
 from collections import defaultdict
@@ -55,7 +55,6 @@ def compare(gold: Tree, test: Tree | None, parameters: Parameters = COLLINS) -> 
         return Counts(length, SKIPPED)
     gold_words, gold_brackets = _take_apart(gold, _tags(gold_leaves, test_leaves), parameters)
     test_words, test_brackets = _take_apart(test, _tags(test_leaves, gold_leaves), parameters)
-    # EVALB skips a parse that is all punctuation. Where that is the sentence, we score it: nothing is wrong.
     if gold_words and not test_words:
         return Counts(length, SKIPPED)
     pairs = list(zip(gold_words, test_words, strict=False))

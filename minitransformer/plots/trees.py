@@ -36,7 +36,7 @@ def draw_tree(tree: Tree) -> "Figure":
     families, missing = fonts_for(printable(str(tree)))
     if missing:
         log.warning(f"no font here has {missing[:10]!r}, so a .png shows boxes: draw an .svg instead")
-    font = FontProperties(families, size=POINTS)
+    font = FontProperties(family=families, size=POINTS)
     figure = Figure()
     axes = figure.add_axes((0, 0, 1, 1))  # one unit is one inch
     axes.set_axis_off()
