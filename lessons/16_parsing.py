@@ -106,7 +106,8 @@ def restore(tokens: list[str], words: list[str]) -> Tree:
         else:
             parts = stack.pop()
             stack[-1].append(phrase(token[1:], *parts))
-    assert isinstance(root := stack[0][0], Tree)
+    (root,) = stack[0]
+    assert isinstance(root, Tree)
     return root
 
 
