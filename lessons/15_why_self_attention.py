@@ -141,11 +141,12 @@ show("billions of multiplications a second, at n = 256", rates, names, style=".1
 # %%
 heading("The longest path")
 n, stacks = 32, paths.stacks()  # k = 3, and restricted attention sees 8 places to either side
+inputs = rng.normal(0, 0.5, (1, n, paths.WIDTH))
 
 
 def gradient_sizes(stack: paths.Stack, depth: int) -> Array:
     """(n,): how much each input position affects the last output."""
-    x = Tensor(rng.normal(0, 0.5, (1, n, paths.WIDTH)), requires_grad=True)
+    x = Tensor(inputs, requires_grad=True)
     stack(x, depth)[:, -1].sum().backward()
     assert x.grad is not None
     return np.linalg.norm(x.grad[0], axis=-1)
@@ -271,7 +272,7 @@ agree("its perplexities are ours", its_scores, [seeds[0], scores["learned positi
 scratch.cleanup()
 
 # %% [markdown]
-# At full size, these are the commands. [Their results](../docs/ablations.md) are in the docs.
+# At full size, these are the commands. docs/ablations.md has their results.
 #
 # ```sh
 # minitransformer compare-layers --out table1                  # about 2 minutes
@@ -285,8 +286,8 @@ scratch.cleanup()
 # 1. Work out by hand the n at which self-attention does as much arithmetic as a convolution with k = 3 and
 #    d = 64. Check it with `multiplications`. Does the clock agree?
 # 2. Time the layers with `batch=1`, then `batch=64`. Which layer's rate gains most, and why?
-# 3. In `gradient_sizes`, make the inputs three times as large. What happens to the gradient through the
-#    recurrent layer? Think of the slope of tanh.
+# 3. Make `inputs` three times as large. What happens to the gradient through the recurrent layer?
+#    Think of the slope of tanh.
 # 4. Raise `steps` to 1,000, and take out the check that fails, if one does. Which verdicts change?
 # 5. Add `replace(baseline, label_smoothing=0)` to `changed`. The paper finds that perplexity gets better and
 #    BLEU worse. Why would smoothing hurt perplexity?
