@@ -34,7 +34,7 @@ def _ablate_flags(parser: ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="for every row (default: the preset's)")
     add("--resume", action="store_true", help="not needed: the same --out always resumes")
     add("--threads", type=int, metavar="N", help="default: all cores")
-    add("--gpus", type=int, default=0, choices=(0, 1), metavar="N", help="1 is the same as --device cuda")
+    add("--gpus", type=int, default=0, metavar="N", help="each run trains on this many, and is scored on one")
     add_device(parser)
 
 
@@ -54,7 +54,8 @@ def _ablate(args: Namespace) -> None:
         row_seeds=args.row_seeds,
         steps=args.steps,
         threads=args.threads,
-        device="cuda" if args.gpus else args.device,
+        device=args.device,
+        gpus=args.gpus,
     )
     print(experiments.format_ablation(study))
     log.info(f"the table and its picture are in {args.out}")

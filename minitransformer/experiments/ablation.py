@@ -27,6 +27,8 @@ from minitransformer.model.config import PRESETS, checked_settings
 from minitransformer.training import run_folder, train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.memory import CPU_PIECE_TOKENS
+from minitransformer.training.parallel import find_team
+from minitransformer.training.parallel.nccl import require_gpus
 from minitransformer.training.recipe import RECIPE_FILE
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,7 @@ def ablate(
     steps: int | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    gpus: int = 0,
     progress: bool = True,
 ) -> Study:
     """Run what the folder `out` still lacks, and write its table and picture there.
@@ -61,11 +64,19 @@ def ablate(
     for name, count in {"seeds": seeds, "row-seeds": row_seeds, "steps": steps, "threads": threads}.items():
         if count is not None and count < 1:
             raise UserError(f"{name} must be 1 or more, not {count}")
+    if gpus < 0:
+        raise UserError(f"gpus must be 0 or more, not {gpus}")
+    if find_team().size > 1:
+        raise UserError("an ablation runs on one machine: start it without mpiexec or srun, with --gpus N")
+    device = "cuda" if gpus else device
+    where = {"threads": threads, "device": device, "gpus": gpus}
     settings = checked_settings({**(settings or {}), **({} if steps is None else {"steps": steps})})
 
     study = _plan(folder, corpus, preset, settings)  # before anything is written
     chosen = chosen_rows(study.preset, rows)
-    open_device(device, study.baseline.precision)
+    opened = open_device(device, study.baseline.precision)
+    if gpus > 1:
+        require_gpus(gpus)
     _warn_about_overlap(chosen, study)
     with run_folder.locked(folder), _fewer_warnings():
         study = _plan(folder, corpus, preset, settings)  # again, now that nobody else can change it
@@ -79,12 +90,14 @@ def ablate(
             try:
                 config = dataclasses.replace(row.config(study.baseline), seed=seed)
                 run = folder / RUNS / name
-                _train(corpus, run, config, study.preset, threads=threads, device=device, progress=progress)
+                _train(corpus, run, config, study.preset, progress=progress, **where)
                 study.results.append(_score(run, row, corpus, threads, device, progress))
             except Exception as error:  # whatever it is, hours of other rows should not wait for it
                 study.failures[name] = str(error) if isinstance(error, UserError | OSError) else repr(error)
                 log.warning(f"{name} failed, and the other rows go on: {study.failures[name]}")
             _record(study, folder)
+            if device == "cuda":  # the next run may be another process, which needs this card's memory
+                opened.xp.get_default_memory_pool().free_all_blocks()
         write_picture(study, folder)
     return study
 

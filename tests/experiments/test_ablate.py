@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -145,6 +146,7 @@ def test_other_data_is_refused(copy, corpus, cli, tmp_path, train, valid):
         (["--preset", "big"], "no rows for the preset 'big'"),
         (["--rows", "Z"], "no row 'Z'"),
         (["--seeds", 0], "seeds must be 1 or more"),
+        (["--gpus", -1], "gpus must be 0 or more"),
         (["--steps", -1], "steps must be 1 or more"),
         (["--set", "layer=2"], "nearest is 'layers'"),
         (["--set", "heads=3"], "does not divide"),
@@ -155,6 +157,11 @@ def test_a_bad_request_gets_one_line_and_writes_nothing(corpus, tmp_path, cli, f
     done = cli("ablate", corpus.folder, "--out", tmp_path / "out", *flags)
     assert done.status == 1 and message in done.err and len(done.err.splitlines()) == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_ranks_that_would_share_the_folder_are_refused(corpus, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(ablation, "find_team", lambda: SimpleNamespace(size=2))
+    assert "without mpiexec" in cli("ablate", corpus.folder, "--out", tmp_path).err
 
 
 def test_a_folder_that_is_not_ours_or_is_in_use_is_refused(copy, corpus, cli):
