@@ -186,6 +186,8 @@ def _scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tokenize", choices=("13a", "intl", "zh", "char", "none"), help="default: to suit the script"
     )
+    summary = "also give the paper's tokenised, compound-split BLEU, for output in this language, such as de"
+    parser.add_argument("--paper", metavar="LANG", help=summary)
     add_json(parser)
 
 

@@ -1,5 +1,6 @@
 """One function for each command. Results go to standard output, and all else to standard error."""
 
+import importlib.util
 import json
 import logging
 import sys
@@ -14,6 +15,7 @@ from minitransformer import data, decoding, storage, training
 from minitransformer.cli.settings import read_settings
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import read_blocks, read_lines, side_by_side
+from minitransformer.decoding.paper_bleu import paper_tokeniser
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
@@ -107,13 +109,21 @@ def translate(args: Namespace) -> None:
 
 def evaluate(args: Namespace) -> None:
     translator = decoding.load(args.model, args.device, args.precision)
-    sources, references = data.Corpus(args.data).text(args.split)
+    corpus = data.Corpus(args.data)
+    sources, references = corpus.text(args.split)
+    if args.paper is None and corpus.name == "wmt14":
+        if importlib.util.find_spec("sacremoses"):
+            args.paper = corpus.index["pair"].partition("-")[2]
+        else:
+            log.warning("for the paper's kind of BLEU as well, run `pip install sacremoses`")
+    if args.paper is not None:
+        paper_tokeniser(args.paper)  # so that a fault shows before the work
     with _output(args.output) as output:
         outputs = translator.translate(sources, args.beam, args.alpha, args.batch_size, progress=True)
         if args.output:
             print(*outputs, sep="\n", file=output)
     more = {"split": args.split, "sentences": len(sources), "beam": args.beam, "alpha": args.alpha}
-    _show_score(decoding.bleu(outputs, references, args.tokenize), args.json, more)
+    _show_scores(outputs, references, args, more)
 
 
 def score(args: Namespace) -> None:
@@ -122,9 +132,7 @@ def score(args: Namespace) -> None:
         [line for block in _input(name, args.encoding) for line in block] for name in names
     )
     pairs = list(side_by_side(outputs, references, names))
-    _show_score(
-        decoding.bleu([pair[0] for pair in pairs], [pair[1] for pair in pairs], args.tokenize), args.json, {}
-    )
+    _show_scores([pair[0] for pair in pairs], [pair[1] for pair in pairs], args, {})
 
 
 def average(args: Namespace) -> None:
@@ -175,11 +183,15 @@ def _show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
             print(f"{indent}{key}: {'none' if value in ({}, []) else value}")
 
 
-def _show_score(result: decoding.Score, as_json: bool, more: Mapping[str, Any]) -> None:
-    if as_json:
-        print(json.dumps({**result._asdict(), **more}))
-    else:
-        print(f"BLEU {result.bleu:.2f}  {result.details}\n{result.signature}")
+def _show_scores(outputs: list[str], references: list[str], args: Namespace, more: Mapping[str, Any]) -> None:
+    result = decoding.bleu(outputs, references, args.tokenize)
+    papers = None if args.paper is None else decoding.paper_bleu(outputs, references, args.paper)
+    if args.json:
+        print(json.dumps({**result._asdict(), **more, **({"paper": papers._asdict()} if papers else {})}))
+        return
+    print(f"BLEU {result.bleu:.2f}  {result.details}\n{result.signature}")
+    if papers:
+        print(f"The paper's BLEU (tokenised, compounds split) {papers.bleu:.2f}\n{papers.signature}")
 
 
 def _input(name: str | None, encoding: str | None) -> Iterator[list[str]]:

@@ -1,5 +1,7 @@
 """The shipped launcher and NCCL code, in real processes."""
 
+import re
+import shutil
 import signal
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import minitransformer
 from tests.cuda.backend import STAND_IN, needs_gpu, run_python
 from tests.helpers import set_flags
+from tests.lessons import test_wmt14
 from tests.parallel.running import (
     EXACT,
     assert_alike,
@@ -150,3 +153,26 @@ def test_two_ranks_on_real_nccl_equal_one_cpu(corpus, on_the_cpu, tmp_path):
     done = run_python("-c", code, *arguments)
     assert done.returncode == 0 and "on 2 ranks" in done.stderr, done.stderr
     assert_alike(tmp_path / "run", on_the_cpu(8), 1e-4)
+
+
+@pytest.mark.long
+def test_lesson_14_goes_from_its_trial_to_its_report_on_two_gpus(real_data, tmp_path):
+    """Not a rehearsal, but with a small model, and the first sentences of each file."""
+    for file in [*(real_data / "wmt14").glob("dev/*.sgm"), *(real_data / "wmt14").glob("test-full/*deen*")]:
+        segments = re.findall(rb"<seg .*?</seg>", file.read_bytes(), re.S)
+        (tmp_path / file.name).write_bytes(b"\n".join(segments[:3]))
+    for file in (real_data / "wmt14").glob("train-samples/commoncrawl*"):
+        shutil.copy(file, tmp_path)
+    small = {
+        "layers": 1,
+        "d_model": 16,
+        "d_ff": 16,
+        "heads": 2,
+        "batch_tokens": 100,
+        "steps": 2,
+        "precision": "fp32",
+    }
+    flags = "--gpus", 2, "--from", tmp_path, *set_flags(small)
+    status, output = finish(test_wmt14.begin(tmp_path, *flags, **CARDS), timeout=1500)
+    assert status == 0 and "The trial went well" in output and output.count("on 2 ranks") == 2, output
+    assert "- ranks: 2, on stand-in in fp32" in (tmp_path / "runs/wmt14/en-de/base/report.md").read_text()

@@ -1,0 +1,252 @@
+# %% [markdown]
+# # 14. The paper's run
+#
+# **You will learn** every choice that stands between the model of lesson 07 and the paper's 27.3 BLEU, and
+# how to make a long job safe to interrupt.
+#
+# **In the paper:** sections 5 and 6.1, and Table 2. **You need:** lessons 11 to 13.
+#
+#     python lessons/14_wmt14.py               says what the run needs, and starts nothing
+#     python lessons/14_wmt14.py --rehearse    every stage, in a few minutes, with a tiny model and no GPU
+#     python lessons/14_wmt14.py --gpus 8      the real thing
+#
+# `--help` has the other flags. `docs/wmt14.md` says what has been run so far. Install the extra `wmt` first:
+# `pip install -e ".[wmt]"`.
+
+# %%
+import shutil
+from pathlib import Path
+
+import numpy as np
+from kit import agree, heading, in_notebook, new_figure, save
+from wmt14_kit import Job, describe_needs, explained, read_job, rehearsal_files, write_report
+
+from minitransformer import UserError, load, storage, train
+from minitransformer.data import Corpus, prepare_named
+from minitransformer.data.text import read_lines
+from minitransformer.decoding import bleu, paper_bleu
+from minitransformer.decoding.bleu import Score
+from minitransformer.decoding.paper_bleu import paper_tokeniser
+from minitransformer.devices import card_count
+from minitransformer.training import average, learning_rate
+from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
+from minitransformer.training.parallel import find_team
+from minitransformer.training.parallel.nccl import require_gpus
+
+FLAGS: list[str] = []  # in a notebook, put them here: ["--rehearse"]
+
+with explained():
+    team = find_team()  # of one, unless mpiexec or srun started this script
+    job = read_job(FLAGS if in_notebook() else None, team)
+
+# %% [markdown]
+# ## The recipe
+#
+# The settings are in `recipes/`, one file for each of the paper's four models. For base:
+#
+# - **25,000 target tokens an update**, over all GPUs together. By lesson 13, the number of GPUs then changes
+#   only the time. A much smaller batch gives a noisier gradient, which this learning rate does not suit.
+# - **100,000 updates.** That is 2.5 billion target tokens, or roughly 18 passes over the English-German data.
+# - **4,000 steps of warm-up**, for the reason that you saw in lesson 08. Then the rate falls as 1/√step.
+# - **Dropout 0.1 and label smoothing 0.1.** In the paper's Table 3, leaving out dropout costs 1.2 BLEU, and
+#   leaving out smoothing 0.5.
+# - **16-bit numbers**, where the card has them. The paper used 32. It is a departure that we make for speed.
+#
+# Before anything starts, we say what it will take. To learn after three hours that the disk is too small is
+# the expensive way.
+
+# %%
+heading("The recipe")
+paper = job.papers_config()
+steps = np.arange(1, paper.steps + 1)
+rates = np.array([learning_rate(int(step), paper.d_model, paper.warmup, paper.lr_scale) for step in steps])
+agree("the rate peaks at 1 / sqrt(d_model * warmup)", rates.max(), (paper.d_model * paper.warmup) ** -0.5)
+
+if team.rank == 0:
+    figure, axes = new_figure(size=(7, 3.2))
+    axes.plot(steps, rates)
+    first_averaged = paper.steps - (paper.keep_checkpoints - 1) * paper.save_every
+    axes.axvspan(0, paper.warmup, color="tab:orange", alpha=0.25, label="warm-up")
+    axes.axvspan(first_averaged, paper.steps, color="tab:green", alpha=0.25, label="checkpoints are averaged")
+    axes.set(title=f"The paper's run of {job.size}", xlabel="step", ylabel="learning rate", ylim=(0, None))
+    axes.legend(loc="upper center")
+    save(figure, "14_recipe")
+
+# %% [markdown]
+# ## Stage 1: the data
+#
+# WMT14's English-German text is 4.5 million pairs, from the European Parliament, a crawl of the web, and
+# news commentary. It is dirty. Some pairs have an empty side, some have English on both, and some do not
+# belong together. `prepare` drops the pairs that break its rules, and counts them. It learns one vocabulary
+# of 37,000 subwords for both languages, since the model has one table of embeddings.
+#
+# We validate on newstest2013 and test on newstest2014. Those two are never cleaned: to drop the hard
+# sentences would be to raise the score.
+#
+# Each stage follows one rule. **Its result gets its name only when it is complete.** So if the name exists,
+# the stage is done, and the same command can be run again after any crash.
+
+
+# %%
+def get_data(job: Job) -> None:
+    if (job.data / "data.json").exists():
+        print(f"already done: {job.data}")
+    elif job.rehearse and (files := rehearsal_files(job)) is None:
+        prepare_named("toy", job.data)
+    else:  # a download that was cut off goes on from where it stopped
+        folder, vocabulary = (files, 2000) if job.rehearse else (job.files, None)
+        prepare_named("wmt14", job.data, pair=job.pair, folder=folder, vocabulary=vocabulary)
+    print(", ".join(f"{count:,} pairs in {split}" for split, count in Corpus(job.data).pairs.items()))
+
+
+# %% [markdown]
+# ## Stage 2: training
+#
+# This is the trainer of lesson 11. A checkpoint holds the weights, Adam's two means and the place in the
+# data, so `resume` goes on as if there had been no break, even on another number of GPUs.
+
+
+# %%
+def get_trained(job: Job) -> None:
+    if job.is_trained():
+        print(f"already done: {job.run}")
+    else:
+        train(job.data, job.run, job.settings, preset=job.size, resume=True, gpus=job.gpus)
+
+
+# %% [markdown]
+# ## Stage 3: averaging
+#
+# At the end, the rate is still a fifth of its peak, so the weights still jitter around a good place. The
+# mean of the last few checkpoints lies nearer the middle, as in lesson 11. The paper takes 5 for base and 20
+# for big, ten minutes apart. A faster machine would go further in ten minutes, so we keep its *steps*.
+#
+# The model's name has the step in it. If you train further, you will not be handed a stale average.
+
+
+# %%
+def get_average(job: Job) -> Path:
+    model, checkpoints = job.folder / f"model-{job.step()}", list_checkpoints(job.run)
+    if model.exists():
+        print(f"already done: {model}")
+    else:
+        average(job.run, model, last=len(checkpoints))  # a run keeps only those that are to be averaged
+    print(f"the mean of steps {', '.join(str(checkpoint_step(path)) for path in checkpoints)}")
+    return model
+
+
+# %% [markdown]
+# ## Stage 4: translating
+#
+# Beam 4 and α = 0.6, as in lesson 10. The paper chose those on newstest2013. So should you, if you change
+# them: a test set that has been used for choosing is no longer a test. (A rehearsal on a CPU takes beam 1.)
+
+
+# %%
+def get_translations(job: Job, model: Path) -> list[str]:
+    sources, file = Corpus(job.data).text("test")[0], model.with_name(f"{model.name}.{job.language}")
+    outputs = list(read_lines(file)) if file.exists() else []
+    if len(outputs) == len(sources):
+        print(f"already done: {file}")
+        return outputs
+    translator = load(model, "cuda" if job.gpus else "cpu")
+    while len(outputs) < len(sources):  # in parts, so that little is lost if it is cut off
+        outputs += translator.translate(sources[len(outputs) :][:1001], job.beam, alpha=0.6, warn=False)
+        storage.write_bytes(file, "".join(f"{line}\n" for line in outputs).encode())
+        print(f"{len(outputs):,} of {len(sources):,} sentences")
+    return outputs
+
+
+# %% [markdown]
+# ## Stage 5: two scores
+#
+# BLEU counts matching runs of words, so it depends on what a word is. The paper cut both texts with the
+# Moses tokeniser, and then split them at hyphens too. "US-Präsident" becomes three words, so getting it
+# right earns three words, two pairs and a triple. One released model scores 29.0 that way, and 27.5 in
+# sacreBLEU, which fixes the cutting so that scores can be compared.
+#
+# So we report both. Set only the **paper's** kind beside the paper's number, and only **sacreBLEU** beside
+# anyone else's. Published sacreBLEU for base on this data runs from 24.4 to 27.3.
+
+
+# %%
+def get_scores(job: Job, outputs: list[str]) -> tuple[Score, Score]:
+    references = Corpus(job.data).text("test")[1]
+    return bleu(outputs, references), paper_bleu(outputs, references, job.language)
+
+
+def all_stages(job: Job) -> None:
+    """Under MPI every rank runs this script. All of them train, and rank 0 does the rest."""
+    if team.rank == 0:
+        heading("Stage 1: the data")
+        get_data(job)
+    team.share(None, patient=True)
+    heading("Stage 2: training")
+    get_trained(job)
+    if team.rank == 0:
+        heading("Stage 3: averaging")
+        model = get_average(job)
+        heading("Stage 4: translating")
+        outputs = get_translations(job, model)
+        heading("Stage 5: two scores")
+        write_report(job, model, outputs, *get_scores(job, outputs))
+    team.share(None, patient=True)
+
+
+# %% [markdown]
+# ## Fail early
+#
+# Stages 3 to 5 come after hours of paid time, and a missing package could stop any of them. So before the
+# real run, we take the toy corpus through all five stages, on the same GPUs.
+
+
+# %%
+def try_everything(job: Job) -> None:
+    trial = job.as_trial()
+    if team.rank == 0:
+        shutil.rmtree(trial.root, ignore_errors=True)
+        prepare_named("toy", trial.data)
+    all_stages(trial)
+    if team.rank == 0:
+        shutil.rmtree(trial.root)
+
+
+def check_gpus(job: Job) -> bool:
+    """Whether to start."""
+    try:
+        print(f"GPUs in sight: {card_count()}")
+    except UserError as reason:
+        offer = "With no GPU, run `python lessons/14_wmt14.py --rehearse`: every stage, with a tiny model"
+        if job.gpus:
+            raise UserError(f"{reason}.\n{offer}") from None
+        print(f"GPUs in sight: none ({reason})" + f".\n{offer}." * (not job.rehearse))
+        return job.rehearse
+    if not job.gpus and not job.rehearse:
+        print(f"To start, add --gpus {card_count()}. To try every stage first, add --rehearse too.")
+    elif job.gpus and team.size == 1:
+        require_gpus(job.gpus)
+    return job.rehearse or job.gpus > 0
+
+
+with explained():
+    heading("What it needs")
+    describe_needs(job)
+    if check_gpus(job):
+        paper_tokeniser(job.language)  # is sacremoses there?
+        job.require_room()
+        if not job.rehearse and not job.is_trained():
+            print("\nFirst, a trial of every stage on the toy corpus. Its scores mean nothing.")
+            try_everything(job)
+            print("\nThe trial went well. Now the real run.")
+        all_stages(job)
+
+# %% [markdown]
+# ## Things to try
+#
+# 1. Rehearse, press Ctrl-C during training, and run the same command again. Then use `kill -9` on it. How
+#    many steps were lost each time?
+# 2. Rehearse on two ranks: `mpiexec -n 2 python lessons/14_wmt14.py --rehearse --out runs/two`. Compare the
+#    curves of the two runs with `minitransformer plot`. Why do they differ a little? (Try `--set dropout=0`.)
+# 3. Add `--set steps=3000` to a finished rehearsal. Which stages run again?
+# 4. After the real run: what did averaging earn? Run `minitransformer evaluate` with `--split valid`, on the
+#    folder `run` and on the averaged model.
