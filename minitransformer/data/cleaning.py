@@ -1,5 +1,6 @@
-"""The rules by which a training pair of WMT14 is dropped. Each returns the reason, or None to keep it."""
+"""The rules by which a training pair of WMT14 is dropped."""
 
+from autograd import Array
 from minitransformer.symbols import MAX_SENTENCE_TOKENS
 
 MOST_RATIO, RATIO_SLACK = 1.5, 5  # the slack, in tokens, spares short sentences
@@ -22,7 +23,7 @@ _COMMON = {language: frozenset(words.split()) for language, words in _COMMON_WOR
 
 
 def fault_in_text(english: str, other: str, language: str) -> str | None:
-    """Both have been through `clean`. `language` is that of the other."""
+    """The first rule that fits, if any. Both have been through `clean`. `language` is the other's."""
     if not english or not other:
         return EMPTY
     if "\0" in english or "\0" in other:
@@ -36,12 +37,7 @@ def fault_in_text(english: str, other: str, language: str) -> str | None:
     return None
 
 
-def too_long(first: int, second: int) -> str | None:
-    """Lengths are in tokens. This rule holds for every corpus."""
-    return TOO_LONG if max(first, second) > MAX_SENTENCE_TOKENS else None
-
-
-def too_long_or_uneven(first: int, second: int) -> str | None:
-    """Most pairs of very different lengths are misaligned."""
-    uneven = max(first, second) > MOST_RATIO * min(first, second) + RATIO_SLACK
-    return too_long(first, second) or (UNEVEN if uneven else None)
+def faults_in_lengths(lengths: Array) -> dict[str, Array]:
+    """Which pairs each rule fits, from their tokens (pairs, sides). Most uneven pairs are misaligned."""
+    shorter, longer = lengths.min(1), lengths.max(1)
+    return {TOO_LONG: longer > MAX_SENTENCE_TOKENS, UNEVEN: longer > MOST_RATIO * shorter + RATIO_SLACK}

@@ -4,28 +4,26 @@ import hashlib
 import itertools
 import logging
 import random
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from tqdm import tqdm
 
 from minitransformer import storage
-from minitransformer.data.cleaning import too_long
-from minitransformer.data.corpus import INDEX_FILE, SIDES, Corpus, split_writers
+from minitransformer.data.corpus import INDEX_FILE, SIDES, Corpus, SentenceWriter, split_writers
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.tables import TableFormat, read_table
 from minitransformer.data.text import clean, read_lines, side_by_side
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, MAX_VOCAB_SIZE, Vocabulary
 from minitransformer.errors import UserError
+from minitransformer.symbols import MAX_SENTENCE_TOKENS
 
 log = logging.getLogger(__name__)
 
 DEFAULT_VOCAB_SIZE = 8000
 SAMPLE_PAIRS = 300_000  # the vocabulary is learned from at most this many
-BLOCK_PAIRS = 2000
 
 Files = storage.PathLike | Sequence[storage.PathLike]  # a table of pairs, or a source and a target file
 
@@ -100,7 +98,7 @@ def prepare(
         vocabulary.save(folder)
 
         training = held_out.remove_from(_unspool(spool))
-        count, fingerprint = write_tokens(folder, "train", training, vocabulary, dropped["train"])
+        count, fingerprint = _write_tokens(folder, "train", training, vocabulary, dropped["train"])
         spool.unlink()
         finish(folder, {"name": name}, vocabulary, count, fingerprint, held_out, dropped)
     held_out.report()
@@ -129,7 +127,7 @@ def finish(
         if kept:
             pairs[split] = len(kept)
             _write_text(folder, split, kept)
-            write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
+            _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
     index = {
         **about,
         "pairs": pairs,
@@ -138,6 +136,11 @@ def finish(
         "train_sha256": fingerprint,
     }
     storage.write_json(folder / INDEX_FILE, "data", index)
+
+
+def fingerprint_of(vocabulary: Vocabulary, writers: Iterable[SentenceWriter]) -> str:
+    hashes = vocabulary.sha256 + "".join(writer.hash.hexdigest() for writer in writers)
+    return hashlib.sha256(hashes.encode()).hexdigest()
 
 
 def _clean_pair(pair: Pair) -> Pair:
@@ -182,42 +185,21 @@ def learn_vocabulary(sample: list[Pair], size: int) -> Vocabulary:
     return vocabulary
 
 
-def write_tokens(
-    folder: Path,
-    split: str,
-    pairs: Iterator[Pair],
-    vocabulary: Vocabulary,
-    dropped: Counter[str],
-    fault_in_lengths: Callable[[int, int], str | None] = too_long,
+def _write_tokens(
+    folder: Path, split: str, pairs: Iterator[Pair], vocabulary: Vocabulary, dropped: Counter[str]
 ) -> tuple[int, str]:
     """Returns how many pairs were written, and a hash of their tokens."""
     count = 0
     with split_writers(folder, split, vocabulary) as writers:
-        for block in _encoded_blocks(pairs, vocabulary):
-            kept = []
-            for source, target in zip(block[::2], block[1::2], strict=True):
-                if fault := fault_in_lengths(len(source), len(target)):
-                    dropped[fault] += 1
-                else:
-                    kept.append((source, target))
+        while block := list(itertools.islice(pairs, 2000)):
+            sides = (vocabulary.encode_cleaned(list(side)) for side in zip(*block, strict=True))
+            kept = [pair for pair in zip(*sides, strict=True) if max(map(len, pair)) <= MAX_SENTENCE_TOKENS]
+            if len(kept) < len(block):
+                dropped[f"over {MAX_SENTENCE_TOKENS} tokens"] += len(block) - len(kept)
             for side, writer in enumerate(writers):
                 writer.write([pair[side] for pair in kept])
             count += len(kept)
-        hashes = vocabulary.sha256 + "".join(writer.hash.hexdigest() for writer in writers)
-    return count, hashlib.sha256(hashes.encode()).hexdigest()
-
-
-def _encoded_blocks(pairs: Iterator[Pair], vocabulary: Vocabulary) -> Iterator[list[list[int]]]:
-    """Source and target by turns. Two blocks are tokenised, on all cores, while we read and write others."""
-    sentences = itertools.chain.from_iterable(pairs)
-    with ThreadPoolExecutor(2) as pool:
-        pending: deque[Future[list[list[int]]]] = deque()
-        while block := list(itertools.islice(sentences, 2 * BLOCK_PAIRS)):
-            pending.append(pool.submit(vocabulary.encode_cleaned, block))
-            if len(pending) > 2:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return count, fingerprint_of(vocabulary, writers)
 
 
 def _write_text(folder: Path, split: str, pairs: list[Pair]) -> None:

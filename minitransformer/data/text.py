@@ -37,7 +37,10 @@ codecs.register_error("minitransformer.nul", lambda error: ("\0", getattr(error,
 
 def clean(text: str) -> str:
     """One spelling for one text: composed accents, single plain spaces, and none at the ends."""
-    return " ".join(unicodedata.normalize("NFC", text.replace("\ufeff", "")).split())
+    text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+    if text.isprintable() and "  " not in text:  # the usual case: no white space is printable but " "
+        return text.strip()
+    return " ".join(text.split())
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:

@@ -16,19 +16,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 from minitransformer.data import cleaning, wmt14_files
+from minitransformer.data.bulk import write_training_pairs
 from minitransformer.data.corpus import Corpus
 from minitransformer.data.disk import large_new_folder, require_room
 from minitransformer.data.download import cache_folder
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.large_download import fetch_all
-from minitransformer.data.prepare import (
-    SAMPLE_PAIRS,
-    check_size,
-    finish,
-    learn_vocabulary,
-    nothing_left,
-    write_tokens,
-)
+from minitransformer.data.prepare import SAMPLE_PAIRS, check_size, finish, learn_vocabulary, nothing_left
 from minitransformer.data.text import clean
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, Vocabulary
 from minitransformer.data.wmt14_files import Folder, Part, Source
@@ -80,9 +74,7 @@ def prepare_wmt14(
         rough = itertools.chain.from_iterable(part.pairs() for part in training.values())
         cleaned = _cleaned(_with_progress(rough, "tokenising", total), language, dropped)
         pairs = held_out.remove_from(_directed(cleaned, source))
-        count, fingerprint = write_tokens(
-            partial, "train", pairs, vocabulary, dropped, cleaning.too_long_or_uneven
-        )
+        count, fingerprint = write_training_pairs(partial, pairs, vocabulary, dropped)
         about = {"name": "wmt14", "pair": pair}
         finish(partial, about, vocabulary, count, fingerprint, held_out, {"train": dropped})
     held_out.report()

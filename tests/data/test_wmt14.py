@@ -5,10 +5,11 @@ import sys
 import unicodedata
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data import cleaning, prepare, prepare_named, wmt14
+from minitransformer.data import bulk, cleaning, prepare_named, wmt14
 from minitransformer.data.disk import large_new_folder
 from tests.data.wmt14_in_small import (
     PAIRS,
@@ -74,7 +75,7 @@ def test_every_direction_by_download(server, monkeypatch, tmp_path, pair):
     language, order = pair.replace("en", "").strip("-"), 1 if pair.startswith("en") else -1
     server.offer_wmt14(monkeypatch, language)
     monkeypatch.setattr(wmt14, "BYTES_A_PAIR", 0)
-    monkeypatch.setattr(prepare, "BLOCK_PAIRS", 7)
+    monkeypatch.setattr(bulk, "BLOCK_PAIRS", 7)
     corpus = prepare_named("wmt14", tmp_path / "data", pair=pair, vocabulary=420)
     assert corpus.index["pair"] == pair
     assert training_pairs(corpus) == [both[::order] for both in TRAIN[language]]
@@ -138,8 +139,9 @@ def test_each_rule_drops_and_counts_and_nothing_is_misaligned(tmp_path, caplog):
 
 
 def test_the_edges_of_the_rules():
-    faults = [cleaning.too_long_or_uneven(*pair) for pair in [(10, 20), (21, 10), (256, 256), (256, 257)]]
-    assert faults == [None, cleaning.UNEVEN, None, cleaning.TOO_LONG]
+    faults = cleaning.faults_in_lengths(np.array([(10, 20), (21, 10), (256, 256), (256, 257)]))
+    assert faults[cleaning.UNEVEN].tolist() == [False, True, False, False]
+    assert faults[cleaning.TOO_LONG].tolist() == [False, False, False, True]
     assert cleaning.fault_in_text("A title", 'Er liest "War and the End of Peace" nicht', "de") is None
 
 
