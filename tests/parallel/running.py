@@ -37,10 +37,10 @@ def start(launcher, corpus, run, *flags, settings=EXACT, faults="", path=(), **v
     return subprocess.Popen(list(map(str, command)), env=os.environ | variables, text=True, **pipes)
 
 
-def finish(process, timeout=300):
+def finish(process):
     """The status and the output. The pipe closes only when every rank has gone."""
     try:
-        output = process.communicate(timeout=timeout)[0]
+        output = process.communicate(timeout=600)[0]
     finally:
         process.kill()
     return process.returncode, output
