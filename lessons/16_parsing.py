@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from kit import agree, heading, heat_map, new_figure, save, show
+from kit import agree, heading, new_figure, save, show
 
 import minitransformer
 from autograd import no_grad
@@ -24,7 +24,7 @@ from minitransformer.parsing.moves import to_tokens
 from minitransformer.plots.trees import draw_tree
 from minitransformer.symbols import END, PAD
 
-STEPS = 300  # for each of two models
+STEPS = 400  # for each of two models
 
 # %% [markdown]
 # ## Trees
@@ -48,7 +48,7 @@ def phrase(label: str, *parts: Tree | str) -> Tree:
 
 def random_tree(rng: random.Random) -> Tree:
     def noun_phrase(*nouns: str) -> Tree:
-        adjectives = rng.sample(["old", "small", "red", "fine"], rng.choice([0, 0, 1, 2]))
+        adjectives = rng.sample(["big", "small", "red", "fine"], rng.choice([0, 0, 1, 2]))
         return phrase("NP", rng.choice(["the", "a"]), *adjectives, rng.choice(nouns))
 
     def sometimes_with(inner: Tree, *nouns: str) -> Tree:
@@ -168,7 +168,7 @@ print(f"Branching to the right has an F1 of {f1(test, baseline):.1f}.")
 # %%
 def trained(notation: str) -> Parser:
     settings = {"layers": 1, "d_model": 48, "d_ff": 96, "positions": "learned", "max_positions": 80}
-    settings |= {"batch_tokens": 256, "warmup": 50, "valid_every": 0, "save_every": 0}
+    settings |= {"batch_tokens": 256, "warmup": 150, "lr_scale": 0.3, "valid_every": 0, "save_every": 0}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch)
         for name, split in {"train": train, "valid": valid}.items():
@@ -257,8 +257,8 @@ show("on the test trees", rows, list(results), ["scored", "F1 of those", "F1 of 
 
 # %% [markdown]
 # Look at the row of free decoding. The field's standard scorer, EVALB, leaves out any sentence whose parse
-# failed, and so does the library. Those are the hard sentences, so failing can *raise* the score. Always say
-# how many were scored.
+# failed, and so does the library. Those tend to be the hard ones, so failing can *raise* the score. Always
+# say how many were scored.
 #
 # ## Counting is hard
 #
@@ -272,27 +272,33 @@ show("on the test trees", rows, list(results), ["scored", "F1 of those", "F1 of 
 #
 # `S^1(VP(XX)` says: go back to the nearest open S, open a VP, and put the word there. It is the same tree,
 # but now target token t belongs to source token t. This is the library's default. We train the same model for
-# the same number of steps, and look at where each of the two decoders attends.
+# the same number of steps, and see how each of the two does as sentences grow.
 
 # %%
 heading("Counting is hard")
 parsers = {"paper": parser, "short": trained("short")}
-figure, panels = new_figure(1, 2, (9, 5.5))
-rows = []
-for axes, (notation, each) in zip(panels, parsers.items(), strict=True):
-    found = each.parse(sentences, beam=1)
-    length = np.mean([len(to_tokens(tree, notation)) for tree in test])
-    rows.append([length, f1(test, found), sum(a == b for a, b in zip(test, found, strict=True))])
+parses = {notation: each.parse(sentences, beam=1) for notation, each in parsers.items()}
+rows = [
+    [
+        np.mean([len(to_tokens(tree, notation)) for tree in test]),
+        f1(test, found),
+        sum(a == b for a, b in zip(test, found, strict=True)),
+    ]
+    for notation, found in parses.items()
+]
+show("after the same training", rows, list(parses), ["tokens a tree", "F1", "exactly right"], ".0f")
 
-    tokens = to_tokens(right, notation)
-    source = np.array([[*each.lexicon.encode_words(right.words()), END]])
-    target = np.array([each.lexicon.encode_moves(tokens)])
-    weights = each.model.attention_weights(source, target)["decoder.0.cross_attention"][0]  # (H, T, S)
-    heat_map(axes, weights.max(0), tokens, [*right.words(), "END"], f"The {notation} notation")
-figure.suptitle("Attention to the source, by the strongest head")
-show("after the same training", rows, list(parsers), ["tokens a tree", "F1", "exactly right"], ".0f")
-save(figure, "16_attention")
+figure, axes = new_figure(size=(6.5, 3.8))
+groups = np.array_split(np.argsort([len(tree.words()) for tree in test], kind="stable"), 5)
+lengths = [np.mean([len(test[n].words()) for n in group]) for group in groups]
+for name, found in (parses | {"right-branching": baseline}).items():
+    by_length = [f1([test[n] for n in group], [found[n] for n in group]) for group in groups]
+    axes.plot(lengths, by_length, "o-", label=name)
+axes.set(xlabel="words in the sentence", ylabel="F1", ylim=(0, 104), title=f"After {STEPS} steps")
+axes.legend()
+save(figure, "16_length")
 
+print("\nDoes the last noun decide where the PP goes?")
 for sentence in ["the dog ate the pie with a spoon .", "the dog ate the pie with a cherry ."]:
     (tree,) = parsers["short"].parse([sentence])
     assert tree is not None

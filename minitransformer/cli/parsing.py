@@ -63,7 +63,8 @@ def _corpus(corpora: Any, name: str, summary: str, size: str, notation: str) -> 
 def _parse(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=f"a parser's folder, a run's, or {BASELINE} for the baseline")
-    add("sentence", nargs="?", metavar="SENTENCE", help="in quotes, in place of --input")
+    # With nargs="?", Python 3.11 refuses a sentence that comes after a flag.
+    add("sentence", metavar="[SENTENCE]", help="in quotes, in place of --input").required = False
     add(
         "--input",
         metavar="FILE",

@@ -11,7 +11,8 @@ from minitransformer.parsing.trees import MAX_DEPTH, Tree, Word, escape
 from minitransformer.storage import PathLike
 
 # Some treebanks do not escape a word that is a bracket, as in (-LRB- () and (-RRB- )).
-_BARE_BRACKET = re.compile(r"\(([^\s()]+)\s+([()])\)")
+# But (TOP ()) is how some parsers say that they failed.
+_BARE_BRACKET = re.compile(r"\((?!TOP\s|ROOT\s)([^\s()]+)\s+([()])\)")
 # A whole (TAG word), a bracket, or a label. CRAFT has words with a no-break or a thin space inside.
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()][^ \t()]*)\s*\)|([()]|[^\s()]+)")
 _COPYRIGHT = "*x*"  # begins the notice at the top of some .mrg files

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 CRAFT_URL = "https://raw.githubusercontent.com/UCDenver-ccp/CRAFT/2abe82b8bb8089448b84937d5f61d8c218011322/structural-annotation/treebank/penn"
 MAX_ARTICLE_BYTES = 20_000_000  # the largest has under 1 MB
+_ARCHIVE = r"(?i)craft.*\.(zip|tar|tgz|tar\.gz)"
 WSJ_SECTIONS = {"train": range(2, 22), "valid": [22], "test": [23]}
 WSJ_VOCAB_SIZE = 16_000
 
@@ -81,9 +82,6 @@ def _local_articles(place: Path) -> dict[str, bytes]:
             "so scores may not compare with published ones"
         )
     return found
-
-
-_ARCHIVE = r"(?i)craft.*\.(zip|tar|tgz|tar\.gz)"
 
 
 def _in_archive(path: Path) -> dict[str, bytes]:

@@ -20,11 +20,6 @@ ROW, GAP, MARGIN = 0.42, 0.16, 0.2  # inches
 _COLOURED = ("NP", "VP", "PP", "S", "SBAR", "ADJP", "ADVP")
 
 
-def check_drawable(words: int) -> None:
-    if words > MOST_WORDS:
-        raise UserError(f"a picture has room for {MOST_WORDS} words, not {words}: draw a shorter sentence")
-
-
 def draw_tree(tree: Tree) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.font_manager import FontProperties
@@ -32,7 +27,8 @@ def draw_tree(tree: Tree) -> "Figure":
 
     from minitransformer.plots.fonts import fonts_for, without_glyph_warnings
 
-    check_drawable(len(tree.words()))
+    if (words := len(tree.words())) > MOST_WORDS:
+        raise UserError(f"a picture has room for {MOST_WORDS} words, not {words}: draw a shorter sentence")
     families, missing = fonts_for(printable(str(tree)))
     if missing:
         log.warning(f"no font here has {missing[:10]!r}, so a .png shows boxes: draw an .svg instead")

@@ -95,7 +95,7 @@ def test_one_line_out_for_each_line_in(cli, parser_run, monkeypatch):
 
 def test_raw_text_and_trees_as_input(cli, parser_run, tmp_path):
     assert "add --tokenize" in cli("parse", parser_run, "a dog hid.").err
-    assert read_tree(cli("parse", parser_run, "a dog hid.", "--tokenize").out).words()[-2:] == ["hid", "."]
+    assert read_tree(cli("parse", parser_run, "--tokenize", "a dog hid.").out).words()[-2:] == ["hid", "."]
     gold = write_lines(tmp_path / "gold", ONE_A_LINE)
     assert "add --trees" in cli("parse", parser_run, "--input", gold).err
     first, _ = cli("parse", parser_run, "--input", gold, "--trees").out.splitlines()

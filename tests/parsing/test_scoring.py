@@ -67,8 +67,8 @@ def test_a_blank_line_is_a_failed_parse_only_among_trees_of_one_line(score):
 
 
 def test_other_words_are_an_error(score):
-    found = score([GOLD] * 3, [GOLD.replace(" a)", " z)"), GOLD.replace("(. ", "(N "), "(())"])
-    assert (found["valid"], found["errors"], found["skipped"], found["f1"]) == (0, 2, 1, 0)
+    found = score([GOLD] * 4, [GOLD.replace(" a)", " z)"), GOLD.replace("(. ", "(N "), "(())", "(TOP ())"])
+    assert (found["valid"], found["errors"], found["skipped"], found["f1"]) == (0, 2, 2, 0)
 
 
 def test_a_parameter_file(score, tmp_path):
