@@ -12,6 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import requests
+
 import minitransformer
 from minitransformer import Config, UserError, storage
 from minitransformer.cli.settings import read_settings
@@ -170,10 +172,14 @@ def rehearsal_files(job: Job) -> Path | None:
     if (named := os.environ.get("MINITRANSFORMER_DATA")) and Path(named, "wmt14").is_dir():
         return Path(named, "wmt14")
     names, folder = ("News Commentary v9", "newstest2013", "newstest2014"), cache_folder() / "wmt14-rehearsal"
+    downloads = [wmt14_files.ARCHIVES[name] for name in names]
     try:
-        fetch_all([wmt14_files.ARCHIVES[name] for name in names], folder)
-    except UserError as reason:
-        print(f"WMT14 is not to hand ({reason}).\nThe toy corpus takes its place.")
+        if not all((folder / download.name).exists() for download in downloads):
+            requests.head(downloads[0].url, timeout=5)  # a download would keep trying for minutes
+        fetch_all(downloads, folder)
+    except (UserError, requests.RequestException) as error:
+        reason = error if isinstance(error, UserError) else "its address cannot be reached"
+        print(f"WMT14 is not to hand: {reason}.\nThe toy corpus takes its place.")
         return None
     return folder
 
