@@ -127,6 +127,12 @@ def _average(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="MODEL", help="the folder to make")
 
 
+def _export(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model's folder, a run's, or en-de-tiny")
+    parser.add_argument("--format", default="ctranslate2", choices=("ctranslate2",))
+    parser.add_argument("--out", required=True, metavar="DIR", help="the folder to make")
+
+
 def _info(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DATA|RUN|MODEL")
     add_json(parser)
@@ -207,6 +213,7 @@ _COMMANDS = {
     "evaluate": ("Translate a split of a corpus, and give its BLEU.", _evaluate),
     "score": ("Give the BLEU of a file of translations.", _score),
     "average": ("Average a run's last checkpoints into a model.", _average),
+    "export": ("Write a model in the format of CTranslate2.", _export),
     "info": ("Describe a corpus, a run or a model.", _info),
     "plot": ("Draw the loss, validation loss, learning rate and speed of runs.", _plot),
     "attention": ("Draw what a model attends to in a sentence.", _attention),

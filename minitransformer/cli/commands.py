@@ -18,6 +18,7 @@ from minitransformer.data.text import read_blocks, read_lines, side_by_side
 from minitransformer.decoding.paper_bleu import paper_tokeniser
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
+from minitransformer.export import export_ctranslate2
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
 from minitransformer.model.weights import count_parameters
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
@@ -138,6 +139,11 @@ def score(args: Namespace) -> None:
 def average(args: Namespace) -> None:
     steps = training.average(args.run, args.out, args.last, float16=args.float16)
     print(f"{args.out} is the average of steps {', '.join(map(str, steps))}")
+
+
+def export(args: Namespace) -> None:
+    export_ctranslate2(args.model, args.out)
+    print(f"saved {args.out}, for ctranslate2.Translator")
 
 
 def info(args: Namespace) -> None:
