@@ -26,7 +26,7 @@ def export_ctranslate2(model: storage.PathLike, out: storage.PathLike) -> None:
     if not config.heads * config.d_k == config.heads * config.d_v == config.d_model:
         raise UserError(
             f"CTranslate2's heads are d_model / heads wide, and this model has d_model={config.d_model}, "
-            f"heads={config.heads}, d_k={config.d_k} and d_v={config.d_v}: train one with the default d_k, d_v"
+            f"heads={config.heads}, d_k={config.d_k} and d_v={config.d_v}: train one with d_k and d_v unset"
         )
     try:
         from ctranslate2.specs import TransformerSpec
