@@ -5,7 +5,7 @@ SOFTMAX = ["minitransformer/ops/softmax.py"]
 
 def scores(draw: Draw) -> Inputs:
     shape = (*draw.shape(0, 2), draw.size())
-    return {"scores": draw.array(*shape) + draw.choice(0, 2000) * draw.array(*shape[:-1], 1)}
+    return {"scores": draw.array(*shape) + draw.choice(0, 2000, 2000) * draw.array(*shape[:-1], 1)}
 
 
 def q_k_v(draw: Draw) -> Inputs:
@@ -19,7 +19,7 @@ def with_temperature(draw: Draw) -> Inputs:
 
 MINUTES = 30
 PARTS = [
-    value("softmax", 3, scores, "p"),
+    value("softmax", 3, scores, "p", cases=40),
     value("attention", 4, q_k_v, allowed=SOFTMAX),
     value("cosine_attention", 3, with_temperature, allowed=SOFTMAX),
 ]

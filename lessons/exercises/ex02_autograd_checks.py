@@ -1,6 +1,7 @@
 import inspect
 from typing import Any
 
+import numpy as np
 from marking.parts import Draw, Inputs, Part, Results, Wrong, op, value
 
 # A graph is written as steps, such as "v2 = 0.5 * v0 + -1.5 * v1". The last value is the loss.
@@ -23,7 +24,7 @@ def tree(draw: Draw) -> Inputs:
 
 def shared(draw: Draw) -> Inputs:
     leaves, steps = draw.size(1, 2), []
-    for made in range(leaves, leaves + draw.size(1, 7)):
+    for made in range(leaves, leaves + draw.size(1, 9)):
         pair = made - 1, draw.size(0, made - 1)
         steps.append(step(draw, made, *draw.choice(pair, pair[::-1])))
     return {"leaves": leaves, "steps": steps}
@@ -66,13 +67,14 @@ def broadcast(draw: Draw) -> Inputs:
 
 
 def any_array(draw: Draw) -> Inputs:
-    return {"x": draw.array(*draw.shape(1, 2)) * draw.choice(1, 500)}
+    x = draw.array(*draw.shape(1, 2))
+    return {"x": x + draw.choice(0, 900) * np.sign(x)}
 
 
 MINUTES = 60
 PARTS = [
     Part("backpropagate: trees", 1, tree, gradients),
-    Part("backpropagate: shared values", 3, shared, gradients),
+    Part("backpropagate: shared values", 3, shared, gradients, cases=40),
     Part("backpropagate: deep graphs", 1, deep, gradients, cases=15),
     value("unbroadcast", 2, broadcast, "dx"),
     *op("softplus", (1, 2), any_array, "x"),

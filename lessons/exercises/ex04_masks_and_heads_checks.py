@@ -38,7 +38,7 @@ def heads(draw: Draw) -> Inputs:
 
 def windowed(draw: Draw) -> Inputs:
     b, h = draw.choice((1, 1), (2, 1), (1, 2))
-    t, d_k, d_v = draw.size(1, 5), draw.size(1, 2), draw.size(1, 2)
+    t, d_k, d_v = draw.size(1, 5), draw.size(1, 3), draw.size(1, 2)
     q, k, v = draw.array(b, h, t, d_k), draw.array(b, h, t, d_k), draw.array(b, h, t, d_v)
     return {"q": q, "k": k, "v": v, "window": draw.choice(2, 1, 3, 7)}
 

@@ -24,14 +24,14 @@ def sometimes_tiny(inputs: Callable[[Draw], Inputs]) -> Callable[[Draw], Inputs]
 
 
 def dropped(draw: Draw) -> Inputs:
-    shape, rate = draw.shape(1, 3), draw.choice(0.5, 0.1, 0.25, 0.8, 0.0)
+    shape, rate = draw.shape(1, 3), draw.choice(0.5, 0.1, 0.25, 0.8, 0.2, 0.0)
     kept = draw.mask(*shape) | (rate == 0)
-    return {"x": draw.array(*shape), "rate": rate, "kept": kept, "training": draw.choice(True, False)}
+    return {"x": draw.array(*shape), "rate": rate, "kept": kept, "training": draw.choice(False, True)}
 
 
 MINUTES = 75
 PARTS = [
     *op("layer_norm", (2, 3), with_bias, "x gain bias", sometimes_tiny(with_bias)),
-    *op("dropout", (1, 1), dropped, "x"),
+    *op("dropout", (1, 1), dropped, "x", cases=40),
     *op("rms_norm", (1, 2), with_gain, "x gain", sometimes_tiny(with_gain)),
 ]

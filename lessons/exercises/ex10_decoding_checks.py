@@ -17,7 +17,10 @@ def table(draw: Draw) -> Inputs:
 
 
 def with_beam(draw: Draw) -> Inputs:
-    return table(draw) | {"width": draw.choice(2, 3, 1, 4, 6), "alpha": draw.choice(0.6, 0.0, 1.0, 3.0)}
+    return table(draw) | {
+        "width": draw.choice(2, 3, 4, 3, 6, 1),
+        "alpha": draw.choice(0.6, 3.0, 1.0, 2.0, 0.0),
+    }
 
 
 def predictor(log_p: Array) -> Any:
@@ -46,6 +49,6 @@ def probabilities(draw: Draw) -> Inputs:
 MINUTES = 60
 PARTS = [
     Part("greedy", 2, table, greedy_search),
-    Part("beam", 5, with_beam, beam_search, cases=60),
+    Part("beam", 5, with_beam, beam_search, cases=80),
     value("nucleus", 3, probabilities, "kept"),
 ]

@@ -19,6 +19,7 @@ HELPERS = (
     "minitransformer/__init__.py",
     "minitransformer/ops/rows.py",
 )
+HELPING_FUNCTIONS = ("length_penalty",)
 ENGINE = "autograd/tape.py"  # allow it, and an answer may call `backward()` on a Tensor
 ENGINES_WORK = ("backpropagate", "_undo_broadcasting")
 
@@ -40,7 +41,9 @@ def watching(allowed: Sequence[str]) -> Iterator[list[str]]:
         if file == ENGINE and frame.f_code.co_name in ENGINES_WORK:
             excused = ENGINE in allowed
         else:
-            excused = file in HELPERS or _is_excused(frame, allowed)
+            excused = (
+                file in HELPERS or frame.f_code.co_name in HELPING_FUNCTIONS or _is_excused(frame, allowed)
+            )
         if not excused and not borrowed:
             borrowed.append(f"{frame.f_code.co_qualname}, in {file}")
 

@@ -34,16 +34,17 @@ class Draw:
 
     def __init__(self, drawn: bytes, seed: str) -> None:
         small, fill, *self._left = drawn
-        self._reach = (
-            512 if small < 64 else 256
-        )  # a quarter of the inputs keep to the lower half of each range
+        self._reach = 512 if small < 40 else 256  # a few inputs keep to the lower half of every range
         self._picks = [zlib.crc32(seed.encode()), fill]
 
     def size(self, low: int = 1, high: int = 4) -> int:
         """A whole number from low to high, inclusive."""
         if not self._left:
             raise ValueError(f"an input may draw at most {self.BYTES - 2} sizes and choices")
-        self._picks.append(low + self._left.pop(0) * (high - low + 1) // self._reach)
+        # A size of 1 hides many mistakes, so it gets a third of another's chance.
+        skipped = 2 if low == 1 else 0
+        thirds = skipped + self._left.pop(0) * (3 * (high - low + 1) - skipped) // self._reach
+        self._picks.append(low + thirds // 3)
         return self._picks[-1]
 
     def choice(self, *options: Option) -> Option:
