@@ -3,6 +3,7 @@
 In an all-reduce, each of R ranks starts with its own array x (n,), and ends with the sum of them all. Unlike
 the lesson's, your function is just one rank, as it would be on real hardware. The checks run it R times at
 once, with `rank` from 0 to R - 1. The ranks may learn of each other's arrays only through messages.
+As in the lesson, a rank may overwrite its own x, but it must still return the sum.
 
 A message is one array of numbers, which may be empty. It is copied as it is sent. Ranks move in step: a
 call returns when every rank has made its own, so they must all make the same number of calls.

@@ -76,7 +76,9 @@ def in_pairs(draw: Draw) -> Inputs:
 def ring(all_reduce: Any, xs: Array, network: Network) -> Results:
     def one_rank(rank: int) -> Array:
         right, left = (rank + 1) % len(xs), (rank - 1) % len(xs)
-        return all_reduce(rank, len(xs), xs[rank], lambda sent: network.exchange(rank, right, left, sent))
+        return all_reduce(
+            rank, len(xs), xs[rank].copy(), lambda sent: network.exchange(rank, right, left, sent)
+        )
 
     return network.run(one_rank)
 
@@ -94,7 +96,9 @@ def butterfly(all_reduce: Any, xs: Array) -> Results:
     network = Network(len(xs), round(math.log2(len(xs))), xs.shape[1])
 
     def one_rank(rank: int) -> Array:
-        return all_reduce(rank, len(xs), xs[rank], lambda to, sent: network.exchange(rank, to, to, sent))
+        return all_reduce(
+            rank, len(xs), xs[rank].copy(), lambda to, sent: network.exchange(rank, to, to, sent)
+        )
 
     return network.run(one_rank)
 

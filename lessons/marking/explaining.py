@@ -42,13 +42,13 @@ def general_hint(name: str, found: Array | None, expected: Array) -> str:
     if found is None or found.dtype.kind != "f":
         return ""
     if found.shape != expected.shape:
-        return "Is it transposed?" if found.shape == expected.shape[::-1] else ""
+        return f"Is {name} transposed?" if found.shape == expected.shape[::-1] else ""
     if np.isfinite(expected).all() and not np.isfinite(found).all():
         return "NaN or infinity comes from exp of a large number, log(0), 0 / 0, inf - inf or 0 * inf."
     sizable = abs(expected.astype(float)) > 1e-4
     ratios = found[sizable] / expected[sizable]
     if len(set(expected[sizable].tolist())) > 1 and np.ptp(ratios) < 1e-5 and abs(ratios[0] - 1) > 1e-4:
-        return f"All of {name} is {ratios[0]:.4g} times what it should be."
+        return f"On the largest failing input, all of {name} is {ratios[0]:.4g} times what it should be."
     return ""
 
 

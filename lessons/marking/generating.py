@@ -61,10 +61,11 @@ def make_exam(exercise: Exercise, seed: int | str) -> Exam:
 class Maker:
     def __init__(self, part: Part, solution: Any, seed: str) -> None:
         self.part, self.solution, self.seed = part, solution, seed
+        self.bytes_used = 0
 
     def cases(self) -> list[Case]:
         distinct: dict[str, None] = {}
-        self._explore(lambda inputs: distinct.setdefault(wire.encode(inputs)), [Phase.generate])
+        self._explore(lambda inputs: distinct.setdefault(wire.encode(inputs)), Draw.BYTES, [Phase.generate])
         return sorted((self._case(wire.decode(text)) for text in distinct), key=size)
 
     def fault_in_solution(self, cases: list[Case]) -> str:
@@ -76,7 +77,7 @@ class Maker:
         return ""
 
     def shrink(self, fails: Callable[[Case], bool]) -> None:
-        """Go through the same cases again, and from the first that fails, let Hypothesis simplify."""
+        """Let Hypothesis find a case that fails, and simplify it."""
         verdicts: dict[str, bool] = {}
 
         def test(inputs: Inputs) -> None:
@@ -89,12 +90,12 @@ class Maker:
                 raise Fails
 
         with suppress(Fails, HypothesisException), np.errstate(all="ignore"):
-            self._explore(test, [Phase.generate, Phase.shrink])
+            self._explore(test, self.bytes_used, [Phase.generate, Phase.shrink])
 
     def _case(self, inputs: Inputs) -> Case:
         return Case(inputs, self.part.expected(self.solution, copy.deepcopy(inputs)))
 
-    def _explore(self, visit: Callable[[Inputs], None], phases: list[Phase]) -> None:
+    def _explore(self, visit: Callable[[Inputs], None], length: int, phases: list[Phase]) -> None:
         @hypothesis.seed(self.seed)
         @hypothesis.settings(
             max_examples=self.part.cases,
@@ -106,9 +107,14 @@ class Maker:
             suppress_health_check=list(HealthCheck),
             verbosity=Verbosity.quiet,
         )
-        @hypothesis.given(st.binary(min_size=Draw.BYTES, max_size=Draw.BYTES))
+        @hypothesis.given(st.binary(min_size=length, max_size=length))
         def explore(drawn: bytes) -> None:
-            visit(self.part.draw(Draw(drawn, self.seed), self.solution))
+            inputs = self.part.draw(draw := Draw(drawn, self.seed), self.solution)
+            if Phase.shrink not in phases:
+                self.bytes_used = max(
+                    self.bytes_used, draw.bytes_used
+                )  # the rest would only slow the shrinking
+            visit(inputs)
 
         explore()
 

@@ -159,11 +159,21 @@ def _attempt(question: Question, answers: Answers) -> Attempt:
             break
         results.append(reply["results"])  # even after a failure: they tell which mistake it is
 
-    for hint, known in question.clues() if attempt.case else ():
-        if all(number < len(results) and not differing(part, results[number], its) for number, its in known):
-            attempt.hint = hint
-            break
+    if attempt.case:
+        attempt.hint = _hint(question, results)
     return attempt
+
+
+def _hint(question: Question, results: list[Results]) -> str:
+    """From all the results: in the smallest case, many mistakes look alike."""
+    part = question.part
+    for hint, known in question.clues():
+        if all(number < len(results) and not differing(part, results[number], its) for number, its in known):
+            return hint
+    for found, (_, expected) in reversed(list(zip(results, question.cases, strict=False))):
+        for name in differing(part, found, expected):
+            return general_hint(name, found.get(name), expected[name])
+    return ""
 
 
 def _fails(part: Part, case: Case, reply: Mapping[str, Any]) -> bool:
@@ -190,7 +200,7 @@ def size(case: Case) -> int:
 
 
 def _mark(attempt: Attempt) -> PartMark:
-    part, case, reply, hint = attempt.question.part, attempt.case, attempt.reply, attempt.hint
+    part, case, reply = attempt.question.part, attempt.case, attempt.reply
     lines = []
     if attempt.status == "flagged":
         lines.append(f"It calls the library's {reply['borrowed']}. This part is yours to write.")
@@ -199,7 +209,6 @@ def _mark(attempt: Attempt) -> PartMark:
         names = differing(part, found, case.expected)
         if "results" in reply:
             lines.append(difference(part, names[0], found.get(names[0]), case.expected[names[0]]))
-            hint = hint or general_hint(names[0], found.get(names[0]), case.expected[names[0]])
         else:
             lines.append(reply.get("error", "It raised NotImplementedError."))
         lines.append(listing("Smallest failing input", case.inputs))
@@ -210,4 +219,4 @@ def _mark(attempt: Attempt) -> PartMark:
         if printed := reply.get("printed", "").rstrip():
             lines.append("It printed:\n" + textwrap.indent(printable(printed), "    | ", lambda line: True))
     points = part.points if attempt.status == "passed" else 0
-    return PartMark(part.name, points, part.points, attempt.status, printable("\n".join(lines)), hint)
+    return PartMark(part.name, points, part.points, attempt.status, printable("\n".join(lines)), attempt.hint)

@@ -33,9 +33,13 @@ class Draw:
     BYTES = 32
 
     def __init__(self, drawn: bytes, seed: str) -> None:
-        small, fill, *self._left = drawn
+        small, fill, *self._left = drawn.ljust(self.BYTES, b"\0")
         self._reach = 512 if small < 40 else 256  # a few inputs keep to the lower half of every range
         self._picks = [zlib.crc32(seed.encode()), fill]
+
+    @property
+    def bytes_used(self) -> int:
+        return self.BYTES - len(self._left)
 
     def size(self, low: int = 1, high: int = 4) -> int:
         """A whole number from low to high, inclusive."""

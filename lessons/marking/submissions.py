@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, TypeAlias
 
 from marking.explaining import printable
+from marking.parts import CHECKS
 from minitransformer import UserError
 from minitransformer.data.text import read_blocks
 
@@ -110,8 +111,9 @@ def _collect(entries: Entries, wanted: Sequence[str], submission: Submission) ->
 
 
 def _choose(entries: Entries, name: str, notes: list[str]) -> PurePosixPath:
-    def rank(path: PurePosixPath) -> tuple[bool, int]:
-        return path.parent.name.lower() != "exercises", len(path.parts)
+    def rank(path: PurePosixPath) -> tuple[bool, bool, int]:
+        is_our_source = path.with_name(path.stem + CHECKS) in entries  # they handed in the whole clone
+        return is_our_source, path.parent.name.lower() != "exercises", len(path.parts)
 
     found = sorted(
         (path for path in entries if path.name.lower() == name.lower()), key=lambda p: (rank(p), p)

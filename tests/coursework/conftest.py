@@ -1,0 +1,59 @@
+from types import SimpleNamespace
+
+import course
+import pytest
+from marking.generating import make_exam, no_litter
+from marking.grade import mark_all
+from marking.process import CPU_SECONDS
+from marking.source import read_exercises
+
+from benchmarks.grading import write_submission
+
+
+@pytest.fixture(scope="session")
+def exercises():
+    return read_exercises()
+
+
+@pytest.fixture(scope="session")
+def solved(exercises):
+    return {exercise.name: exercise.solved for exercise in exercises}
+
+
+@pytest.fixture(scope="session")
+def exams(exercises):
+    with no_litter():
+        return {int(exercise.name[2:4]): make_exam(exercise, 0) for exercise in exercises}
+
+
+@pytest.fixture(scope="session")
+def pack(tmp_path_factory):
+    """The students' pack. Copy it to change it."""
+    folder = tmp_path_factory.mktemp("handed out") / "Übung 1"
+    assert course.main(["export", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture
+def mark(exams, tmp_path_factory):
+    """Mark a path, or a dict of exercises' texts, on some lessons or on all."""
+
+    def run(submission, *lessons, seconds=CPU_SECONDS):
+        if isinstance(submission, dict):
+            submission = write_submission(tmp_path_factory.mktemp("submission"), submission)
+        with no_litter():
+            return mark_all([submission], [exams[lesson] for lesson in lessons or exams], 0, seconds)[0]
+
+    return run
+
+
+@pytest.fixture
+def command(capsys):
+    """Run course.py in this process."""
+
+    def run(*arguments):
+        status = course.main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

@@ -1,0 +1,15 @@
+from pathlib import Path
+
+ANSWERS = Path(__file__).with_name("answers")  # a second set, which shares no code with the solutions
+SECOND = {path.stem: path.read_text(encoding="utf-8") for path in sorted(ANSWERS.glob("ex*.py"))}
+EX01 = "ex01_attention"
+
+
+def lost(row):
+    """The parts that did not pass, by name."""
+    return {part.name: part for exercise in row.exercises for part in exercise.parts if not part.points}
+
+
+def changed(text, old, new):
+    assert text.count(old) == 1, old
+    return text.replace(old, new)
