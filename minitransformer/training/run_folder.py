@@ -1,11 +1,8 @@
 """The folder of a run: its lock, its log and its current model."""
 
-import errno
 import json
-import logging
 import os
 import shutil
-import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,13 +11,12 @@ from typing import Any
 
 from minitransformer import storage
 from minitransformer.data import Vocabulary
+from minitransformer.data.disk import claim
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, save_model
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.recipe import RECIPE_FILE
-
-log = logging.getLogger(__name__)
 
 LOG_FILE = "log.jsonl"
 LOCK_PATIENCE = 3  # seconds. mpiexec can return while its ranks are still dying
@@ -38,30 +34,11 @@ def locked(run: Path) -> Iterator[None]:
     run.mkdir(parents=True, exist_ok=True)
     with (run / ".lock").open("ab") as file:
         deadline = time.monotonic() + LOCK_PATIENCE
-        while not _lock(file.fileno()):
+        while not claim(file):
             if time.monotonic() > deadline:
                 raise UserError(f"another run is training in {run}: stop it, or choose another --out")
             time.sleep(0.05)
         yield
-
-
-def _lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    except OSError as error:
-        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-            raise
-        log.warning("this file system has no locks, so take care that no other run trains in the same folder")
-    return True
 
 
 def remove_partial_files(run: Path) -> None:

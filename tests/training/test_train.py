@@ -70,12 +70,12 @@ def test_a_folder_with_a_run_or_a_model_is_not_overwritten(train, run_copy):
     assert contents(run_copy) == before
 
 
-def test_a_clusters_file_system_may_have_no_locks(train, monkeypatch, caplog):
+def test_a_clusters_file_system_may_have_no_locks(train, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr("fcntl.flock", refuse)
-    assert len(read_log(train("run", 1))) == 1 and "has no locks" in caplog.text
+    assert len(read_log(train("run", 1))) == 1
 
 
 @pytest.mark.parametrize(
