@@ -1,5 +1,6 @@
 """`course.py grade`: mark submissions, several at a time."""
 
+import glob
 import json
 import os
 import re
@@ -36,6 +37,7 @@ def grade(
     gradescope: Path | None = None,
     feedback: Path | None = None,
 ) -> None:
+    submissions = [path for given in submissions for path in _expanded(given)]
     for path in submissions:
         if not path.exists():
             raise UserError(f"there is no {path}: name each submission's folder or zip file")
@@ -70,11 +72,18 @@ def grade(
         print("\n\n".join(map(reports.submission_text, rows)))
 
 
+def _expanded(path: Path) -> list[Path]:
+    """On Windows, the shell leaves the * of handed-in/* to us."""
+    return [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]
+
+
 def mark_all(
     paths: Sequence[Path], exams: Sequence[Exam], seed: int, seconds: float, jobs: int | None = None
 ) -> list[Row]:
     """Threads are enough: they mostly wait for the processes that run the answers."""
     submissions = [read_submission(path, [f"{exam.name}.py" for exam in exams]) for path in paths]
+    if absent := [exam.name for exam in exams if not any(f"{exam.name}.py" in s.files for s in submissions)]:
+        tell(f"warning: no submission has {', '.join(absent)}. --lessons marks only those that you set")
     rows: list[Row] = []
     pool = ThreadPoolExecutor(jobs or core_count())
     try:

@@ -1,5 +1,6 @@
 """What a file of checks is written with. A part says what to ask of an answer, never what is right."""
 
+import codecs
 import types
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -218,4 +219,6 @@ def run_text(text: str | bytes, path: Path) -> Any:
 
 
 def load_checks(path: Path) -> Any:
-    return run_text(path.read_bytes(), path)
+    content = path.read_bytes()
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # which Python would refuse
+    return run_text(content.decode("utf-16") if is_utf16 else content, path)

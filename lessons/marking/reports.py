@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,8 +72,8 @@ def table(rows: Sequence[Row]) -> bytes:
 
 
 def _text(cell: str) -> str:
-    """A spreadsheet runs a cell that begins like a formula, even in quotes."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    """Even in quotes, a spreadsheet runs =1+1, makes 7 of 007, and takes 1-2 for a date."""
+    return f"'{cell}" if re.match(r"\s*[=+\-@]|(0\d+|\d{16,}|\d+([-/.:e]\d+)+)$", cell) else cell
 
 
 def gradescope(row: Row) -> bytes:

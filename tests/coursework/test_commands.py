@@ -115,6 +115,8 @@ def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path):
 
 def test_a_private_exercise_on_a_plain_install(source, command, tmp_path):
     course = ROOT / "lessons" / "course.py"
+    for path in source.iterdir():
+        path.write_text(path.read_text(encoding="utf-8"), encoding="utf-16", newline="\r\n")
     assert run_plainly(course, "export", "blank", "--source", source, folder=tmp_path).returncode == 0
     assert command("export", tmp_path / "solved", "--source", source, "--solutions").status == 0
     done = run_plainly(course, "grade", "solved", "blank", "--source", source, "--json", folder=tmp_path)
@@ -189,10 +191,13 @@ def test_a_class_in_any_order(command, tmp_path):
     assert len(feedback) == 4 and b"Hint: Softmax runs over the wrong axis" in feedback["Müller, Jürgen.txt"]
 
 
-def test_one_path_twice_gets_two_names(command, tmp_path):
-    (tmp_path / "sam").mkdir()
-    rows = json.loads(command("grade", tmp_path / "sam", tmp_path / "sam", "--lessons", 1, "--json").out)
-    assert [row["name"].partition("/")[2] for row in rows] == ["sam", "sam (2)"]
+def test_a_pattern_a_repeated_name_and_an_exercise_that_nobody_has(command, tmp_path):
+    for name in ("007", "sam"):
+        (tmp_path / name).mkdir()
+    done = command("grade", tmp_path / "*", tmp_path / "sam", "--lessons", 1, "--csv", tmp_path / "marks.csv")
+    names = [row[0] for row in csv.reader((tmp_path / "marks.csv").read_text("utf-8").splitlines()[1:])]
+    assert [name.rpartition("/")[2] for name in names] == ["'007", "sam", "sam (2)"]
+    assert f"warning: no submission has {EX01}. --lessons" in done.err
 
 
 def test_gradescope(command, tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shutil
 import zipfile
 
@@ -10,6 +11,7 @@ from marking import launching, process
 
 from benchmarks.grading import TROUBLES, appending, in_one_function, troubled, write_submission
 from tests.coursework.helpers import EX01, SECOND, lost
+from tests.helpers import ROOT
 
 ONE = {EX01: SECOND[EX01]}
 ALL_PARTS = ["softmax", "attention", "cosine_attention"]
@@ -71,7 +73,9 @@ def test_waiting_uses_no_processor_time(mark, tmp_path):
     assert not lost(row) and not row.exercises[0].notes
 
 
-def test_it_works_without_fork(mark, tmp_path, monkeypatch):
+def test_it_works_without_fork_or_timer_signals(mark, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import signal; del signal.setitimer")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
     monkeypatch.setattr(launching, "CAN_FORK", False)
     in_one_function("while True: pass")(write_submission(tmp_path, ONE))
     row = mark(tmp_path, 1, seconds=0.5)
