@@ -108,7 +108,7 @@ def test_every_craft_tree_survives(real_data):
 
 
 def test_the_baseline_branches_right_and_stays_readable():
-    assert str(right_branching("a b c ( .")) == "(S (XX a) (NP (XX b) (NP (XX c) (XX -LRB-))) (XX .))"
+    assert str(right_branching("a b c ( .")) == "(S (XX a) (VP (XX b) (VP (XX c) (XX -LRB-))) (XX .))"
     assert str(right_branching(".")) == "(S (XX .))" and right_branching(" ") is None
     assert read_tree(str(right_branching("a " * 3000))).words() == ["a"] * 3000
 
