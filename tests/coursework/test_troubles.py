@@ -30,7 +30,7 @@ def zipped(path, members):
 
 @pytest.mark.parametrize("kind", TROUBLES)
 def test_each_trouble_costs_only_its_part_and_says_why(solved, mark, tmp_path, kind):
-    lessons = (1, 2, 5) if kind == "windows" else (1, 5)  # which has three encodings
+    lessons = (1, 2, 3) if kind == "windows" else (1, 5)  # which has three encodings
     row, reason = mark(troubled(tmp_path, kind, solved), *lessons, seconds=1), TROUBLES[kind].reason
     expected = ALL_PARTS if kind in ("syntax error", "missing file") else ALL_PARTS[2:] if reason else []
     assert list(lost(row)) == expected and reason in report(row) and len(report(row)) < 5000
