@@ -127,9 +127,8 @@ def test_an_answer_may_import_the_students_own_files(mark, module):
 
 
 def test_an_answer_cannot_import_the_solutions(mark):
-    assert (
-        mark({EX01: "from exercises.ex03_attention_gradient import softmax as s\nsoftmax = s"}, 1).points == 0
-    )
+    text = "import exercises.ex03_attention_gradient as solved\nsoftmax = lambda x: solved.softmax(x)[0]"
+    assert mark({EX01: text}, 1).points == 0
 
 
 def test_a_member_outside_the_zip_is_passed_over(mark, tmp_path):
