@@ -17,7 +17,9 @@ LAYERS = {
     "decoding": {"autograd", "model", "data"},
     "training": {"autograd", "ops", "model", "data", "decoding"},
     "cuda": {"autograd", "ops", "training"},
-    "plots": {"autograd", "model", "data", "decoding", "training"},
+    "parsing": {"autograd", "model", "data", "decoding"},
+    "plots": {"autograd", "model", "data", "decoding", "training", "parsing"},
+    "experiments": {"autograd", "ops", "model", "data", "decoding", "training", "plots"},
 }
 
 
@@ -25,7 +27,7 @@ LAYERS = {
 def test_imports_run_one_way(package):
     folder = ROOT / package if package == "autograd" else ROOT / "minitransformer" / package
     imported = set()
-    for path in folder.glob("*.py"):
+    for path in folder.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names]
