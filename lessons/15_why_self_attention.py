@@ -272,7 +272,7 @@ agree("its perplexities are ours", its_scores, [seeds[0], scores["learned positi
 scratch.cleanup()
 
 # %% [markdown]
-# At full size, these are the commands. docs/ablations.md has their results.
+# At full size, these are the commands. docs/results.md leads to their results.
 #
 # ```sh
 # minitransformer compare-layers --out table1                  # about 2 minutes
