@@ -128,7 +128,7 @@ def test_it_resumes_exactly_after_a_signal(finished, corpus, tmp_path, stop):
 )
 def test_other_settings_are_refused(copy, corpus, cli, flags, message):
     before = contents(copy)
-    done = cli("ablate", corpus.folder, "--out", copy, *flags)
+    done = cli("ablate", corpus.folder, "--out", copy, "--rows", "E", *flags)
     assert done.status == 1 and message in done.err and contents(copy) == before
 
 
@@ -137,7 +137,7 @@ def test_other_data_is_refused(copy, corpus, cli, tmp_path, train, valid):
     pairs = toy_pairs(240)
     files = write_sides(tmp_path / "train", pairs[:train]), write_sides(tmp_path / "valid", pairs[200:valid])
     other = prepare_files(tmp_path / "other", *files, vocabulary=corpus.vocabulary)
-    assert "made with other data" in cli("ablate", other.folder, "--out", copy).err
+    assert "made with other data" in cli("ablate", other.folder, "--out", copy, "--rows", "E").err
 
 
 @pytest.mark.parametrize(
