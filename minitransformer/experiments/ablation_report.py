@@ -74,7 +74,7 @@ def _notes(study: Study) -> list[str]:
             seeds = ", ".join(f"{value:.2f}" for value in _values(study, BASELINE, measure))
             notes.append(f"The baseline's {name} is the mean of {seeds}. One run's noise is ±{margin:.2f}.")
     if len(study.results_of(BASELINE)) > 1:
-        notes.append("A * is beyond the noise, where a change that does nothing lands 1 time in 20.")
+        notes.append("A * is beyond that noise. A row may be noisier than the baseline: --row-seeds checks.")
     else:
         notes.append("The noise is unknown, so any difference may be chance. --seeds 3 measures it.")
     return notes + [f"{name} failed: {reason}" for name, reason in study.failures.items()]

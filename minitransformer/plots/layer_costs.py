@@ -69,5 +69,6 @@ def _draw(axes: "Axes", chart: Chart, pens: Mapping[str, Mapping[str, Any]]) -> 
 def quiet_frame(axes: "Axes") -> None:
     axes.tick_params(colors=FAINT, length=0, labelsize=9)
     axes.grid(color=RULE, linewidth=0.5)
+    axes.set_axisbelow(True)
     axes.spines[:].set_color(RULE)
     axes.spines[["top", "right"]].set_visible(False)
