@@ -6,15 +6,15 @@ import logging
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from minitransformer import data, decoding, storage, training
+from minitransformer import data, decoding, training
 from minitransformer.cli.settings import read_settings
+from minitransformer.cli.streams import describe_corpus, open_output, read_input, show
 from minitransformer.data.corpus import INDEX_FILE
-from minitransformer.data.text import read_blocks, read_lines, side_by_side
+from minitransformer.data.text import side_by_side
 from minitransformer.decoding.paper_bleu import paper_tokeniser
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
@@ -67,7 +67,7 @@ def prepare(args: Namespace) -> None:
         corpus = data.prepare_named(
             args.corpus, args.out, pair=args.pair, folder=args.folder, vocabulary=vocabulary
         )
-    _show(_describe_corpus(corpus), as_json=False)
+    show(describe_corpus(corpus), as_json=False)
 
 
 def train(args: Namespace) -> None:
@@ -100,9 +100,9 @@ def translate(args: Namespace) -> None:
     translator = decoding.load(args.model, args.device, args.precision)
     if args.input in (None, "-") and sys.stdin.isatty():
         log.info("Type a sentence and press Enter. Ctrl-C ends.")
-    with _output(args.output) as output:
+    with open_output(args.output) as output:
         done = 0
-        for lines in _input(args.input, args.encoding):
+        for lines in read_input(args.input, args.encoding):
             translations = translator.translate(lines, *search, first_line=done + 1, progress=True)
             print(*translations, sep="\n", file=output, flush=True)
             done += len(lines)
@@ -119,7 +119,7 @@ def evaluate(args: Namespace) -> None:
             log.warning("for the paper's kind of BLEU as well, run `pip install sacremoses`")
     if args.paper is not None:
         paper_tokeniser(args.paper)  # so that a fault shows before the work
-    with _output(args.output) as output:
+    with open_output(args.output) as output:
         outputs = translator.translate(sources, args.beam, args.alpha, args.batch_size, progress=True)
         if args.output:
             print(*outputs, sep="\n", file=output)
@@ -130,7 +130,7 @@ def evaluate(args: Namespace) -> None:
 def score(args: Namespace) -> None:
     names = args.hypotheses, args.references
     outputs, references = (
-        [line for block in _input(name, args.encoding) for line in block] for name in names
+        [line for block in read_input(name, args.encoding) for line in block] for name in names
     )
     pairs = list(side_by_side(outputs, references, names))
     _show_scores([pair[0] for pair in pairs], [pair[1] for pair in pairs], args, {})
@@ -157,36 +157,12 @@ def info(args: Namespace) -> None:
             load_model(folder)  # so that damage shows here too
         facts = {"kind": "run", "step": max(steps, default=0), "checkpoints": steps}
     elif (folder / INDEX_FILE).is_file():
-        return _show(_describe_corpus(data.Corpus(folder)), args.json)
+        return show(describe_corpus(data.Corpus(folder)), args.json)
     elif (folder / CONFIG_FILE).is_file() or (folder / MODEL_IN_RUN).is_dir():
         config, facts = load_model(folder)[0].config, {"kind": "model"}
     else:
         raise UserError(f"{folder} is no corpus, run or model: give a folder that minitransformer made")
-    _show({**facts, "parameters": count_parameters(config), "config": config.to_dict()}, args.json)
-
-
-def _describe_corpus(corpus: data.Corpus) -> dict[str, Any]:
-    split = corpus.split("train")
-    return {
-        "kind": "data",
-        "name": corpus.name,
-        "vocab_size": len(corpus.vocabulary),
-        "pairs": corpus.pairs,
-        "train_tokens": {"source": len(split.source.tokens), "target": len(split.target.tokens)},
-        "dropped": corpus.index["dropped"],
-    }
-
-
-def _show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
-    if as_json:
-        print(json.dumps(facts))
-        return
-    for key, value in facts.items():
-        if isinstance(value, dict) and value:
-            print(f"{indent}{key}:")
-            _show(value, False, indent + "  ")
-        else:
-            print(f"{indent}{key}: {'none' if value in ({}, []) else value}")
+    show({**facts, "parameters": count_parameters(config), "config": config.to_dict()}, args.json)
 
 
 def _show_scores(outputs: list[str], references: list[str], args: Namespace, more: Mapping[str, Any]) -> None:
@@ -198,23 +174,3 @@ def _show_scores(outputs: list[str], references: list[str], args: Namespace, mor
     print(f"BLEU {result.bleu:.2f}  {result.details}\n{result.signature}")
     if papers:
         print(f"The paper's BLEU (tokenised, compounds split) {papers.bleu:.2f}\n{papers.signature}")
-
-
-def _input(name: str | None, encoding: str | None) -> Iterator[list[str]]:
-    """A file all at once, so that a fault shows before the work. A pipe or a terminal as its lines come."""
-    if name is None or name == "-":
-        yield from read_blocks(sys.stdin.buffer, "standard input", encoding)
-    elif lines := list(read_lines(name, encoding)):
-        yield lines
-
-
-@contextmanager
-def _output(name: str | None) -> Iterator[TextIO]:
-    if name is None or name == "-":
-        yield sys.stdout
-    elif Path(name).exists() and not Path(name).is_file():  # a device or a pipe cannot be replaced
-        with open(name, "w", encoding="utf-8") as file:
-            yield file
-    else:
-        with storage.replacing(Path(name).resolve()) as partial, partial.open("w", encoding="utf-8") as file:
-            yield file

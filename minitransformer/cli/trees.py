@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer import parsing
-from minitransformer.cli.commands import _describe_corpus, _input, _output, _show
 from minitransformer.cli.parsing import BASELINE
+from minitransformer.cli.streams import describe_corpus, open_output, read_input, show
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
 from minitransformer.model.files import load_model
@@ -38,7 +38,7 @@ def prepare(args: Namespace) -> None:
         corpus = parsing.prepare_craft(args.out, folder=args.folder, **options)
     else:
         corpus = parsing.prepare_wsj(args.out, args.folder, **options)
-    _show(_describe_corpus(corpus), as_json=False)
+    show(describe_corpus(corpus), as_json=False)
 
 
 def parse(args: Namespace) -> None:
@@ -47,9 +47,9 @@ def parse(args: Namespace) -> None:
     run = _parser(args)
     if args.sentence is None and args.input in (None, "-") and sys.stdin.isatty():
         log.info("Type a sentence and press Enter. Ctrl-C ends.")
-    blocks = _input(args.input, args.encoding) if args.sentence is None else iter([[args.sentence]])
+    blocks = read_input(args.input, args.encoding) if args.sentence is None else iter([[args.sentence]])
     first: Tree | None = None
-    with _output(args.output) as output:
+    with open_output(args.output) as output:
         for trees in _reparsed(run, blocks, args) if args.trees else _parsed(run, blocks, args.tokenize):
             print(*(tree or "" for tree in trees), sep="\n", file=output, flush=True)
             first = first or next(filter(None, trees), None)
@@ -119,7 +119,7 @@ def _draw(tree: Tree | None, path: Path) -> None:
 def score_trees(args: Namespace) -> None:
     parameters = COLLINS if args.params is None else read_parameters(args.params, args.encoding)
     gold, test = (
-        read_parses(itertools.chain.from_iterable(_input(file, args.encoding)), _name(file))
+        read_parses(itertools.chain.from_iterable(read_input(file, args.encoding)), _name(file))
         for file in (args.gold, args.test)
     )
     sentences = scoring.compare_files(gold, test, (_name(args.gold), _name(args.test)), parameters)

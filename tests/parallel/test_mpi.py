@@ -185,9 +185,7 @@ def test_only_rank_0_touches_the_run_and_all_need_the_same_data(corpus, alone, t
 
 def test_a_mistake_is_told_once(train, tmp_path):
     status, output = train(2, "--set", "layer=2")
-    assert (
-        status != 0 and output.count("there is no setting 'layer'") == 1 and "Traceback" not in output
-    )
+    assert status != 0 and output.count("there is no setting 'layer'") == 1 and "Traceback" not in output
     assert not (tmp_path / "run").exists()
 
 
