@@ -245,9 +245,9 @@ else:
 # ## Things to try
 #
 # 1. Give the ranks every third sentence (`rows = slice(rank, None, 3)`), as the library does. How wrong is
-#    the mean of the means now? Find lengths for which it is exactly right.
+#    the mean of the means now? Find lengths for which it is exactly right. (Remove the `assert` first.)
 # 2. Leave out the all-reduce in the last loop. Which check fails? Then average the *weights* after each step
-#    instead. That would be right for plain gradient descent. Why is it not for Adam?
+#    instead. For plain gradient descent with R times the rate, that would be right. Why not for Adam?
 # 3. The gradient of base is 63 million float32s. With 8 ranks, how long does the ring take at 300 GB/s, as
 #    between the cards of one machine? And at 1.25 GB/s, as on 10-gigabit Ethernet? Compare with the paper's
 #    step of 0.4 s.

@@ -15,12 +15,14 @@
 
 # %%
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 from kit import agree, heading, in_notebook, new_figure, save
 from wmt14_kit import Job, describe_needs, explained, read_job, rehearsal_files, write_report
 
+from autograd import plain_ops
 from minitransformer import UserError, load, storage, train
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.text import read_lines
@@ -45,7 +47,8 @@ with explained():
 # The settings are in `recipes/`, one file for each of the paper's four models. For base:
 #
 # - **25,000 target tokens an update**, over all GPUs together. By lesson 13, the number of GPUs then changes
-#   only the time. A much smaller batch gives a noisier gradient, which this learning rate does not suit.
+#   only the time, and which values dropout hits. A much smaller batch gives a noisier gradient, which this
+#   learning rate does not suit.
 # - **100,000 updates.** That is 2.5 billion target tokens, or roughly 18 passes over the English-German data.
 # - **4,000 steps of warm-up**, for the reason that you saw in lesson 08. Then the rate falls as 1/√step.
 # - **Dropout 0.1 and label smoothing 0.1.** In the paper's Table 3, leaving out dropout costs 1.2 BLEU, and
@@ -65,7 +68,7 @@ agree("the rate peaks at 1 / sqrt(d_model * warmup)", rates.max(), (paper.d_mode
 if team.rank == 0:
     figure, axes = new_figure(size=(7, 3.2))
     axes.plot(steps, rates)
-    first_averaged = paper.steps - (paper.keep_checkpoints - 1) * paper.save_every
+    first_averaged = [*range(0, paper.steps, paper.save_every), paper.steps][-paper.keep_checkpoints]
     axes.axvspan(0, paper.warmup, color="tab:orange", alpha=0.25, label="warm-up")
     axes.axvspan(first_averaged, paper.steps, color="tab:green", alpha=0.25, label="checkpoints are averaged")
     axes.set(title=f"The paper's run of {job.size}", xlabel="step", ylabel="learning rate", ylim=(0, None))
@@ -83,8 +86,9 @@ if team.rank == 0:
 # We validate on newstest2013 and test on newstest2014. Those two are never cleaned: to drop the hard
 # sentences would be to raise the score.
 #
-# Each stage follows one rule. **Its result gets its name only when it is complete.** So if the name exists,
-# the stage is done, and the same command can be run again after any crash.
+# Each stage follows one rule: **a file gets its name only when it is whole.** So after any crash, the same
+# command can tell from the disk how far it came. Training looks at its checkpoints, and translating counts
+# its lines. For the other stages, it is enough that the result exists.
 
 
 # %%
@@ -103,7 +107,7 @@ def get_data(job: Job) -> None:
 # ## Stage 2: training
 #
 # This is the trainer of lesson 11. A checkpoint holds the weights, Adam's two means and the place in the
-# data, so `resume` goes on as if there had been no break, even on another number of GPUs.
+# data, so `resume` goes on from where it was, even on another number of GPUs.
 
 
 # %%
@@ -111,7 +115,7 @@ def get_trained(job: Job) -> None:
     if job.is_trained():
         print(f"already done: {job.run}")
     else:
-        train(job.data, job.run, job.settings, preset=job.size, resume=True, gpus=job.gpus)
+        train(job.data, job.run, job.settings, preset=job.size, resume=True, **job.hardware)
 
 
 # %% [markdown]
@@ -120,6 +124,7 @@ def get_trained(job: Job) -> None:
 # At the end, the rate is still a fifth of its peak, so the weights still jitter around a good place. The
 # mean of the last few checkpoints lies nearer the middle, as in lesson 11. The paper takes 5 for base and 20
 # for big, ten minutes apart. A faster machine would go further in ten minutes, so we keep its *steps*.
+# The last step is saved too, and so is one at which you stop the run, so a gap can be shorter.
 #
 # The model's name has the step in it. If you train further, you will not be handed a stale average.
 
@@ -180,7 +185,7 @@ def all_stages(job: Job) -> None:
     if team.rank == 0:
         heading("Stage 1: the data")
         get_data(job)
-    team.share(None, patient=True)
+    job.wait_for_data()
     heading("Stage 2: training")
     get_trained(job)
     if team.rank == 0:
@@ -228,7 +233,7 @@ def check_gpus(job: Job) -> bool:
     return job.rehearse or job.gpus > 0
 
 
-with explained():
+with explained(), plain_ops() if job.plain_ops else nullcontext():
     heading("What it needs")
     describe_needs(job)
     if check_gpus(job):
@@ -245,8 +250,9 @@ with explained():
 #
 # 1. Rehearse, press Ctrl-C during training, and run the same command again. Then use `kill -9` on it. How
 #    many steps were lost each time?
-# 2. Rehearse on two ranks: `mpiexec -n 2 python lessons/14_wmt14.py --rehearse --out runs/two`. Compare the
-#    curves of the two runs with `minitransformer plot`. Why do they differ a little? (Try `--set dropout=0`.)
+# 2. Rehearse on two ranks: `mpiexec -n 2 python lessons/14_wmt14.py --rehearse --out runs/ranks`. Give its
+#    `runs/ranks/rehearsal/en-de/base/run` and the first one's to `minitransformer plot`. Why do the curves
+#    differ a little? What `--set` would make them equal?
 # 3. Add `--set steps=3000` to a finished rehearsal. Which stages run again?
 # 4. After the real run: what did averaging earn? Run `minitransformer evaluate` with `--split valid`, on the
 #    folder `run` and on the averaged model.

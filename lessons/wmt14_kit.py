@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -26,11 +27,13 @@ from minitransformer.decoding.bleu import Score
 from minitransformer.devices import open_device
 from minitransformer.errors import explain
 from minitransformer.machine import memory_bytes
+from minitransformer.model.config import checked_settings
 from minitransformer.model.weights import count_parameters
 from minitransformer.plots import plot_runs, save_figure
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.memory import values_per_token
 from minitransformer.training.parallel import Team, find_team
+from minitransformer.training.parallel.team import TIMEOUT
 from minitransformer.training.recipe import Recipe
 
 RECIPES = Path(__file__).resolve().parent.parent / "recipes"
@@ -56,6 +59,12 @@ class Job:
     rehearse: bool
     files: Path | None
     changes: dict[str, Any]  # from --set
+    plain_ops: bool
+    rank_timeout: float
+
+    @property
+    def hardware(self) -> dict[str, Any]:
+        return {"gpus": self.gpus, "rank_timeout": self.rank_timeout}
 
     @property
     def language(self) -> str:
@@ -97,8 +106,26 @@ class Job:
         return max(map(checkpoint_step, list_checkpoints(self.run)), default=0)
 
     def is_trained(self) -> bool:
-        """As rank 0 sees it: the others may not have its disk."""
-        return find_team().share(self.step() >= self.config().steps and (self.run / "model").exists())[0]
+        """As rank 0 sees it: the others' view of a network disk can lag."""
+        team = find_team()
+        done = team.rank == 0 and self.step() >= self.config().steps and (self.run / "model").exists()
+        if done:
+            stored = Recipe.load(self.run).config
+            for key, wanted in checked_settings(self.settings).items():
+                if key not in ("steps", "piece_tokens") and wanted != (used := getattr(stored, key)):
+                    raise UserError(
+                        f"{self.run} was trained with {key}={used}, not {wanted}: choose another --out"
+                    )
+        return team.share(done)[0]
+
+    def wait_for_data(self) -> None:
+        """For as long as rank 0 takes to prepare it, and then for a network disk to show it."""
+        find_team().share(None, patient=True)
+        deadline = time.monotonic() + 90
+        while not (self.data / "data.json").exists():
+            if time.monotonic() > deadline:
+                raise UserError(f"this machine cannot see {self.data}: put --out on a disk that all share")
+            time.sleep(1)
 
     def as_trial(self) -> "Job":
         kept = {key: value for key, value in self.changes.items() if key == "precision"}
@@ -135,14 +162,26 @@ def read_job(flags: list[str] | None, team: Team) -> Job:
     add("--from", dest="files", type=Path, metavar="DIR", help="WMT14's files, in place of a download")
     add("--out", type=Path, default=Path("runs/wmt14"), metavar="DIR", help="default runs/wmt14")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of the recipe")
+    add("--plain-ops", action="store_true", help="switch off every fused kernel")
+    add("--rank-timeout", type=float, default=TIMEOUT, metavar="S", help="give up on a silent rank")
+    add("--resume", action="store_true", help="not needed: the same command always resumes")
     args = parser.parse_args(flags)
     if args.gpus < 0:
         parser.error("--gpus must be 0 or more")
     if team.rank:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (for as long as the process lives)
+    changes = read_settings(None, args.set)
     root = args.out / "rehearsal" if args.rehearse else args.out
     job = Job(
-        root, args.pair, args.model, args.gpus, args.rehearse, args.files, read_settings(None, args.set)
+        root,
+        args.pair,
+        args.model,
+        args.gpus,
+        args.rehearse,
+        args.files,
+        changes,
+        args.plain_ops,
+        args.rank_timeout,
     )
     job.config()  # a wrong setting shows now
     if job.files is not None and not job.files.is_dir() and not job.data.exists() and team.rank == 0:
@@ -186,7 +225,10 @@ def rehearsal_files(job: Job) -> Path | None:
 
 def describe_needs(job: Job) -> None:
     if job.rehearse:
-        print("A rehearsal takes a few minutes, and about 200 MB of disk. The real run would need this.")
+        print(
+            "A rehearsal takes a few minutes and about 200 MB of disk, or more if --from is a whole corpus."
+        )
+        print("The real run would need the following.")
         job = dataclasses.replace(job, root=job.root.parent, rehearse=False, changes={})
     config, team = job.config(), find_team()
     cards = max(team.size, job.gpus) if job.gpus else 8

@@ -14,7 +14,7 @@ def tell(text: str) -> None:
 
     try:
         tqdm.write(text, file=sys.stderr)
-    except BrokenPipeError:
+    except OSError:  # a closed pipe or terminal
         silence(sys.stderr)
 
 

@@ -82,7 +82,7 @@ def train(
         if team.size > 1 and gpus > 1 and team.size % gpus:
             raise UserError(
                 f"--gpus {gpus} does not fit the {team.size} ranks that were started, one for each GPU: "
-                "use --device cuda in its place"
+                "give the number on one machine"
             )
         if team.size > 1 or gpus <= 1:
             return _train(request, team)

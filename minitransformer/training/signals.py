@@ -1,4 +1,4 @@
-"""Turn Ctrl-C and SIGTERM into a request to stop, so that the run can save first."""
+"""Turn Ctrl-C, SIGTERM and a closed terminal into a request to stop, so that the run can save first."""
 
 import signal
 import threading
@@ -8,16 +8,19 @@ from contextlib import contextmanager
 
 @contextmanager
 def deferred_signals(notice: Callable[[int], object]) -> Iterator[list[int]]:
-    """A signal calls `notice` and joins the list. When the block has ended, the first is raised."""
+    """The first signal calls `notice` and joins the list. It is raised when the block has ended."""
     received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
-        received.append(number)
-        notice(number)
+        if not received:  # a second could interrupt `notice`, and wait for a lock that the first holds
+            received.append(number)
+            notice(number)
 
     in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers if in_main_thread}
     try:
         yield received
     finally:

@@ -173,6 +173,6 @@ def test_lesson_14_goes_from_its_trial_to_its_report_on_two_gpus(real_data, tmp_
         "precision": "fp32",
     }
     flags = "--gpus", 2, "--from", tmp_path, *set_flags(small)
-    status, output = finish(test_wmt14.begin(tmp_path, *flags, PLAIN_OPS="1", **CARDS))
+    status, output = finish(test_wmt14.begin(tmp_path, *flags, "--plain-ops", **CARDS))
     assert status == 0 and "The trial went well" in output and output.count("on 2 ranks") == 2, output
     assert "- ranks: 2, on stand-in in fp32" in (tmp_path / "runs/wmt14/en-de/base/report.md").read_text()

@@ -57,6 +57,8 @@ def test_the_rehearsal_on_two_ranks_killed_and_restarted(real_data, tmp_path, cl
 def test_with_no_network_it_rehearses_on_the_toy_corpus(tmp_path):
     output = run_lesson(LESSON, tmp_path, "--rehearse", *SHORT)
     assert "The toy corpus takes its place" in output and "On the toy corpus's test set" in output
+    status, output = finish(begin(tmp_path, "--rehearse", *SHORT, "--set", "dropout=0"))
+    assert status == 1 and "trained with dropout=0.1, not 0.0" in output, output
 
 
 def test_with_no_gpu_it_offers_the_rehearsal_and_starts_nothing(tmp_path):

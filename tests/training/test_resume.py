@@ -103,10 +103,10 @@ def test_kill_9_at_random_moments(corpus, train, tmp_path, kills):
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_first(corpus, train, tmp_path, number):
-    run = tmp_path / "run"
-    with start(corpus, run, 10**6, {}) as process:
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_saves_first(corpus, train, tmp_path, name):
+    run, number = tmp_path / "run", getattr(signal, name)
+    with start(corpus, run, 10**6, {}, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
         wait_for_step(process, run, 3)
         process.send_signal(number)
         err = process.communicate(timeout=60)[1].decode()

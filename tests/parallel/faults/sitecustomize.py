@@ -58,8 +58,3 @@ def _with_infinite_gradient(loss):
 
 if os.environ.get("FAULTS"):
     plant([fault.split() for fault in os.environ["FAULTS"].split(",")])
-
-if os.environ.get("PLAIN_OPS"):  # for a program that has no such flag. The stand-in's kernels are slow
-    from autograd import ops
-
-    ops._plain_only = True
