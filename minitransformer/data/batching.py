@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,31 +29,57 @@ class Batch(NamedTuple):
         return int(np.count_nonzero(self.target != PAD))
 
 
-def plan_epoch(split: Split, batch_tokens: int, seed: int, epoch: int) -> list[Array]:
+def plan_epoch(split: Split, batch_tokens: int, seed: int, epoch: int) -> "Plan":
     """Every pair once: the rows of each batch. A batch has at most `batch_tokens`, or a single sentence."""
     rng = np.random.default_rng((seed, epoch))
-    order, target_lengths = _by_length(split, rng.permutation(len(split)))
-    tokens_before = np.zeros(len(order) + 1, np.int64)
-    np.cumsum(target_lengths, out=tokens_before[1:])
-    batch_tokens = min(batch_tokens, int(tokens_before[-1]))
-    cuts = [0]
-    while cuts[-1] < len(order):
-        fits = np.searchsorted(tokens_before, tokens_before[cuts[-1]] + batch_tokens, side="right") - 1
-        cuts.append(max(int(fits), cuts[-1] + 1))
-    return [order[cuts[batch] : cuts[batch + 1]] for batch in rng.permutation(len(cuts) - 1)]
-
-
-def _by_length(split: Split, shuffled: Array) -> tuple[Array, Array]:
-    """The rows sorted by length, ties staying as shuffled. Also their target lengths."""
     source_lengths, target_lengths = split.source.lengths(), split.target.lengths()
+    shuffled = np.arange(len(split), dtype=np.uint32)
+    rng.shuffle(shuffled)
     # The source's length rises for one target length and falls for the next, so neighbours stay alike.
     zigzag = np.where(target_lengths & 1, -source_lengths, source_lengths)
-    # Sorting numbers is several times faster than argsort. So each holds (target length, zigzag, place).
-    keys = ((target_lengths << 16) + zigzag + (1 << 15))[shuffled].astype(np.int64)
-    keys <<= 32
-    keys += np.arange(len(keys), dtype=np.uint32)
-    keys.sort()
-    return shuffled[keys.astype(np.uint32)], keys >> 48
+    places = _stable_order(((target_lengths << 16) + zigzag + (1 << 15))[shuffled])
+    cuts = _cuts(np.bincount(target_lengths), batch_tokens)
+    return Plan(shuffled, places, np.column_stack([cuts[:-1], cuts[1:]])[rng.permutation(len(cuts) - 1)])
+
+
+@dataclass(frozen=True)
+class Plan(Sequence[Array]):
+    """An epoch can have millions of batches, so the rows of each are looked up only when asked for."""
+
+    shuffled: Array  # all the rows
+    places: Array  # in `shuffled`, from the shortest pair to the longest
+    spans: Array  # (batches, 2): where each starts and stops in `places`
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Plan(self.shuffled, self.places, self.spans[index])
+        return self.shuffled[self.places[slice(*self.spans[index])]].astype(np.int64)
+
+
+def _stable_order(keys: Array) -> Array:
+    """As argsort, but several times faster: sort numbers that have the key above and its place below."""
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed += np.arange(len(keys), dtype=np.uint32)
+    packed.sort()
+    return packed.astype(np.uint32)
+
+
+def _cuts(counts: Array, batch_tokens: int) -> Array:
+    """Where each batch of the sorted pairs starts, then their number. counts[n] have n target tokens."""
+    cuts, start, room = [], 0, 0
+    for length in np.flatnonzero(counts).tolist():
+        stop = start + int(counts[length])
+        if start + room // length >= stop:  # all fit into the batch that is open
+            room -= (stop - start) * length
+        else:
+            cuts.append(np.arange(start + room // length, stop, max(1, batch_tokens // length)))
+            room = max(0, batch_tokens - (stop - int(cuts[-1][-1])) * length)
+        start = stop
+    return np.concatenate([*cuts, [start]])
 
 
 def gather(split: Split, rows: Array) -> Batch:

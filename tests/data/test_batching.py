@@ -27,6 +27,19 @@ def test_an_epoch_holds_every_pair_once_within_the_budget(lengths, budget):
     assert all(gather(split, rows).target_tokens <= budget or len(rows) == 1 for rows in plan)
 
 
+@given(pair_lengths, st.integers(1, 200))
+def test_a_batch_ends_only_where_the_next_pair_would_not_fit(lengths, budget):
+    targets = np.array(lengths)[:, 1]
+    expected = [[]]
+    for length in sorted(targets):
+        if expected[-1] and sum(expected[-1]) + length > budget:
+            expected.append([])
+        expected[-1].append(length)
+    assert sorted(list(targets[rows]) for rows in plan_epoch(split_of(lengths), budget, 0, 0)) == sorted(
+        expected
+    )
+
+
 @given(pair_lengths, st.integers(1, 200), st.integers(1, 5))
 def test_pieces_hold_the_batch_within_their_budget(lengths, budget, workers):
     batch = gather(split_of(lengths), np.arange(len(lengths)))
