@@ -65,12 +65,14 @@ def time_batches(corpus: Corpus, ranks: int) -> None:
     planning = time.perf_counter() - began
     stream = shares(split, BATCH_TOKENS, 0, (0, 0), 0, ranks)
     next(stream)
-    count, began = min(2000, epoch - 1), time.perf_counter()
-    for batch, _, _ in itertools.islice(stream, count):
-        cut_into_pieces(batch, 100_000)
-    each = (time.perf_counter() - began) / count
+    count, turns = min(1000, (epoch - 1) // 3), []
+    for _ in range(3):  # the first may have to wait for the disk
+        began = time.perf_counter()
+        for batch, _, _ in itertools.islice(stream, count):
+            cut_into_pieces(batch, 100_000)
+        turns.append(f"{1000 * (time.perf_counter() - began) / count:.1f}")
     print(
-        f"one of {ranks} shares of {BATCH_TOKENS:,} tokens: {1000 * each:.2f} ms. "
+        f"one of {ranks} shares of {BATCH_TOKENS:,} tokens: {', '.join(turns)} ms in turns of {count}. "
         f"Planning an epoch of {epoch:,} steps: {planning:.1f} s, or {1000 * planning / epoch:.2f} ms a step"
     )
 

@@ -226,7 +226,7 @@ def rehearsal_files(job: Job) -> Path | None:
 def describe_needs(job: Job) -> None:
     if job.rehearse:
         print(
-            "A rehearsal takes a few minutes and about 200 MB of disk, or more if --from is a whole corpus."
+            "A rehearsal takes a few minutes and up to 200 MB of disk, or more if --from is a whole corpus."
         )
         print("The real run would need the following.")
         job = dataclasses.replace(job, root=job.root.parent, rehearse=False, changes={})
