@@ -17,8 +17,9 @@ test: $(VENV)/.installed-test
 test-cuda: $(VENV)/.installed-test-cuda
 	$(BIN)/python -m pytest tests/cuda
 
-test-all: test-cuda $(VENV)/.installed-test
+test-all: $(VENV)/.installed-test $(VENV)/.installed-test-cuda
 	$(BIN)/python -m pytest --long
+	$(BIN)/python -m pytest --long tests/cuda
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
