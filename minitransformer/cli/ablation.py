@@ -40,15 +40,14 @@ def _ablate_flags(parser: ArgumentParser) -> None:
 
 def _ablate(args: Namespace) -> None:
     from minitransformer import experiments
-    from minitransformer.cli.settings import read_settings
+    from minitransformer.cli.settings import read_preset_and_settings
 
-    settings = read_settings(args.config, args.set)
-    preset = settings.pop("preset", None)
+    preset, settings = read_preset_and_settings(args)
     study = experiments.ablate(
         args.data,
         args.out,
         settings,
-        preset=args.preset or (None if preset is None else str(preset)),
+        preset=preset,
         rows=args.rows,
         seeds=args.seeds,
         row_seeds=args.row_seeds,

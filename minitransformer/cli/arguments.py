@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from minitransformer import __version__
 from minitransformer.cli import ablation, parsing
-from minitransformer.cli.flags import add_device, add_encoding, add_json
+from minitransformer.cli.flags import add_device, add_encoding, add_json, add_precision
 
 
 class _Parser(argparse.ArgumentParser):
@@ -184,8 +184,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
     add_device(parser)
-    precisions = "auto", "fp32", "tf32", "bf16", "fp16"
-    add("--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)")
+    add_precision(parser)
 
 
 def _scoring(parser: argparse.ArgumentParser) -> None:

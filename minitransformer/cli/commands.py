@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer import data, decoding, training
-from minitransformer.cli.settings import read_settings
-from minitransformer.cli.streams import describe_corpus, open_output, read_input, show
+from minitransformer.cli.settings import read_preset_and_settings
+from minitransformer.cli.streams import describe_corpus, open_output, protect_input, read_input, show
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import side_by_side
 from minitransformer.decoding.paper_bleu import paper_tokeniser
@@ -72,13 +72,12 @@ def prepare(args: Namespace) -> None:
 
 def train(args: Namespace) -> None:
     with find_team().failing_together():
-        settings = read_settings(args.config, args.set)
-    preset = settings.pop("preset", None)
+        preset, settings = read_preset_and_settings(args)
     training.train(
         args.data,
         args.out,
         settings,
-        preset=args.preset or (None if preset is None else str(preset)),
+        preset=preset,
         steps=args.steps,
         minutes=args.minutes,
         seed=args.seed,
@@ -94,9 +93,7 @@ def train(args: Namespace) -> None:
 def translate(args: Namespace) -> None:
     search = args.beam, args.alpha, args.batch_size
     check_search(*search)
-    paths = [Path(name) for name in (args.input, args.output) if name]
-    if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
-        raise UserError(f"--output would overwrite the input {args.input}: choose another file")
+    protect_input(args.input, args.output)
     translator = decoding.load(args.model, args.device, args.precision)
     if args.input in (None, "-") and sys.stdin.isatty():
         log.info("Type a sentence and press Enter. Ctrl-C ends.")

@@ -4,7 +4,7 @@ import argparse
 import importlib
 from typing import Any
 
-from minitransformer.cli.flags import add_device, add_encoding, add_json
+from minitransformer.cli.flags import add_device, add_encoding, add_json, add_precision
 
 BASELINE = "right-branching"
 
@@ -80,8 +80,7 @@ def _parse(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
     add_encoding(parser)
     add_device(parser)
-    precisions = "auto", "fp32", "tf32", "bf16", "fp16"
-    add("--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)")
+    add_precision(parser)
 
 
 def _score_trees(parser: argparse.ArgumentParser) -> None:

@@ -40,6 +40,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _handler(command: str) -> Callable[[Namespace], None]:
     home = "pictures" if command in ("plot", "attention") else "commands"
-    return getattr(
-        importlib.import_module(f"minitransformer.cli.{home}"), command
-    )  # late: --help need not wait
+    module = importlib.import_module(f"minitransformer.cli.{home}")  # only now: --help need not wait
+    return getattr(module, command)

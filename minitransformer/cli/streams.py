@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from minitransformer import data, storage
 from minitransformer.data.text import read_blocks, read_lines
+from minitransformer.errors import UserError
 
 
 def describe_corpus(corpus: data.Corpus) -> dict[str, Any]:
@@ -33,6 +34,12 @@ def show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
             show(value, False, indent + "  ")
         else:
             print(f"{indent}{key}: {'none' if value in ({}, []) else value}")
+
+
+def protect_input(source: str | None, output: str | None) -> None:
+    paths = [Path(name) for name in (source, output) if name]
+    if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
+        raise UserError(f"--output would overwrite the input {source}: choose another file")
 
 
 def read_input(name: str | None, encoding: str | None) -> Iterator[list[str]]:

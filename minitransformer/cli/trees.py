@@ -13,7 +13,7 @@ from typing import Any
 
 from minitransformer import parsing
 from minitransformer.cli.parsing import BASELINE
-from minitransformer.cli.streams import describe_corpus, open_output, read_input, show
+from minitransformer.cli.streams import describe_corpus, open_output, protect_input, read_input, show
 from minitransformer.decoding.translator import check_search
 from minitransformer.errors import UserError
 from minitransformer.model.files import load_model
@@ -63,9 +63,7 @@ def _check_request(args: Namespace) -> None:
         raise UserError("give either a SENTENCE or --input, not both")
     if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
         raise UserError("the sentence is not UTF-8 text: put it in a file, and give --input and --encoding")
-    paths = [Path(name) for name in (args.input, args.output) if name]
-    if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
-        raise UserError(f"--output would overwrite the input {args.input}: choose another file")
+    protect_input(args.input, args.output)
 
 
 def _parser(args: Namespace) -> Parse:

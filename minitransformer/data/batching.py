@@ -60,7 +60,7 @@ class Plan(Sequence[Array]):
 
 
 def _stable_order(keys: Array) -> Array:
-    """As argsort, but several times faster: sort numbers that have the key above and its place below."""
+    """A stable argsort, by a plain sort of numbers that have the key above and its place below."""
     packed = keys.astype(np.int64)
     packed <<= 32
     packed += np.arange(len(keys), dtype=np.uint32)

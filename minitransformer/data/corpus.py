@@ -120,10 +120,14 @@ class SentenceWriter:
 
     def write(self, sentences: Sequence[list[int]]) -> None:
         tokens = np.array([token for sentence in sentences for token in (*sentence, END)], self._dtype)
-        ends = self.token_count + np.cumsum([len(sentence) + 1 for sentence in sentences])
-        self._tokens.write(tokens.tobytes())
-        self._offsets.write(ends.astype(_OFFSET).tobytes())
-        self.hash.update(tokens.tobytes())
+        self.write_array(tokens, np.array([len(sentence) + 1 for sentence in sentences]))
+
+    def write_array(self, tokens: Array, counts: Array) -> None:
+        """Sentences in a row, with their end symbols. `counts` says how many tokens each has."""
+        stored = tokens.astype(self._dtype, copy=False).tobytes()
+        self._tokens.write(stored)
+        self._offsets.write((self.token_count + counts.cumsum()).astype(_OFFSET).tobytes())
+        self.hash.update(stored)
         self.token_count += len(tokens)
 
 

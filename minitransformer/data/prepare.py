@@ -128,6 +128,17 @@ def finish(
             pairs[split] = len(kept)
             _write_text(folder, split, kept)
             _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
+    write_index(folder, about, vocabulary, pairs, fingerprint, dropped)
+
+
+def write_index(
+    folder: Path,
+    about: Mapping[str, object],
+    vocabulary: Vocabulary,
+    pairs: Mapping[str, int],
+    fingerprint: str,
+    dropped: Mapping[str, Counter[str]],
+) -> None:
     index = {
         **about,
         "pairs": pairs,

@@ -1,6 +1,5 @@
 """From trees to an ordinary prepared corpus: the words are the source, and the moves are the target."""
 
-import hashlib
 import itertools
 import logging
 from collections import Counter
@@ -11,8 +10,9 @@ from tqdm import tqdm
 
 from minitransformer import storage
 from minitransformer.data import Corpus, Vocabulary
-from minitransformer.data.corpus import INDEX_FILE, SIDES, split_writers
+from minitransformer.data.corpus import SIDES, split_writers
 from minitransformer.data.held_out import HeldOut, Pair
+from minitransformer.data.prepare import fingerprint_of, write_index
 from minitransformer.data.vocabulary import MAX_VOCAB_SIZE
 from minitransformer.errors import UserError
 from minitransformer.parsing.lexicon import Lexicon
@@ -103,14 +103,7 @@ def prepare(
         for split in counts.keys() - {"train"}:
             _write_tokens(folder, split, iter(held_out.pairs[split]), choice, Counter())
             _write_text(folder, split, held_out.pairs[split])
-        index = {
-            "name": name,
-            "pairs": counts,
-            "dropped": {split: dict(reasons) for split, reasons in dropped.items() if reasons},
-            "vocabulary_sha256": choice.vocabulary.sha256,
-            "train_sha256": fingerprint,
-        }
-        storage.write_json(folder / INDEX_FILE, "data", index)
+        write_index(folder, {"name": name}, choice.vocabulary, counts, fingerprint, dropped)
     held_out.report()
     return Corpus(out)
 
@@ -180,8 +173,7 @@ def _write_tokens(
             f"the vocabulary lacks {unknown / targets.token_count:.0%} of the moves that build these trees, "
             "so a parser cannot learn those: prepare them with a larger --vocab-size"
         )
-    hashes = lexicon.vocabulary.sha256 + sources.hash.hexdigest() + targets.hash.hexdigest()
-    return count, hashlib.sha256(hashes.encode()).hexdigest()
+    return count, fingerprint_of(lexicon.vocabulary, (sources, targets))
 
 
 def _write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
