@@ -15,11 +15,17 @@ _products: dict[str, Product] = {}
 
 
 def on_gpu(x: object) -> bool:
-    return isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return "cupy" in sys.modules and isinstance(x, getattr(sys.modules["cupy"], "ndarray", ()))
 
 
 def is_array(x: object) -> bool:
     return isinstance(x, np.ndarray) or on_gpu(x)
+
+
+def mixes_devices(values: list[Any]) -> bool:
+    """Are there floats on both the CPU and a GPU? Ids and masks may stay on the host."""
+    floats = (x for x in values if is_array(x) and x.dtype.kind not in "biu")
+    return "cupy" in sys.modules and len(set(map(on_gpu, floats))) > 1
 
 
 def array_module(x: Array) -> Any:
@@ -51,6 +57,10 @@ def plain_product(a: Array, b: Array, wide: bool = False) -> Array:
         y = widen(a) @ widen(b)  # `@` is slow in 16 bits, or refuses them
         return y if wide else y.astype(a.dtype)
     return a @ b
+
+
+def is_matmul_replaced(module_name: str) -> bool:
+    return module_name in _products
 
 
 def replace_matmul(module_name: str, product: Product | None) -> None:

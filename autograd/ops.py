@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.arrays import is_array, on_gpu
+from autograd.arrays import is_array, mixes_devices
 from autograd.tape import Node, is_recording
 
 Function = Callable[..., tuple[Any, ...]]  # arrays -> (value, backward, *extras)
@@ -39,17 +39,16 @@ class Op:
     def __call__(self, *args: Any, **options: Any) -> Any:
         from autograd.tensor import Tensor  # not at the top: Tensor's methods are themselves ops
 
-        if any(isinstance(option, Tensor) for option in options.values()):
+        if options and any(isinstance(option, Tensor) for option in options.values()):
             call = inspect.signature(self.plain).bind(*args, **options)
             call.apply_defaults()
             args, options = call.args, call.kwargs  # gradients go by position
             if any(isinstance(option, Tensor) for option in options.values()):
                 raise TypeError(f"{self.name} cannot take a Tensor as a keyword-only argument")
 
+        tracked = enumerate(args) if is_recording() else ()
         edges = [
-            arg.edge(position)
-            for position, arg in enumerate(args)
-            if isinstance(arg, Tensor) and arg.requires_grad and is_recording()
+            arg.edge(position) for position, arg in tracked if isinstance(arg, Tensor) and arg.requires_grad
         ]
 
         def unwrap(arg: Any) -> Any:
@@ -60,7 +59,7 @@ class Op:
             return arg.copy() if edges and is_array(arg) else arg
 
         arrays = [unwrap(arg) for arg in args]
-        if len({on_gpu(x) for x in arrays if is_array(x) and x.dtype.kind not in "biu"}) > 1:
+        if mixes_devices(arrays):
             raise TypeError(
                 f"{self.name} got arrays on both the CPU and the GPU: move one with cupy.asarray or .get()"
             )

@@ -92,7 +92,8 @@ class Tensor:
         return result
 
     def edge(self, position: int) -> Edge:
-        return Edge(position, self.node or self, self.shape, self.dtype, self.version)
+        data = self.data
+        return Edge(position, self.node or self, data.shape, data.dtype, self.version)
 
     def snapshot(self) -> Array:
         """The data, safe for a backward function to keep. A leaf is copied, since its owner may change it.

@@ -45,6 +45,9 @@ def example_arguments(b: int, h: int, t: int, s: int, d: int, wide: int) -> dict
     return {
         ops.linear: (normal(b, t, d), normal(d, wide), normal(wide)),
         ops.softmax: (2 * normal(b, h, t, s), mask),
+        ops.log_sum_exp: (2 * normal(t, wide),),
+        ops.to_heads: (normal(b, t, d), normal(d, h * s), h),
+        ops.from_heads: (normal(b, h, t, s), normal(h * s, d)),
         ops.attention: (normal(b, h, t, d), normal(b, h, s, d), normal(b, h, s, 2 * d), mask),
         ops.feed_forward: (eighths(b, t, d), eighths(d, wide), eighths(wide), normal(wide, s), normal(s)),
         ops.dropout: (normal(b, t, wide), 0.25, KEY),

@@ -129,6 +129,23 @@ def softmax(draw):
     return [floats(draw, *shape), masks(draw, *shape)]
 
 
+@case("log_sum_exp")
+def log_sum_exp(draw):
+    return [floats(draw, *draw(axis_shapes))]
+
+
+@case("to_heads")
+def to_heads(draw):
+    batch, length, width, heads, d = sizes(draw, 5)
+    return [floats(draw, batch, length, width), floats(draw, width, heads * d), heads]
+
+
+@case("from_heads")
+def from_heads(draw):
+    batch, length, width, heads, d = sizes(draw, 5)
+    return [floats(draw, batch, heads, length, d), floats(draw, heads * d, width)]
+
+
 @case("dropout")
 def dropout(draw):
     return [floats(draw, *draw(axis_shapes)), draw(rates), draw(keys)]

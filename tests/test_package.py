@@ -14,7 +14,7 @@ LAYERS = {
     "ops": {"autograd"},
     "data": {"autograd"},
     "model": {"autograd", "ops", "data"},
-    "decoding": {"autograd", "model", "data"},
+    "decoding": {"autograd", "ops", "model", "data"},
     "training": {"autograd", "ops", "model", "data", "decoding"},
     "cuda": {"autograd", "ops", "training"},
     "parsing": {"autograd", "model", "data", "decoding"},

@@ -20,6 +20,7 @@ HELPERS = (
     "minitransformer/ops/rows.py",
 )
 HELPING_FUNCTIONS = ("length_penalty",)
+BEFORE_WORK = ("<module>", "applies")  # an import, and the choice of an op's version
 ENGINE = "autograd/tape.py"  # allow it, and an answer may call `backward()` on a Tensor
 ENGINES_WORK = ("backpropagate", "_undo_broadcasting")
 
@@ -59,7 +60,7 @@ def _is_excused(frame: FrameType | None, allowed: Sequence[str]) -> bool:
     """Whether this call is part of an import, of arithmetic on a Tensor, or of something that is allowed."""
     while frame is not None:
         file = _library_file(frame.f_code.co_filename)
-        if file and (frame.f_code.co_name == "<module>" or file in (*allowed, "autograd/tensor.py")):
+        if file and (frame.f_code.co_name in BEFORE_WORK or file in (*allowed, "autograd/tensor.py")):
             return True
         frame = frame.f_back
     return False
@@ -67,8 +68,9 @@ def _is_excused(frame: FrameType | None, allowed: Sequence[str]) -> bool:
 
 @functools.cache
 def _library_file(filename: str) -> str:
+    """As in `allowed`, or "" for other code. A faster version of an op counts as the plain op's file."""
     path = Path(os.path.realpath(filename))
     for package, folder in FOLDERS.items():
         if path.is_relative_to(folder) and not filename.startswith("<"):
-            return f"{package}/{path.relative_to(folder).as_posix()}"
+            return f"{package}/{path.relative_to(folder).as_posix()}".replace("/fast/", "/")
     return ""

@@ -4,14 +4,16 @@ Shapes: B batch, S source length, T target length, D width, H heads, V vocabular
 In derivations, dx stands for the gradient of the loss with respect to x, and has x's shape.
 """
 
+from minitransformer.ops import fast as fast  # registers the faster versions
 from minitransformer.ops.attention import attention
 from minitransformer.ops.dropout import dropout
 from minitransformer.ops.embedding import embedding
 from minitransformer.ops.feed_forward import feed_forward
+from minitransformer.ops.heads import from_heads, to_heads
 from minitransformer.ops.layer_norm import add_and_norm, layer_norm
 from minitransformer.ops.linear import linear
 from minitransformer.ops.loss import projected_cross_entropy
-from minitransformer.ops.softmax import softmax
+from minitransformer.ops.softmax import log_sum_exp, softmax
 
 __all__ = [
     "add_and_norm",
@@ -19,8 +21,11 @@ __all__ = [
     "dropout",
     "embedding",
     "feed_forward",
+    "from_heads",
     "layer_norm",
     "linear",
+    "log_sum_exp",
     "projected_cross_entropy",
     "softmax",
+    "to_heads",
 ]

@@ -31,3 +31,14 @@ def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
         return (dx,)
 
     return y, backward
+
+
+@op
+def log_sum_exp(x: Array) -> tuple[Array, Backward]:
+    """log Σ exp(x) over the last axis, which is kept. x minus this is the log of its softmax.
+
+    Backward:  the derivative in x_j is exp(x_j) / Σ exp(x) = exp(x_j - y), the softmax itself.
+    """
+    xp, top = array_module(x), x.max(-1, keepdims=True)
+    y = top + xp.log(row_sum(xp.exp(x - top))).astype(x.dtype, copy=False)
+    return y, lambda dy: (dy * xp.exp(x - y),)

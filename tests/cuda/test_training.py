@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import minitransformer
-from autograd import plain_ops, registry, to_host
+from autograd import plain_ops, to_host
 from minitransformer import Adam, Config, Transformer, UserError, selftest
-from minitransformer.cuda.versions import fused_versions
 from minitransformer.data import batches
 from minitransformer.training import gpu_worker
 from minitransformer.training.checkpoints import Progress
@@ -46,8 +45,6 @@ def worker_and_batch(corpus, precision, progress=None, **changes):
 
 
 def test_the_toy_model_follows_numpys_losses(train, device):
-    for op in registry.values():
-        op.used.clear()
     expected, run = train("cpu", 12, TOY, "cpu"), train("gpu", 12, TOY | {"precision": device.precision})
     assert losses(run) == pytest.approx(losses(expected), rel=CLOSE[device.precision])
     assert losses(run)[-1] < losses(run)[0] - 1
@@ -128,8 +125,6 @@ def test_beam_search_gives_numpys_translations(trained, corpus, device):
 
 def test_the_commands_take_the_device(cli, corpus, tmp_path, trained):
     for name, flags in {"fused": ["--gpus", 1], "plain": ["--device", "cuda", "--plain-ops"]}.items():
-        for op in fused_versions:
-            op.used.clear()
         done = cli("train", corpus.folder, "--out", tmp_path / name, "--steps", 1, *set_flags(QUICK), *flags)
         assert done.status == 0 and "thread" not in done.err
         assert ("op_versions" in read_log(tmp_path / name)[0]) == (name == "fused")

@@ -71,7 +71,7 @@ class StockPeer(Peer):
                     }
         return {name: array for name, array in super().arrays().items() if ".norm" not in name} | named
 
-    def forward(self, source, target):
+    def _logits(self, source, target, *_):
         memory, x = self.embed(source), self.embed(nn.functional.pad(target[:, :-1], (1, 0), value=START))
         for layer in self.encoder:
             memory = layer(memory, src_key_padding_mask=source == PAD)

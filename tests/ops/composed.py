@@ -24,6 +24,18 @@ def attention(q, k, v, mask, rate, key):
     return dropout(softmax(q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]), mask), rate, key) @ v
 
 
+def log_sum_exp(x):
+    return x.exp().sum(-1, keepdims=True).log()
+
+
+def to_heads(x, weight, heads):
+    return (x @ weight).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def from_heads(x, weight):
+    return (x @ weight.reshape(x.shape[1], x.shape[3], -1)).sum(1)
+
+
 def feed_forward(x, w1, b1, w2, b2):
     return (x @ w1 + b1).relu() @ w2 + b2
 

@@ -1,0 +1,37 @@
+"""The projections into the heads, and back out of them (section 3.2.2).
+
+Cutting a row into heads only moves values, so its backward pass moves their gradients back: it joins.
+"""
+
+from autograd import Array, Backward, op
+from minitransformer.ops.linear import linear
+
+
+def split(x: Array, heads: int) -> Array:
+    """(B, T, H * d) -> (B, H, T, d): each head takes its share of the columns."""
+    return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def join(x: Array) -> Array:
+    """(B, H, T, d) -> (B, T, H * d)"""
+    return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
+
+
+@op
+def to_heads(x: Array, weight: Array, heads: int) -> tuple[Array, Backward]:
+    """x (B, T, D) times weight (D, H * d), as (B, H, T, d). One product projects for all heads."""
+    y, linear_backward = linear.raw(x, weight)
+    return split(y, heads), lambda dy: linear_backward(join(dy))[:2]
+
+
+@op
+def from_heads(x: Array, weight: Array) -> tuple[Array, Backward]:
+    """Concat(head_1, ..., head_H) W_O, from x (B, H, T, d) to (B, T, D)."""
+    heads = x.shape[1]
+    y, linear_backward = linear.raw(join(x), weight)
+
+    def backward(dy: Array) -> tuple[Array, Array]:
+        dx, dweight, _ = linear_backward(dy)
+        return split(dx, heads), dweight
+
+    return y, backward
