@@ -28,7 +28,7 @@ from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
 from minitransformer.decoding.bleu import Score
-from minitransformer.decoding.paper_bleu import paper_tokeniser
+from minitransformer.decoding.moses_bleu import paper_tokeniser
 from minitransformer.devices import card_count
 from minitransformer.training import average, learning_rate
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints

@@ -162,7 +162,7 @@ def read_job(flags: list[str] | None, team: Team) -> Job:
     add("--from", dest="files", type=Path, metavar="DIR", help="WMT14's files, in place of a download")
     add("--out", type=Path, default=Path("runs/wmt14"), metavar="DIR", help="default runs/wmt14")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of the recipe")
-    add("--plain-ops", action="store_true", help="switch off every fused kernel")
+    add("--plain-ops", action="store_true", help="switch off every faster version of an op")
     add("--rank-timeout", type=float, default=TIMEOUT, metavar="S", help="give up on a silent rank")
     add("--resume", action="store_true", help="not needed: the same command always resumes")
     args = parser.parse_args(flags)

@@ -131,9 +131,7 @@ def _train(steps: int | None, out: Path | None) -> int:
         # One thread: a student's op need not be safe in two.
         model = training.train(corpus, out or Path(scratch, "run"), preset="toy", steps=steps, threads=1)
         sources, references = corpus.text("test")
-    outputs = decoding.Translator(model, corpus.vocabulary).translate(
-        sources, beam=1
-    )  # greedy, as in lesson 09
+    outputs = decoding.Translator(model, corpus.vocabulary).translate(sources, beam=1, threads=1)
 
     print("Trained with your", ", ".join(one.function for one in registered if LABEL in one.op.used) + ".\n")
     for source, output, reference in list(zip(sources, outputs, references, strict=True))[:4]:

@@ -4,21 +4,17 @@ import logging
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from minitransformer.cli.flags import add_device
+from minitransformer.cli.flags import add_command, add_device, add_threads
 from minitransformer.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
 def add_commands(commands: Any) -> None:
-    """Each command sets `handler` to a function of the parsed arguments."""
-    for name, summary, add_flags, handler in (
-        ("ablate", "Table 3: change one setting at a time, and score each model.", _ablate_flags, _ablate),
-        ("compare-layers", "Table 1: time each kind of layer, and find its paths.", _layer_flags, _layers),
-    ):
-        parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        add_flags(parser)
-        parser.set_defaults(handler=handler)
+    summary = "Table 3: change one setting at a time, and score each model."
+    _ablate_flags(add_command(commands, "ablate", summary, "ablation.ablate"))
+    summary = "Table 1: time each kind of layer, and find its paths."
+    _layer_flags(add_command(commands, "compare-layers", summary, "ablation.compare_layers"))
 
 
 def _ablate_flags(parser: ArgumentParser) -> None:
@@ -33,12 +29,12 @@ def _ablate_flags(parser: ArgumentParser) -> None:
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of the baseline")
     add("--steps", type=int, metavar="N", help="for every row (default: the preset's)")
     add("--resume", action="store_true", help="not needed: the same --out always resumes")
-    add("--threads", type=int, metavar="N", help="default: all cores")
+    add_threads(parser)
     add("--gpus", type=int, default=0, metavar="N", help="each run trains on this many, and is scored on one")
     add_device(parser)
 
 
-def _ablate(args: Namespace) -> None:
+def ablate(args: Namespace) -> None:
     from minitransformer import experiments
     from minitransformer.cli.settings import read_preset_and_settings
 
@@ -75,7 +71,7 @@ def _layer_flags(parser: ArgumentParser) -> None:
     add_device(parser)
 
 
-def _layers(args: Namespace) -> None:
+def compare_layers(args: Namespace) -> None:
     from minitransformer import experiments
 
     flags = "lengths", "widths", "batch", "threads", "cpu_time", "device"

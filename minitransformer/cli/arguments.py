@@ -6,7 +6,14 @@ from typing import Any, NoReturn
 
 from minitransformer import __version__
 from minitransformer.cli import ablation, parsing
-from minitransformer.cli.flags import add_device, add_encoding, add_json, add_precision
+from minitransformer.cli.flags import (
+    add_command,
+    add_device,
+    add_encoding,
+    add_json,
+    add_precision,
+    add_threads,
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +30,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"minitransformer {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_flags) in _COMMANDS.items():
-        add_flags(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+        module = "pictures" if name in ("plot", "attention") else "commands"
+        add_flags(add_command(commands, name, summary, f"{module}.{name}"))
     ablation.add_commands(commands)
     parsing.add_commands(commands)
     return parser
@@ -43,7 +51,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
         "files": "your own text",
     }
     for name, summary in summaries.items():
-        corpus = corpora.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        corpus = add_command(corpora, name, summary, "commands.prepare")
         corpus.add_argument("--out", required=True, metavar="DATA", help="the folder to make")
         size = corpus.add_mutually_exclusive_group()
         size.add_argument(
@@ -90,7 +98,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     )
     add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
-    add("--threads", type=int, metavar="N", help="default: all cores")
+    add_threads(parser)
     add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
     add("--rank-timeout", type=float, default=600, metavar="S", help="give up on a silent rank (default 600)")
     add_device(parser)
@@ -183,6 +191,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
     add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
+    add_threads(parser)
     add_device(parser)
     add_precision(parser)
 
@@ -193,6 +202,8 @@ def _scoring(parser: argparse.ArgumentParser) -> None:
     )
     summary = "also give the paper's tokenised, compound-split BLEU, for output in this language, such as de"
     parser.add_argument("--paper", metavar="LANG", help=summary)
+    summary = "also give the lower-cased, Moses-tokenised BLEU that is published for Multi30k"
+    parser.add_argument("--lowercase", metavar="LANG", help=summary)
     add_json(parser)
 
 

@@ -15,8 +15,8 @@ from minitransformer.cli.settings import read_preset_and_settings
 from minitransformer.cli.streams import describe_corpus, open_output, protect_input, read_input, show
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import side_by_side
-from minitransformer.decoding.paper_bleu import paper_tokeniser
-from minitransformer.decoding.translator import check_search
+from minitransformer.decoding.batches import check_search
+from minitransformer.decoding.moses_bleu import paper_tokeniser
 from minitransformer.errors import UserError
 from minitransformer.export import export_ctranslate2
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
@@ -92,7 +92,7 @@ def train(args: Namespace) -> None:
 
 def translate(args: Namespace) -> None:
     search = args.beam, args.alpha, args.batch_size
-    check_search(*search)
+    check_search(*search, args.threads)
     protect_input(args.input, args.output)
     translator = decoding.load(args.model, args.device, args.precision)
     if args.input in (None, "-") and sys.stdin.isatty():
@@ -100,7 +100,9 @@ def translate(args: Namespace) -> None:
     with open_output(args.output) as output:
         done = 0
         for lines in read_input(args.input, args.encoding):
-            translations = translator.translate(lines, *search, first_line=done + 1, progress=True)
+            translations = translator.translate(
+                lines, *search, first_line=done + 1, progress=True, threads=args.threads
+            )
             print(*translations, sep="\n", file=output, flush=True)
             done += len(lines)
 
@@ -114,10 +116,12 @@ def evaluate(args: Namespace) -> None:
             args.paper = corpus.index["pair"].partition("-")[2]
         else:
             log.warning("for the paper's kind of BLEU as well, run `pip install sacremoses`")
-    if args.paper is not None:
-        paper_tokeniser(args.paper)  # so that a fault shows before the work
+    for language in {args.paper, args.lowercase} - {None}:
+        paper_tokeniser(language)  # so that a fault shows before the work
     with open_output(args.output) as output:
-        outputs = translator.translate(sources, args.beam, args.alpha, args.batch_size, progress=True)
+        outputs = translator.translate(
+            sources, args.beam, args.alpha, args.batch_size, progress=True, threads=args.threads
+        )
         if args.output:
             print(*outputs, sep="\n", file=output)
     more = {"split": args.split, "sentences": len(sources), "beam": args.beam, "alpha": args.alpha}
@@ -164,10 +168,20 @@ def info(args: Namespace) -> None:
 
 def _show_scores(outputs: list[str], references: list[str], args: Namespace, more: Mapping[str, Any]) -> None:
     result = decoding.bleu(outputs, references, args.tokenize)
-    papers = None if args.paper is None else decoding.paper_bleu(outputs, references, args.paper)
+    kinds = {
+        "paper": (decoding.paper_bleu, "The paper's BLEU (tokenised, compounds split)"),
+        "lowercase": (decoding.lowercase_bleu, "Lower-cased, Moses-tokenised BLEU"),
+    }
+    others = {
+        kind: measure(outputs, references, language)
+        for kind, (measure, _) in kinds.items()
+        if (language := getattr(args, kind)) is not None
+    }
     if args.json:
-        print(json.dumps({**result._asdict(), **more, **({"paper": papers._asdict()} if papers else {})}))
+        print(
+            json.dumps({**result._asdict(), **more, **{kind: one._asdict() for kind, one in others.items()}})
+        )
         return
     print(f"BLEU {result.bleu:.2f}  {result.details}\n{result.signature}")
-    if papers:
-        print(f"The paper's BLEU (tokenised, compounds split) {papers.bleu:.2f}\n{papers.signature}")
+    for kind, other in others.items():
+        print(f"{kinds[kind][1]} {other.bleu:.2f}\n{other.signature}")

@@ -1,11 +1,23 @@
-"""Flags that several commands share."""
+"""What several commands share: how one is added, and some flags."""
 
 import argparse
+from typing import Any
+
+
+def add_command(group: Any, name: str, summary: str, handler: str) -> argparse.ArgumentParser:
+    """`handler` is "module.function", in this package. It is imported late, so that --help need not wait."""
+    parser = group.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    parser.set_defaults(handler=handler)
+    return parser
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"), help="default cpu")
-    parser.add_argument("--plain-ops", action="store_true", help="switch off every fused kernel")
+    parser.add_argument("--plain-ops", action="store_true", help="switch off every faster version of an op")
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
 
 
 def add_precision(parser: argparse.ArgumentParser) -> None:

@@ -1,17 +1,25 @@
 """The commands for trees, and their flags."""
 
 import argparse
-import importlib
 from typing import Any
 
-from minitransformer.cli.flags import add_device, add_encoding, add_json, add_precision
+from minitransformer.cli.flags import (
+    add_command,
+    add_device,
+    add_encoding,
+    add_json,
+    add_precision,
+    add_threads,
+)
 
 BASELINE = "right-branching"
 
 
 def add_commands(commands: Any) -> None:
-    _parse(_add(commands, "parse", "Turn sentences into bracketed trees, one line out for each line in."))
-    _score_trees(_add(commands, "score-trees", "Give the recall, precision and F1 of trees, as EVALB does."))
+    summary = "Turn sentences into bracketed trees, one line out for each line in."
+    _parse(add_command(commands, "parse", summary, "trees.parse"))
+    summary = "Give the recall, precision and F1 of trees, as EVALB does."
+    _score_trees(add_command(commands, "score-trees", summary, "trees.score_trees"))
 
 
 def add_corpora(corpora: Any) -> None:
@@ -34,20 +42,8 @@ def add_corpora(corpora: Any) -> None:
     add_encoding(trees)
 
 
-def _add(group: Any, name: str, summary: str, handler: str | None = None) -> argparse.ArgumentParser:
-    def run(arguments: argparse.Namespace) -> None:
-        handlers = importlib.import_module("minitransformer.cli.trees")  # late: --help need not wait
-        getattr(handlers, handler or name.replace("-", "_"))(arguments)
-
-    parser: argparse.ArgumentParser = group.add_parser(
-        name, help=summary, description=summary, allow_abbrev=False
-    )
-    parser.set_defaults(handler=run)
-    return parser
-
-
 def _corpus(corpora: Any, name: str, summary: str, size: str, notation: str) -> argparse.ArgumentParser:
-    parser = _add(corpora, name, summary, "prepare")
+    parser = add_command(corpora, name, summary, "trees.prepare")
     parser.add_argument("--out", required=True, metavar="DATA", help="the folder to make")
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--vocab-size", type=int, metavar="N", help=f"default {size}")
@@ -78,6 +74,7 @@ def _parse(parser: argparse.ArgumentParser) -> None:
     add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4; the paper has 21)")
     add("--alpha", type=float, default=0.3, metavar="A", help="the length penalty (default 0.3)")
     add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
+    add_threads(parser)
     add_encoding(parser)
     add_device(parser)
     add_precision(parser)

@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         require_own_engine()
         from autograd import plain_ops
 
-        handler = getattr(arguments, "handler", None) or _handler(arguments.command)
+        handler = _imported(arguments.handler)
         with messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
             handler(arguments)
         sys.stdout.flush()
@@ -38,7 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _handler(command: str) -> Callable[[Namespace], None]:
-    home = "pictures" if command in ("plot", "attention") else "commands"
-    module = importlib.import_module(f"minitransformer.cli.{home}")  # only now: --help need not wait
-    return getattr(module, command)
+def _imported(handler: str) -> Callable[[Namespace], None]:
+    module, function = handler.split(".")
+    return getattr(importlib.import_module(f"minitransformer.cli.{module}"), function)

@@ -14,7 +14,7 @@ from typing import Any
 from minitransformer import parsing
 from minitransformer.cli.parsing import BASELINE
 from minitransformer.cli.streams import describe_corpus, open_output, protect_input, read_input, show
-from minitransformer.decoding.translator import check_search
+from minitransformer.decoding.batches import check_search
 from minitransformer.errors import UserError
 from minitransformer.model.files import load_model
 from minitransformer.parsing import scoring
@@ -58,7 +58,7 @@ def parse(args: Namespace) -> None:
 
 
 def _check_request(args: Namespace) -> None:
-    check_search(args.beam, args.alpha, args.batch_size)
+    check_search(args.beam, args.alpha, args.batch_size, args.threads)
     if args.sentence is not None and args.input is not None:
         raise UserError("give either a SENTENCE or --input, not both")
     if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
@@ -70,7 +70,7 @@ def _parser(args: Namespace) -> Parse:
     if args.model == BASELINE and not Path(BASELINE).is_dir():
         return lambda sentences, first_line: list(map(parsing.right_branching, sentences))
     parser = parsing.load_parser(args.model, args.device, args.precision)
-    search = {"beam": args.beam, "alpha": args.alpha, "batch_size": args.batch_size}
+    search = {"beam": args.beam, "alpha": args.alpha, "batch_size": args.batch_size, "threads": args.threads}
     return functools.partial(parser.parse, **search, progress=True)
 
 

@@ -126,7 +126,7 @@ def finish(
     for split, kept in held_out.pairs.items():
         if kept:
             pairs[split] = len(kept)
-            _write_text(folder, split, kept)
+            write_text(folder, split, kept)
             _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
     write_index(folder, about, vocabulary, pairs, fingerprint, dropped)
 
@@ -213,7 +213,7 @@ def _write_tokens(
     return count, fingerprint_of(vocabulary, writers)
 
 
-def _write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
+def write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
     for side, lines in zip(SIDES, zip(*pairs, strict=True), strict=True):
         (folder / f"{split}.{side}.txt").write_bytes("".join(f"{line}\n" for line in lines).encode())
 

@@ -2,7 +2,7 @@
 
 from minitransformer.decoding.beam import Hypothesis, beam_search
 from minitransformer.decoding.bleu import Score, bleu
-from minitransformer.decoding.paper_bleu import paper_bleu
+from minitransformer.decoding.moses_bleu import lowercase_bleu, paper_bleu
 from minitransformer.decoding.translator import Translator, load
 
-__all__ = ["Hypothesis", "Score", "Translator", "beam_search", "bleu", "load", "paper_bleu"]
+__all__ = ["Hypothesis", "Score", "Translator", "beam_search", "bleu", "load", "lowercase_bleu", "paper_bleu"]

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import Array, array_module
+from autograd import Array, array_module, to_host
 from minitransformer.symbols import END, START
 
 # (state, last tokens (N,)) -> (log-probabilities of the next token (N, V), new state).
 # A state has one row for each live hypothesis, and `state[rows]` must pick among them, as an array does.
 Step = Callable[[Any, Array], tuple[Array, Any]]
+
+MOST_PASSES = 16  # over a row of scores, before NumPy's partition is the quicker way to its best
 
 
 class Hypothesis(NamedTuple):
@@ -86,14 +88,14 @@ def _best_continuations(
 def _largest(x: Array, count: int) -> tuple[Array, Array]:
     """The columns and values of each row's `count` largest entries, as NumPy arrays (N, count)."""
     xp = array_module(x)
-    if xp is np:
+    if xp is np and count > MOST_PASSES:
         columns = np.argpartition(x, -count, axis=1)[:, -count:]
         return columns, np.take_along_axis(x, columns, axis=1)
-    # CuPy's argpartition would sort whole rows, so we take the winner out, again and again.
+    # Take the winner out, again and again. For a few, that is far quicker than a partition or a sort.
     x, rows, found = x.copy(), xp.arange(len(x)), xp.empty((2, len(x), count), "float64")
     for place in range(count):
         found[0, :, place] = winners = x.argmax(1)
         found[1, :, place] = x[rows, winners]
         x[rows, winners] = -np.inf
-    columns, values = found.get()
+    columns, values = to_host(found)
     return columns.astype(int), values

@@ -1,30 +1,27 @@
 """Text in, text out."""
 
 import functools
+import itertools
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
-from tqdm import tqdm
 
-from autograd import no_grad
 from minitransformer import storage
 from minitransformer.data import Vocabulary
+from minitransformer.decoding.batches import Ids, by_length, check_search, padded, search_all
 from minitransformer.decoding.beam import beam_search
 from minitransformer.decoding.stepping import first_state, next_token
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import load_model
-from minitransformer.symbols import END, MAX_SENTENCE_TOKENS, PAD
+from minitransformer.symbols import MAX_SENTENCE_TOKENS
 
 log = logging.getLogger(__name__)
 
 EXTRA_TOKENS = 50  # an output may be this much longer than its input (section 6.1)
 MAX_LINE_TOKENS = 20_000
-MAX_BEAM = 1000
-MAX_ALPHA = 10
-_BATCH_POSITIONS = 32_000  # hypotheses times their length, which sets the size of the cache
 
 # A full stop after a word, but not after "Dr" or an initial.
 _SENTENCE_BREAK = re.compile(r"(?:\w{4}\.|\b[a-z]{2,3}\.|\w[!?])[\"”’»)]?\s+[\"„“«(¿¡]?(\w)|[。！？।]\s*(\w)")
@@ -57,40 +54,32 @@ class Translator:
         warn: bool = True,
         first_line: int = 1,
         progress: bool = False,
+        threads: int | None = None,
     ) -> list[str]:
         """One translation for each sentence, in order. Warnings number the sentences from `first_line`."""
         if isinstance(sentences, str):
             raise TypeError('translate takes a list of sentences: translate(["A dog runs."])')
-        check_search(beam, alpha, batch_size)
+        check_search(beam, alpha, batch_size, threads)
         lines = list(sentences)
         if warn:
             _warn_about_paragraphs(lines, first_line)
         parts = [self._parts(line, number, warn) for number, line in enumerate(lines, first_line)]
 
-        distinct = sorted({part for line in parts for part in line}, key=lambda part: (len(part), part))
-        found: dict[tuple[int, ...], str] = {}
-        with tqdm(
-            total=len(distinct), unit=" sentences", delay=2, leave=False, disable=not progress or None
-        ) as bar:
-            for batch in _batches(distinct, batch_size, beam):
-                found.update(zip(batch, self._search(batch, beam, alpha, cache), strict=True))
-                bar.update(len(batch))
+        batches = by_length(itertools.chain(*parts), batch_size, lambda ids: beam * (len(ids) + EXTRA_TOKENS))
+        search = functools.partial(self._search, beam=beam, alpha=alpha, cache=cache)
+        found = search_all(self.model, search, batches, threads, progress)
         return [" ".join(filter(None, map(found.get, line))) for line in parts]
 
-    def _search(self, batch: list[tuple[int, ...]], beam: int, alpha: float, cache: bool) -> list[str]:
-        source = np.full((len(batch), max(map(len, batch)) + 1), PAD)
-        for row, ids in zip(source, batch, strict=True):
-            row[: len(ids) + 1] = (*ids, END)
+    def _search(self, batch: list[Ids], beam: int, alpha: float, cache: bool) -> list[str]:
         # From each sentence's own length, so that the others in its batch make no difference.
         limits = [min(len(ids) + EXTRA_TOKENS, self._positions) for ids in batch]
-        with no_grad():
-            step, state = functools.partial(next_token, self.model), first_state(self.model, source, cache)
-            results = beam_search(step, state, limits, beam, alpha)
+        step, state = functools.partial(next_token, self.model), first_state(self.model, padded(batch), cache)
+        results = beam_search(step, state, limits, beam, alpha)
         if not all(results):
             raise not_finite(self.model)
         return [self.vocabulary.decode(hypotheses[0].tokens) for hypotheses in results]
 
-    def _parts(self, line: str, number: int, warn: bool) -> list[tuple[int, ...]]:
+    def _parts(self, line: str, number: int, warn: bool) -> list[Ids]:
         """A line's ids: no part for an empty line, and several for one that is too long."""
         ids = self.vocabulary.encode(line)
         most = max(1, min(MAX_SENTENCE_TOKENS, self._positions - 1))
@@ -112,14 +101,6 @@ class Translator:
         return [*parts, tuple(ids)] if ids else parts
 
 
-def check_search(beam: int, alpha: float, batch_size: int) -> None:
-    for name, value, least, most in (("beam", beam, 1, MAX_BEAM), ("alpha", alpha, 0, MAX_ALPHA)):
-        if not least <= value <= most:
-            raise UserError(f"{name} must be from {least} to {most}, not {value}")
-    if batch_size < 1:
-        raise UserError(f"the batch size must be 1 or more, not {batch_size}")
-
-
 def not_finite(model: Transformer) -> UserError:
     in_fp16 = model.device.precision == "fp16"
     cure = "try the precision fp32" if in_fp16 else "train it again with a lower lr_scale"
@@ -131,18 +112,6 @@ def _best_cut(pieces: list[str]) -> int:
     word_starts = [place for place, piece in enumerate(pieces) if place and piece.startswith("▁")]
     sentence_starts = [place for place in word_starts if pieces[place - 1][-1] in ".!?"]
     return (sentence_starts or word_starts or [len(pieces) - 1])[-1]
-
-
-def _batches(by_length: list[tuple[int, ...]], batch_size: int, beam: int) -> Iterator[list[tuple[int, ...]]]:
-    batch: list[tuple[int, ...]] = []
-    for ids in by_length:
-        positions = (len(batch) + 1) * beam * (len(ids) + EXTRA_TOKENS)
-        if batch and (len(batch) == batch_size or positions > _BATCH_POSITIONS):
-            yield batch
-            batch = []
-        batch.append(ids)
-    if batch:
-        yield batch
 
 
 def _warn_about_paragraphs(lines: list[str], first_line: int) -> None:

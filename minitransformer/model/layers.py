@@ -58,27 +58,27 @@ class MultiHeadAttention(Sublayer):
     """Attention over `memory` if there is one, and otherwise over x itself (section 3.2.2)."""
 
     def __call__(self, x: Tensor, mask: Array | None, run: Pass, memory: Tensor | None = None) -> Tensor:
+        if memory is not None and len(x) > len(memory):
+            # In beam search, several rows translate one source. To its keys, they are just more queries.
+            return self(x.reshape(len(memory), -1, x.shape[-1]), mask, run, memory).reshape(x.shape)
         inner = self.before(x)  # (B, T, D)
         q = self.heads(inner, "w_q")  # (B, H, T, d_k)
         k, v = self.keys_and_values(inner, memory, run.cache)  # (B, H, S, d_k), (B, H, S, d_v)
         y, weights = ops.attention(q, k, v, mask, self.config.attention_dropout, run.next_key())
         if run.attention is not None:
             run.attention[self.name] = weights  # (B, H, T, S)
-        joined = y.swapaxes(1, 2).reshape(*x.shape[:2], -1)  # (B, T, H * d_v)
-        return self.after(x, ops.linear(joined, self.weight("w_o")), run)  # (B, T, D)
+        return self.after(x, ops.from_heads(y, self.weight("w_o")), run)  # (B, T, D)
 
     def heads(self, x: Tensor, matrix: str) -> Tensor:
-        """One product projects for all heads. Each head then takes its share of the columns."""
-        projected = ops.linear(x, self.weight(matrix))  # (B, T, H * d)
-        return projected.reshape(*x.shape[:2], self.config.heads, -1).swapaxes(1, 2)  # (B, H, T, d)
+        return ops.to_heads(x, self.weight(matrix), self.config.heads)  # (B, H, T, d)
 
     def keys_and_values(self, x: Tensor, memory: Tensor | None, cache: Cache | None) -> tuple[Tensor, Tensor]:
-        cached = cache.keys_and_values.get(self.name) if cache else None
+        known = {} if cache is None else cache.of_targets if memory is None else cache.of_sources
+        cached = known.get(self.name)
         if cached and memory is not None:
             return cached  # the source does not change from step to step
         k, v = (self.heads(x if memory is None else memory, matrix) for matrix in ("w_k", "w_v"))
         if cached:
             k, v = concatenate([cached[0], k], axis=2), concatenate([cached[1], v], axis=2)
-        if cache:
-            cache.keys_and_values[self.name] = k, v
+        known[self.name] = k, v
         return k, v

@@ -78,7 +78,10 @@ class Transformer:
         return self._end_stack("encoder", x)
 
     def decode(self, inputs: Array, memory: Tensor, source: Array, run: Pass) -> Tensor:
-        """The decoder's output (B, T, D). With a cache, `inputs` holds only the tokens that are new."""
+        """The decoder's output (B, T, D). With a cache, `inputs` holds only the tokens that are new.
+
+        `inputs` may have several rows for each source, one after another.
+        """
         start = run.cache.length if run.cache else 0
         stop = start + inputs.shape[1]
         x = self._embed(inputs, start, run)

@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from minitransformer import storage
 from minitransformer.data import Corpus, Vocabulary
-from minitransformer.data.corpus import SIDES, split_writers
+from minitransformer.data.corpus import split_writers
 from minitransformer.data.held_out import HeldOut, Pair
-from minitransformer.data.prepare import fingerprint_of, write_index
+from minitransformer.data.prepare import fingerprint_of, write_index, write_text
 from minitransformer.data.vocabulary import MAX_VOCAB_SIZE
 from minitransformer.errors import UserError
 from minitransformer.parsing.lexicon import Lexicon
@@ -102,7 +102,8 @@ def prepare(
         counts = {"train": count} | {split: len(kept) for split, kept in held_out.pairs.items() if kept}
         for split in counts.keys() - {"train"}:
             _write_tokens(folder, split, iter(held_out.pairs[split]), choice, Counter())
-            _write_text(folder, split, held_out.pairs[split])
+            with_trees = [(words, rest.partition("\t")[2]) for words, rest in held_out.pairs[split]]
+            write_text(folder, split, with_trees)  # for `parse` and `score-trees`
         write_index(folder, {"name": name}, choice.vocabulary, counts, fingerprint, dropped)
     held_out.report()
     return Corpus(out)
@@ -174,10 +175,3 @@ def _write_tokens(
             "so a parser cannot learn those: prepare them with a larger --vocab-size"
         )
     return count, fingerprint_of(lexicon.vocabulary, (sources, targets))
-
-
-def _write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
-    """The sentences for `parse`, and the trees for `score-trees`."""
-    texts = [words for words, _ in pairs], [rest.partition("\t")[2] for _, rest in pairs]
-    for side, lines in zip(SIDES, texts, strict=True):
-        (folder / f"{split}.{side}.txt").write_bytes("".join(f"{line}\n" for line in lines).encode())

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from minitransformer import UserError
+from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
-from minitransformer.decoding.paper_bleu import paper_tokeniser
+from minitransformer.decoding.moses_bleu import lowercase_tokeniser, paper_tokeniser
 from tests.helpers import write_lines
 
 GERMAN = ["Ein Hund läuft über die Wiese.", "Die Katze schläft auf dem Sofa."]
@@ -89,3 +90,19 @@ def test_what_the_papers_score_refuses(monkeypatch):
     monkeypatch.setitem(sys.modules, "sacremoses", None)
     with pytest.raises(UserError, match="needs sacremoses: pip install"):
         paper_bleu(GERMAN, GERMAN, "de")
+
+
+def test_lower_cased_bleu_ignores_case_and_keeps_compounds(cli, tmp_path):
+    names = tmp_path / "output", tmp_path / "reference"
+    for name, line in zip(names, ['Die "US-Wahl" war', "die „us-wahl“ ist"], strict=True):
+        write_lines(name, [line])
+    score = json.loads(cli("score", *names, "--lowercase", "de", "--json").out)["lowercase"]
+    assert score["bleu"] == pytest.approx(100 * (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25)
+    assert "Lower-cased, Moses-tokenised BLEU 66.87" in cli("score", *names, "--lowercase", "de").out
+
+
+def test_lower_cased_tokens_are_those_of_multi30ks_own_reference(real_data):
+    raw, published = (
+        read_lines(real_data / f"multi30k/test_2016_flickr.{end}") for end in ("de.gz", "lc.norm.tok.de")
+    )
+    assert list(map(lowercase_tokeniser("de"), raw)) == list(published)

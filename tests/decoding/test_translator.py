@@ -1,6 +1,8 @@
 import pickle
+import threading
 
 import pytest
+from threadpoolctl import threadpool_info
 
 import minitransformer
 from minitransformer import Config, Transformer, UserError
@@ -23,12 +25,27 @@ def parrot(corpus, piece, **changes):
     return Translator(model, corpus.vocabulary)
 
 
-def test_batch_size_order_and_cache_make_no_difference(translator):
-    expected = translator.translate(SOURCES, batch_size=1)
+def test_batch_size_order_threads_and_cache_make_no_difference(translator):
+    expected = translator.translate(SOURCES, batch_size=1, threads=1)
     assert len(set(expected)) > 5
-    for options in ({"batch_size": 7}, {"batch_size": 20}, {"cache": False}):
+    for options in ({"batch_size": 7, "threads": 3}, {"batch_size": 20}, {"cache": False}):
         assert translator.translate(SOURCES, **options) == expected
     assert translator.translate(SOURCES[::-1], batch_size=7) == expected[::-1]
+
+
+def test_a_failure_in_one_thread_ends_the_search_and_leaves_blas_as_it_was(translator, monkeypatch):
+    before, threads = threadpool_info(), []
+
+    def fail(*arguments, **options):
+        threads.append(threading.current_thread())
+        raise UserError("planted")
+
+    monkeypatch.setattr(translator, "_search", fail)
+    for _ in range(2):
+        with pytest.raises(UserError, match="planted"):
+            translator.translate(SOURCES, batch_size=1, threads=2)
+    assert threadpool_info() == before
+    assert not any(thread.is_alive() for thread in threads)
 
 
 def test_empty_lines_stay_empty(translator):
@@ -80,7 +97,7 @@ def test_several_sentences_on_a_line_get_a_warning(translator, caplog, line, war
 def test_mistakes_are_explained(translator):
     with pytest.raises(TypeError, match="a list"):
         translator.translate("A dog.")
-    for options in ({"beam": 0}, {"alpha": -1}, {"alpha": float("nan")}, {"batch_size": 0}):
+    for options in ({"beam": 0}, {"alpha": -1}, {"alpha": float("nan")}, {"batch_size": 0}, {"threads": 0}):
         with pytest.raises(UserError, match="must be"):
             translator.translate(["A dog."], **options)
 

@@ -1,0 +1,98 @@
+"""Many sentences through a search: sorted by length, in batches, on all cores."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from autograd import Array, no_grad
+from minitransformer.devices import CPU
+from minitransformer.errors import UserError
+from minitransformer.machine import core_count, keep_freed_memory, memory_bytes
+from minitransformer.model import Transformer
+from minitransformer.symbols import END, PAD
+
+Ids = tuple[int, ...]
+T = TypeVar("T")
+
+MAX_BEAM = 1000
+MAX_ALPHA = 10
+BATCH_POSITIONS = 32_000  # hypotheses times their length, which sets the size of the cache
+
+_all_cores = threading.Lock()  # BLAS's threads are set for the whole process, so for one search at a time
+
+
+def check_search(beam: int, alpha: float, batch_size: int, threads: int | None = None) -> None:
+    for name, value, least, most in (("beam", beam, 1, MAX_BEAM), ("alpha", alpha, 0, MAX_ALPHA)):
+        if not least <= value <= most:
+            raise UserError(f"{name} must be from {least} to {most}, not {value}")
+    for name, count in (("the batch size", batch_size), ("threads", threads)):
+        if count is not None and count < 1:
+            raise UserError(f"{name} must be 1 or more, not {count}")
+
+
+def by_length(sentences: Iterable[Ids], batch_size: int, positions: Callable[[Ids], int]) -> list[list[Ids]]:
+    """The distinct sentences, in batches. `positions` says how much of the cache one may come to fill."""
+    batches: list[list[Ids]] = []
+    for ids in sorted(set(sentences), key=lambda ids: (len(ids), ids)):
+        if not batches or len(batches[-1]) >= min(batch_size, BATCH_POSITIONS // positions(ids)):
+            batches.append([])
+        batches[-1].append(ids)
+    return batches
+
+
+def padded(batch: list[Ids]) -> Array:
+    """(B, S), with an end symbol after each sentence."""
+    source = np.full((len(batch), max(map(len, batch)) + 1), PAD)
+    for row, ids in zip(source, batch, strict=True):
+        row[: len(ids) + 1] = (*ids, END)
+    return source
+
+
+def search_all(
+    model: Transformer,
+    search: Callable[[list[Ids]], list[T]],
+    batches: list[list[Ids]],
+    threads: int | None,
+    progress: bool,
+) -> dict[Ids, T]:
+    """Each sentence's result. On a CPU, each thread takes whole batches, as in training."""
+
+    def work(batch: list[Ids]) -> dict[Ids, T]:
+        with no_grad():
+            return dict(zip(batch, search(batch), strict=True))
+
+    found: dict[Ids, T] = {}
+    total, hidden = sum(map(len, batches)), not progress or None
+    with (
+        tqdm(total=total, unit=" sentences", delay=2, leave=False, disable=hidden) as bar,
+        ExitStack() as stack,
+    ):
+        # The longest first, so that no thread is left alone with one at the end.
+        for results in _choose_map(model, len(batches), threads, stack)(work, batches[::-1]):
+            found |= results
+            bar.update(len(results))
+    return found
+
+
+def _choose_map(
+    model: Transformer, batches: int, threads: int | None, stack: ExitStack
+) -> Callable[..., Iterator[Any]]:
+    if model.device != CPU or (batches < 2 and threads is None) or not _all_cores.acquire(blocking=False):
+        return map
+    stack.callback(_all_cores.release)
+    keep_freed_memory()
+    config, threads = model.config, threads or core_count()
+    cache_bytes = 4 * BATCH_POSITIONS * config.layers * config.heads * (config.d_k + config.d_v)
+    workers = max(1, min(threads, batches, memory_bytes() // (4 * cache_bytes)))  # a step copies the cache
+    stack.enter_context(threadpool_limits(threads // workers, "blas"))
+    if workers == 1:
+        return map
+    pool = ThreadPoolExecutor(workers)
+    stack.callback(pool.shutdown, cancel_futures=True)
+    return pool.map
