@@ -26,7 +26,7 @@ from minitransformer.model import Config, Transformer
 from minitransformer.model.config import PRESETS, checked_settings
 from minitransformer.training import run_folder, train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
-from minitransformer.training.memory import CPU_PIECE_TOKENS
+from minitransformer.training.memory import piece_tokens_on_cpu
 from minitransformer.training.parallel import find_team
 from minitransformer.training.parallel.nccl import require_gpus
 from minitransformer.training.recipe import RECIPE_FILE
@@ -178,7 +178,8 @@ def _score(run: Path, row: Row, corpus: Corpus, threads: int | None, device: str
     model, (sources, references) = translator.model, corpus.text("valid")
     with threadpool_limits(threads, "blas"):
         perplexity = validation_perplexity(model, corpus)
-        score = decoding.bleu(translator.translate(sources, warn=False, progress=progress), references)
+    outputs = translator.translate(sources, warn=False, progress=progress, threads=threads)
+    score = decoding.bleu(outputs, references)
     log.info(f"{run.name}: perplexity {perplexity:.2f}, BLEU {score.bleu:.2f}")
     return Result(row.name, model.config.seed, perplexity, score.bleu, model.parameter_count, score.signature)
 
@@ -186,7 +187,7 @@ def _score(run: Path, row: Row, corpus: Corpus, threads: int | None, device: str
 def validation_perplexity(model: Transformer, corpus: Corpus) -> float:
     """For a token, and from the unsmoothed loss, so that rows with different smoothing compare."""
     split, nats, tokens = corpus.split("valid"), 0.0, 0
-    piece_tokens = model.config.piece_tokens or CPU_PIECE_TOKENS
+    piece_tokens = piece_tokens_on_cpu(model.config)
     with no_grad():
         for pairs in plan_epoch(split, piece_tokens, seed=0, epoch=0):
             for piece in cut_into_pieces(gather(split, pairs), piece_tokens):

@@ -14,7 +14,7 @@ BASELINES: dict[str, dict[str, Any]] = {
     "tiny": PRESETS["tiny"],
     "micro": PRESETS["tiny"] | {
         "layers": 3, "d_model": 64, "d_ff": 128,
-        "batch_tokens": 512, "warmup": 300, "lr_scale": 0.5, "steps": 1000,
+        "batch_tokens": 512, "warmup": 300, "lr_scale": 0.5, "cooldown": 0.0, "steps": 1000,
     },
     "toy": PRESETS["toy"],
 }  # fmt: skip

@@ -13,12 +13,12 @@ from minitransformer.errors import UserError
 PRESETS: dict[str, dict[str, Any]] = {
     "toy": {
         "layers": 2, "d_model": 64, "d_ff": 128, "heads": 4, "dropout": 0.0,
-        "batch_tokens": 768, "warmup": 150, "lr_scale": 0.4,
+        "batch_tokens": 768, "warmup": 150, "lr_scale": 0.4, "cooldown": 0.3,
         "steps": 900, "valid_every": 300, "save_every": 100,
     },
     "tiny": {
         "layers": 4, "d_model": 128, "d_ff": 256, "heads": 4,
-        "batch_tokens": 1024, "warmup": 400, "lr_scale": 0.4,
+        "batch_tokens": 1024, "warmup": 400, "lr_scale": 0.4, "cooldown": 0.4,
         "steps": 10_000, "valid_every": 1000, "save_every": 200,
     },
     "base": {},
@@ -63,6 +63,7 @@ class Config:
     piece_tokens: int = 0  # the most in one forward pass, padding included. 0 suits the device
     warmup: int = 4000
     lr_scale: float = 1.0
+    cooldown: float = 0.0  # the share of a run over which the learning rate fades out
     seed: int = 0
     precision: str = "auto"  # on a GPU. A CPU always computes in fp32
 

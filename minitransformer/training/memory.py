@@ -7,12 +7,18 @@ from minitransformer.model.weights import count_parameters
 from minitransformer.symbols import MAX_SENTENCE_TOKENS
 
 CPU_PIECE_TOKENS = 2048
+CPU_PIECE_BYTES = 170e6  # for each thread. Larger pieces of a wide model are only a little faster
 
 
 def values_per_token(config: Config) -> int:
     """About how many activations the backward pass needs, for one source and one target token."""
     width = max(config.d_model, config.heads * max(config.d_k, config.d_v))
     return config.layers * (24 * width + 2 * config.d_ff + 3 * 64 * config.heads) + config.vocab_size
+
+
+def piece_tokens_on_cpu(config: Config) -> int:
+    fitting = int(CPU_PIECE_BYTES / (4 * values_per_token(config)))
+    return config.piece_tokens or min(CPU_PIECE_TOKENS, max(MAX_SENTENCE_TOKENS, fitting))
 
 
 def piece_tokens_on_gpu(config: Config, device: Device) -> int:

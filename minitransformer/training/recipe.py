@@ -27,10 +27,26 @@ class Recipe:
     init_from: str | None
     steps: int | None  # the limits that were last given
     minutes: float | None
+    timed_horizon: int | None = None  # where `minutes` should end. Fixed once, so that resuming is exact
 
     @property
     def last_step(self) -> int | None:
         return self.config.steps if self.steps is None and self.minutes is None else self.steps
+
+    @property
+    def horizon(self) -> int | None:
+        """Where a cool-down ends. A lower --steps does not move it, since that only pauses a run."""
+        planned = None if self.last_step is None else max(self.last_step, self.config.steps)
+        return min(filter(None, (self.timed_horizon, planned)), default=None)
+
+    def with_limits(self, steps: int | None, minutes: float | None) -> "Recipe":
+        """A run that is given longer needs a new horizon."""
+        changed = dataclasses.replace(self, steps=steps, minutes=minutes)
+        if minutes is not None:
+            longer = minutes > (self.minutes or 0)
+        else:
+            longer = (changed.last_step or 0) > (self.timed_horizon or 0)
+        return dataclasses.replace(changed, timed_horizon=None) if longer else changed
 
     def save(self, run: Path) -> None:
         storage.write_json(run / RECIPE_FILE, "run", dataclasses.asdict(self))
@@ -44,6 +60,7 @@ class Recipe:
             "init_from": str | None,
             "steps": int | None,
             "minutes": int | float | None,
+            "timed_horizon": int | None,
         }
         content = storage.read_json(run / RECIPE_FILE, "run", keys)
         content["config"] = stored_config(content["config"], run / RECIPE_FILE)

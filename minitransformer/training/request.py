@@ -55,7 +55,7 @@ class Request:
         config = resumed_config(stored, corpus, self.preset, self.settings)
         if self.steps is None and self.minutes is None and config.steps == stored.config.steps:
             return dataclasses.replace(stored, config=config)
-        return dataclasses.replace(stored, config=config, steps=self.steps, minutes=self.minutes)
+        return dataclasses.replace(stored, config=config).with_limits(self.steps, self.minutes)
 
 
 def starting_model(origin: str, corpus: Corpus) -> Transformer:

@@ -3,7 +3,9 @@
 import logging
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from minitransformer.training.display import Display
 from minitransformer.training.gpu_worker import GpuWorker
 from minitransformer.training.recipe import Recipe
 from minitransformer.training.run_folder import Log, publish_model
-from minitransformer.training.schedule import learning_rate
+from minitransformer.training.schedule import horizon_by_clock, scheduled_rate
 from minitransformer.training.workers import NOTHING, Abandoned, Workers, add_totals
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Trainer:
     def __post_init__(self) -> None:
         self.config, self.team = self.recipe.config, self.workers.team
         self._skips = 0
+        self._versions = dict(self.progress.op_versions)
         self._saved_step = self._logged_step = self.progress.step
         self._started = time.perf_counter() - self.progress.seconds
 
@@ -65,6 +68,7 @@ class Trainer:
                 last = has_arrived(self.recipe, progress)
                 if last or progress.step % config.log_every == 0:
                     self._log_training()
+                self._fix_horizon()
                 if config.valid_every and (last or progress.step % config.valid_every == 0):
                     self._validate()
                 if last:
@@ -77,11 +81,21 @@ class Trainer:
         self._save()
 
     def _rate(self, step: int) -> float:
-        return learning_rate(step, self.config.d_model, self.config.warmup, self.config.lr_scale)
+        return scheduled_rate(self.config, step, self.recipe.horizon)
+
+    def _fix_horizon(self) -> None:
+        recipe, progress = self.recipe, self.progress
+        if recipe.minutes is None or recipe.timed_horizon is not None:
+            return
+        if horizon := horizon_by_clock(self.config, progress.step, progress.seconds, recipe.minutes):
+            self.recipe = replace(recipe, timed_horizon=horizon)
+            if self.log_file:
+                self.recipe.save(self.folder)
 
     def _take_step(self, batch: Batch, tokens: int) -> None:
         progress, step = self.progress, self.progress.step + 1
-        totals = self.workers.update(batch, step, self.adam, self._rate(step), tokens)
+        with self._noting_versions():
+            totals = self.workers.update(batch, step, self.adam, self._rate(step), tokens)
         progress.step = step
         progress.seconds = time.perf_counter() - self._started
         if self.recipe.minutes is not None:
@@ -98,6 +112,17 @@ class Trainer:
         if self._skips == MOST_SKIPS or (self._skips > 1 and has_arrived(self.recipe, progress)):
             raise self._diverged(f"the last {self._skips} gradients were not finite")
         self._warn(f"step {step} is skipped, since its gradient is not finite")
+
+    @contextmanager
+    def _noting_versions(self) -> Iterator[None]:
+        """Only those of this run's updates: not of validation, or of whatever else the process has done."""
+        ops = *registry.values(), adam_update
+        for op in ops:
+            op.used.clear()
+        yield
+        self._versions |= {
+            op.name: sorted({*self._versions.get(op.name, ()), *op.used}) for op in ops if op.used
+        }
 
     def _write(self, entry: dict[str, Any]) -> None:
         if self.log_file:
@@ -137,7 +162,7 @@ class Trainer:
         self._logged_step = progress.step
         if progress.step % self.config.log_every == 0:
             progress.log_window = NOTHING
-        entry = {
+        entry: dict[str, Any] = {
             "step": progress.step,
             "loss": totals.smoothed / totals.tokens,
             "unsmoothed_loss": totals.unsmoothed / totals.tokens,
@@ -148,10 +173,9 @@ class Trainer:
         }
         if self.model.device.precision == "fp16":
             entry["loss_scale"] = progress.loss_scale
-        versions = {op.name: sorted(op.used) for op in (*registry.values(), adam_update) if op.used}
-        news = {"op_versions": versions} if versions != progress.op_versions else {}
-        progress.op_versions = versions
-        self._write(entry | news)
+        if self._versions != progress.op_versions:
+            entry["op_versions"] = progress.op_versions = dict(self._versions)
+        self._write(entry)
 
     def _validate(self) -> None:
         if "valid" not in self.corpus.pairs or not len(split := self.corpus.split("valid")) or self._skips:

@@ -24,7 +24,7 @@ from minitransformer.model.weights import count_parameters
 from minitransformer.ops.dropout import Key
 from minitransformer.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.training.adam import Adam, blocks
-from minitransformer.training.memory import CPU_PIECE_TOKENS, values_per_token
+from minitransformer.training.memory import piece_tokens_on_cpu, values_per_token
 from minitransformer.training.parallel.team import ALONE, Team
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ def piece_key(config: Config, step: int, number: int, team: Team) -> Key:
 def choose_workers(config: Config, threads: int) -> int:
     """As many as there are threads, work and memory for."""
     parameters = count_parameters(config)
-    tokens = max(min(config.piece_tokens or CPU_PIECE_TOKENS, 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
+    tokens = max(min(piece_tokens_on_cpu(config), 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
     # An estimate, in float32: weights and Adam's two moments; then each worker's gradient and activations.
     shared, each = 4 * 3 * parameters, 4 * (parameters + tokens * values_per_token(config))
     cure = "lower piece_tokens, layers, d_model or d_ff"
@@ -79,7 +79,7 @@ class Workers:
     def __init__(self, model: Transformer, threads: int, most: int | None = None, team: Team = ALONE) -> None:
         self.model, self.threads, self.team = model, threads, team
         self.count = choose_workers(model.config, min(threads, most or threads))
-        self.piece_tokens = model.config.piece_tokens or CPU_PIECE_TOKENS
+        self.piece_tokens = piece_tokens_on_cpu(model.config)
         self.cancel = threading.Event()
         weights = model.weights
         self._buffers = [weights.grad, *(np.zeros_like(weights.grad) for _ in range(self.count - 1))]

@@ -126,6 +126,8 @@ def test_the_log_names_other_versions_of_ops(train):
         assert read_log(train("run", 1))[0]["op_versions"]["softmax"] == ["mine"]
     finally:
         softmax.unregister("mine")
+    first, *later = read_log(train("next", 3, {"valid_every": 1}))
+    assert first["op_versions"]["softmax"] == ["cpu"] and not any("op_versions" in line for line in later)
 
 
 @pytest.fixture

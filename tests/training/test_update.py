@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from minitransformer import Adam, Config, Transformer
 from minitransformer.data import batches, prepare_named
 from minitransformer.training import learning_rate, workers
+from minitransformer.training.memory import piece_tokens_on_cpu
 from minitransformer.training.workers import Workers, choose_workers
 from tests.helpers import SMALL, random_batch, read_log, small_model
 
@@ -45,7 +46,15 @@ def test_uneven_pieces_give_the_gradient_of_the_whole_batch(threads, piece_token
 def test_workers_are_limited_by_work_and_memory(monkeypatch):
     assert choose_workers(Config.preset("tiny", batch_tokens=1024), threads=64) == 4
     monkeypatch.setattr(workers, "memory_bytes", lambda: 8 * 10**9)
-    assert 1 <= choose_workers(Config(), threads=64) <= 4
+    assert 1 <= choose_workers(Config(piece_tokens=2048), threads=64) <= 4
+
+
+def test_a_wide_model_takes_smaller_pieces_unless_told_otherwise():
+    sizes = [
+        piece_tokens_on_cpu(Config.preset(name, vocab_size=8000)) for name in ("toy", "tiny", "base", "big")
+    ]
+    assert 2048 == sizes[0] > sizes[1] > 1100 > sizes[2] > sizes[3] == 256
+    assert piece_tokens_on_cpu(Config(piece_tokens=5000)) == 5000
 
 
 def test_memory_is_flat_with_the_cycle_collector_off(corpus):
