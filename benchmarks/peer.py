@@ -6,6 +6,7 @@ padding, and logits for real tokens only.
 
 import math
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from torch.nn import functional
 from minitransformer import Config, Transformer
 from minitransformer.data import Batch
 from minitransformer.symbols import PAD, START
-from minitransformer.training import learning_rate
+from minitransformer.training.schedule import scheduled_rate
 
 
 class Sublayer(nn.Module):
@@ -82,7 +83,7 @@ class Attention(Sublayer):
 class Peer(nn.Module):
     """Starts from the weights of `model`, in their dtype."""
 
-    def __init__(self, model: Transformer) -> None:
+    def __init__(self, model: Transformer, compiled: bool = False) -> None:
         super().__init__()
         config = self.config = model.config
         self.embedding = nn.Embedding(config.vocab_size, config.d_model)
@@ -113,6 +114,8 @@ class Peer(nn.Module):
         self.to(torch.from_numpy(model.weights.data).dtype)
         for name, array in self.arrays().items():
             array[...] = model.weights[name].data
+        # Every batch has a new shape. The loss is inside, so that the compiler can fuse it.
+        self.mean_loss = torch.compile(self._mean_loss, dynamic=True) if compiled else self._mean_loss
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Views of the weights, under minitransformer's names and in its layout."""
@@ -133,10 +136,18 @@ class Peer(nn.Module):
         )
 
     def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        """The logits (N, V) of the real tokens. Ids come on the host, so nothing waits for a GPU."""
-        real = source != PAD
+        """The logits (N, V) of the real tokens."""
+        return self._logits(*self._inputs(source, target))
+
+    def _inputs(self, source: torch.Tensor, target: torch.Tensor) -> tuple[Any, ...]:
+        """What depends on the ids' values. They come on the host, so nothing waits for a GPU."""
+        real, chosen = source != PAD, (target.flatten() != PAD).nonzero()[:, 0]
         mask = None if real.all() else self.moved(real[:, None, None, :])
-        source, target, chosen = map(self.moved, (source, target, (target.flatten() != PAD).nonzero()[:, 0]))
+        return self.moved(source), self.moved(target), self.moved(chosen), mask
+
+    def _logits(
+        self, source: torch.Tensor, target: torch.Tensor, chosen: torch.Tensor, mask: torch.Tensor | None
+    ) -> torch.Tensor:
         memory = self.embed(source)
         for layer in self.encoder:
             memory = layer["feed_forward"](layer["self_attention"](memory, mask))
@@ -154,11 +165,17 @@ class Peer(nn.Module):
     def loss(self, batch: Batch) -> torch.Tensor:
         """The mean over the real target tokens."""
         source, target = map(torch.from_numpy, batch)
+        return self.mean_loss(self.moved(target[target != PAD]), *self._inputs(source, target))
+
+    def _mean_loss(self, wanted: torch.Tensor, *inputs: Any) -> torch.Tensor:
         # PyTorch spreads smoothing over all V tokens, the target included. This makes it the same as ours.
         size = self.config.vocab_size
         smoothing = self.config.label_smoothing * size / (size - 1)
-        wanted = self.moved(target[target != PAD])
-        return functional.cross_entropy(self(source, target), wanted, label_smoothing=smoothing)
+        return functional.cross_entropy(self._logits(*inputs), wanted, label_smoothing=smoothing)
+
+
+def compiled_graphs() -> int:
+    return torch._dynamo.utils.counters["stats"]["unique_graphs"]
 
 
 class PeerTrainer:
@@ -168,9 +185,8 @@ class PeerTrainer:
         self.scaler = torch.amp.GradScaler(enabled=autocast == torch.float16)
         self.adam = torch.optim.Adam(self.peer.parameters(), betas=(0.9, 0.98), eps=1e-9, fused=True)
 
-    def update(self, batch: Batch, step: int) -> float:
-        config = self.peer.config
-        self.adam.param_groups[0]["lr"] = learning_rate(step, config.d_model, config.warmup, config.lr_scale)
+    def update(self, batch: Batch, step: int, horizon: int | None = None) -> float:
+        self.adam.param_groups[0]["lr"] = scheduled_rate(self.peer.config, step, horizon)
         self.adam.zero_grad()
         with torch.autocast("cuda", self.autocast) if self.autocast else nullcontext():
             loss = self.peer.loss(batch)

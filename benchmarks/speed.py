@@ -1,7 +1,7 @@
 """Training speed and peak memory, beside PyTorch.
 
 Each side lives in a process of its own, so that its memory can be measured. They take turns on the same
-batches, and one sleeps while the other works.
+batches, and one sleeps while another works.
 """
 
 import argparse
@@ -10,9 +10,10 @@ import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,43 +23,61 @@ from minitransformer.cli.settings import read_settings
 from minitransformer.data import Batch, Corpus, batches
 from minitransformer.machine import core_count
 from minitransformer.symbols import PAD
-from minitransformer.training import learning_rate
+from minitransformer.training.schedule import scheduled_rate
 from minitransformer.training.workers import Workers
 
-OURS, PEER = "minitransformer", "PyTorch"
+OURS, EAGER, COMPILED = "minitransformer", "PyTorch eager", "torch.compile"
+
+
+class Turn(NamedTuple):
+    seconds: float
+    tokens: int
+    flops: float
+    peak_megabytes: float
+
 
 # The state of one side, in that side's process.
 _update: Callable[[Batch, int], object]
-_memory_after_imports: float
+_graphs: Callable[[], int] = int  # how many have been compiled
+_stream: Iterator[tuple[int, Batch]]
+_config: Config
 _open = ExitStack()
 
 
 def start(side: str, config: Config, args: argparse.Namespace) -> None:
-    global _update, _memory_after_imports
-    if side == PEER:
-        import torch
-
-        from benchmarks.peer import Peer, PeerTrainer
-
-        torch.set_num_threads(args.threads)
-        _memory_after_imports = peak_megabytes()
-        _update = PeerTrainer(Peer(Transformer(config))).update
-    else:
-        _memory_after_imports = peak_megabytes()
+    global _update, _graphs, _stream, _config
+    split = Corpus(args.data).split("train")
+    _config, _stream = config, enumerate((batch for batch, _ in batches(split, config.batch_tokens)), 1)
+    if side == OURS:
         model = Transformer(config)
         adam, workers = Adam(model.weights), _open.enter_context(Workers(model, args.threads, args.workers))
 
         def _update(batch: Batch, step: int) -> object:
-            rate = learning_rate(step, config.d_model, config.warmup, config.lr_scale)
-            return workers.update(batch, step, adam, rate)
+            return workers.update(batch, step, adam, scheduled_rate(config, step))
+    else:
+        import torch
+
+        from benchmarks.peer import Peer, PeerTrainer, compiled_graphs
+
+        torch.set_num_threads(args.threads)
+        _update = PeerTrainer(Peer(Transformer(config), compiled=side == COMPILED)).update
+        if side == COMPILED:
+            _graphs = compiled_graphs
 
 
-def take_turn(turn: list[Batch], first_step: int) -> tuple[float, float, float]:
-    """Seconds, peak megabytes, and how much of that was there after the imports."""
+def take_turn(steps: int) -> Turn:
+    """Making the batches counts. Compiling does not: an update in which it happens is taken again."""
     began = time.perf_counter()
-    for step, batch in enumerate(turn, first_step):
-        _update(batch, step)
-    return time.perf_counter() - began, peak_megabytes(), _memory_after_imports
+    turn = list(itertools.islice(_stream, steps))
+    seconds = time.perf_counter() - began
+    for step, batch in turn:
+        graphs = None
+        while graphs != _graphs():
+            graphs, began = _graphs(), time.perf_counter()
+            _update(batch, step)
+        seconds += time.perf_counter() - began
+    tokens = sum(batch.target_tokens for _, batch in turn)
+    return Turn(seconds, tokens, sum(model_flops(_config, batch) for _, batch in turn), peak_megabytes())
 
 
 def peak_megabytes() -> float:
@@ -95,6 +114,18 @@ def model_flops(config: Config, batch: Batch) -> float:
     return 6.0 * (config.layers * per_layer + target.sum() * config.d_model * config.vocab_size)
 
 
+def in_turns(sides: Sequence[str], round_number: int) -> Sequence[str]:
+    """The order changes each round, so that a drift in the machine's speed favours nobody."""
+    return sides if round_number % 2 else sides[::-1]
+
+
+def speed_ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """From the seconds of each round."""
+    ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
+    spread = f"median {statistics.median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
+    return f"ours is {sum(theirs) / sum(ours):.2f} times as fast (by round: {spread})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="a prepared corpus")
@@ -104,52 +135,42 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=10, help="in each round")
     parser.add_argument("--threads", type=int, default=core_count())
     parser.add_argument("--workers", type=int, help="at most this many of our threads take pieces of a batch")
+    parser.add_argument("--compile", action="store_true", help="add torch.compile. It needs a C++ compiler")
     args = parser.parse_args()
 
-    corpus = Corpus(args.data)
-    settings = {"vocab_size": len(corpus.vocabulary), "batch_tokens": 2048} | read_settings(None, args.set)
-    config = Config.preset(args.preset, **settings)
-    stream = (batch for batch, _ in batches(corpus.split("train"), config.batch_tokens))
+    settings = {"vocab_size": len(Corpus(args.data).vocabulary), "batch_tokens": 2048, "dropout": 0.1}
+    config = Config.preset(args.preset, **settings | read_settings(None, args.set))
     print(
         f"{args.preset}: vocabulary {config.vocab_size}, {config.batch_tokens} tokens an update, "
         f"dropout {config.dropout}, {args.threads} threads"
     )
 
-    seconds: dict[str, list[float]] = {OURS: [], PEER: []}
-    memory, tokens, flops, sgemm = {}, 0, 0.0, 0.0
+    sides = [OURS, EAGER, COMPILED] if args.compile else [OURS, EAGER]
+    turns: dict[str, list[Turn]] = {side: [] for side in sides}
+    sgemm_rates = []
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
-        sides = {
+        processes = {
             side: stack.enter_context(ProcessPoolExecutor(1, spawn, start, (side, config, args)))
-            for side in seconds
+            for side in sides
         }
         for round_number in range(args.rounds + 1):  # round 0 warms up
-            turn = list(itertools.islice(stream, args.steps))
-            for side in (OURS, PEER) if round_number % 2 else (PEER, OURS):
-                taken, *memory[side] = (
-                    sides[side].submit(take_turn, turn, 1 + round_number * args.steps).result()
-                )
-                seconds[side] += [taken] if round_number else []
+            for side in in_turns(sides, round_number):
+                turn = processes[side].submit(take_turn, args.steps).result()
+                turns[side] += [turn] if round_number else []
                 time.sleep(0.3)  # idle threads spin for a moment
-            sgemm = max(sgemm, sgemm_rate(args.threads))  # in every round: a shared machine has slow spells
+            sgemm_rates.append(sgemm_rate(args.threads))  # in every round: a shared machine has slow spells
             time.sleep(0.3)
-            if round_number:
-                tokens += sum(batch.target_tokens for batch in turn)
-                flops += sum(model_flops(config, batch) for batch in turn)
 
-    print(f"sgemm: {sgemm / 1e9:.1f} GFLOP/s")
-    for side, times in seconds.items():
-        peak, imports = memory[side]
+    print(f"sgemm: {max(sgemm_rates) / 1e9:.1f} GFLOP/s at best, median {np.median(sgemm_rates) / 1e9:.1f}")
+    seconds = {side: [turn.seconds for turn in turns[side]] for side in sides}
+    for side in sides:
+        total, tokens, flops, _ = np.sum(turns[side], axis=0)
         print(
-            f"{side:>16}: {tokens / sum(times):6,.0f} target tokens/s, "
-            f"{flops / sum(times) / sgemm:.0%} of sgemm, "
-            f"peak {peak:,.0f} MB ({peak - imports:,.0f} MB above its imports)"
+            f"{side:>16}: {tokens / total:6,.0f} target tokens/s, "
+            f"{flops / total / max(sgemm_rates):.0%} of sgemm, peak {turns[side][-1].peak_megabytes:,.0f} MB"
+            + (f"; {speed_ratio(seconds[OURS], seconds[side])}" if side != OURS else "")
         )
-    ratios = [theirs / ours for ours, theirs in zip(seconds[OURS], seconds[PEER], strict=True)]
-    print(
-        f"ratio: {sum(seconds[PEER]) / sum(seconds[OURS]):.2f} "
-        f"(by round: median {statistics.median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f})"
-    )
 
 
 if __name__ == "__main__":

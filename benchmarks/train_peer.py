@@ -15,6 +15,7 @@ from minitransformer import Config, Transformer, storage
 from minitransformer.data import Corpus, batches
 from minitransformer.machine import core_count
 from minitransformer.model.files import save_model
+from minitransformer.training.schedule import horizon_by_clock
 
 
 def main() -> None:
@@ -31,14 +32,16 @@ def main() -> None:
     config = Config.preset(args.preset, vocab_size=len(corpus.vocabulary))
     trainer = PeerTrainer(Peer(Transformer(config)))
     with storage.new_folder(args.out) as folder:
-        began, tokens = time.perf_counter(), 0
+        began, tokens, horizon = time.perf_counter(), 0, None
         for step, (batch, _) in enumerate(batches(corpus.split("train"), config.batch_tokens), 1):
-            loss = trainer.update(batch, step)
+            loss = trainer.update(batch, step, horizon)
             tokens += batch.target_tokens
-            if time.perf_counter() - began >= 60 * args.minutes:
+            seconds = time.perf_counter() - began
+            horizon = horizon or horizon_by_clock(config, step, seconds, args.minutes)
+            if seconds >= 60 * args.minutes:
                 break
         save_model(folder, Transformer(config, trainer.peer.arrays()), corpus.vocabulary)
-    print(f"{step} steps, {tokens:,} target tokens, last loss {loss:.3f}")
+    print(f"{step} steps (horizon {horizon}), {tokens:,} target tokens, last loss {loss:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,31 @@
+"""The benchmarks run, and report every side. Their times are not judged here."""
+
+import subprocess
+import sys
+
+import pytest
+
+from minitransformer.data import Corpus
+from tests.helpers import ROOT, SMALL, set_flags
+
+
+def benchmark(name, *arguments):
+    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("flags", [[], pytest.param(["--compile"], marks=pytest.mark.long)])
+def test_training(corpus, flags):
+    report = benchmark("speed", corpus.folder, "--rounds", 1, "--steps", 1, *set_flags(SMALL), *flags)
+    assert report.count("times as fast") == 1 + len(flags)
+
+
+def test_decoding(corpus, trained):
+    assert benchmark("decoding", trained, corpus.folder, "--rounds", 1).count("times as fast") == 2
+
+
+def test_enlarging(corpus, tmp_path):
+    benchmark("enlarge", corpus.folder, "--copies", 2, "--join", 3, "--out", tmp_path / "large")
+    small, large = corpus.split("train"), Corpus(tmp_path / "large").split("train")
+    assert len(large) == 2 * len(small)
+    assert large.target.lengths()[0] - 1 == sum(small.target.lengths()[:3] - 1)
