@@ -244,7 +244,7 @@ save(figure, "11_padding")
 #
 # | | layers, encoder + decoder | D | d_ff | H | V | tokens in a batch | warm-up | steps |
 # |---|---|---|---|---|---|---|---|---|
-# | this run, on Multi30k | 4 + 4 | 128 | 256 | 4 | 8,000 | 1,024 | 400 | 1,000 |
+# | this run, on Multi30k | 4 + 4 | 128 | 256 | 4 | 8,000 | 2,048 | 600 | 1,000 |
 # | the paper's base | 6 + 6 | 512 | 2,048 | 8 | 37,000 | 25,000 | 4,000 | 100,000 |
 #
 # Now and then `train` saves a **checkpoint**: the weights, Adam's two means, and its place in the data. That
@@ -261,7 +261,7 @@ heading("Training")
 run = folder / "run"
 settings: dict[str, float] = {"save_every": max(1, steps // 50), "valid_every": max(5, steps // 5)}
 if real:
-    print(f"Training to step {steps:,}, in {run}. On two cores, 1,000 steps take 3 to 10 minutes.")
+    print(f"Training to step {steps:,}, in {run}. On two cores, 1,000 steps take 6 to 15 minutes.")
     print("You can stop with Ctrl-C. Run the lesson again, and it goes on from there.")
 else:
     settings |= {"warmup": 10, "lr_scale": 0.05, "batch_tokens": 512}  # a short and gentle run
@@ -365,7 +365,8 @@ scratch.cleanup()
 #
 # The first four need Multi30k, and the last needs the network.
 #
-# 1. Raise `STEPS` to 5,000, and run the lesson again. It goes on from where it was. Does averaging gain more?
+# 1. Raise `STEPS` to 3,000, and run the lesson again. It goes on from where it was. Does averaging gain more?
+#    Then go on to 5,000. Over those steps `tiny` fades its learning rate out. What is left for averaging?
 # 2. When you have finished choosing, take your one look at the test split:
 #    `minitransformer evaluate runs/lesson-11/averaged runs/lesson-11/data`.
 # 3. Prepare the data with 1,000 tokens: `minitransformer prepare multi30k --vocab-size 1000 --out small`.

@@ -201,7 +201,8 @@ heading("An ablation")
 scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 folder = Path(scratch.name)
 corpus = prepare_named("toy", folder / "data")
-small = {"layers": 1, "d_model": 32, "batch_tokens": 192, "warmup": 40, "steps": 150, "valid_every": 0}
+small = {"layers": 1, "d_model": 32, "batch_tokens": 192, "warmup": 40, "steps": 150}
+small |= {"cooldown": 0, "valid_every": 0}
 baseline = Config.preset("toy", vocab_size=len(corpus.vocabulary), **small)
 
 

@@ -11,9 +11,9 @@ from minitransformer.model.config import PRESETS
 # `micro` is small enough for a laptop to train every row in an hour, and has half of base's depth.
 BASELINES: dict[str, dict[str, Any]] = {
     "base": PRESETS["base"],
-    "tiny": PRESETS["tiny"],
+    "tiny": PRESETS["tiny"] | {"dropout": 0.1},  # the paper's, around which the rows D stand
     "micro": PRESETS["tiny"] | {
-        "layers": 3, "d_model": 64, "d_ff": 128,
+        "layers": 3, "d_model": 64, "d_ff": 128, "dropout": 0.1,
         "batch_tokens": 512, "warmup": 300, "lr_scale": 0.5, "cooldown": 0.0, "steps": 1000,
     },
     "toy": PRESETS["toy"],

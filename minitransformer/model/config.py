@@ -17,9 +17,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": 900, "valid_every": 300, "save_every": 100,
     },
     "tiny": {
-        "layers": 4, "d_model": 128, "d_ff": 256, "heads": 4,
-        "batch_tokens": 1024, "warmup": 400, "lr_scale": 0.4, "cooldown": 0.4,
-        "steps": 10_000, "valid_every": 1000, "save_every": 200,
+        "layers": 4, "d_model": 128, "d_ff": 256, "heads": 4, "dropout": 0.15,
+        "batch_tokens": 2048, "warmup": 600, "lr_scale": 0.8, "cooldown": 0.4,
+        "steps": 5000, "valid_every": 1000, "save_every": 200,
     },
     "base": {},
     "big": {
