@@ -100,7 +100,7 @@ agree("our validation batch is the library's", valid_target, its_target)
 
 # %%
 heading("One step, slowly")
-config = Config.preset("toy", vocab_size=len(vocabulary), warmup=100, batch_tokens=512, steps=600)
+config = Config.preset("toy", vocab_size=len(vocabulary), warmup=100, batch_tokens=512, steps=600, cooldown=0)
 model = Transformer(config)
 print(f"{config.layers} layers a stack, of width {config.d_model}: {model.parameter_count:,} weights")
 adam, rate = Adam(model.weights), learning_rate(1, config.d_model, config.warmup, config.lr_scale)
@@ -129,7 +129,7 @@ agree("the prediction holds to within 5%", change / predicted, 1, 0.05)
 #
 # The `key` is dropout's, from lesson 06. It holds the step, so each step drops different numbers. (The
 # library runs a large batch in several pieces, and the 0 says "first piece".) But our rate of dropout is 0,
-# since this run is too short to memorise much. Real text gets 0.1.
+# since this run is too short to memorise much. Real text gets 0.1 or more.
 
 
 # %%

@@ -113,12 +113,12 @@ def test_the_first_format_resumes_on_the_gpu(tmp_path):
     assert losses(folder / "run")[-3:] == pytest.approx(expected["next_losses"], rel=1e-4)
 
 
-def test_beam_search_gives_numpys_translations(trained, corpus, device):
+def test_beam_search_gives_numpys_translations(corpus, device):
     sources = corpus.text("test")[0][:6]
-    expected = minitransformer.load(trained).translate(sources)
-    translator = minitransformer.load(trained, device="cuda", precision=device.precision)
+    expected = minitransformer.load("en-de-tiny").translate(sources)  # well trained, so it has few near ties
+    translator = minitransformer.load("en-de-tiny", device="cuda", precision=device.precision)
     same = sum(map(str.__eq__, translator.translate(sources), expected))
-    assert same >= (6 if device.precision == "fp32" else 4)  # rounding may flip a near tie
+    assert same >= (6 if device.precision == "fp32" else 5)  # rounding may flip a near tie
     weights = translator.model.attention_weights(np.array([[9, 8, 3]]), np.array([[7, 3]]))
     assert weights["decoder.0.cross_attention"].sum(-1) == pytest.approx(1, abs=0.01)
 
