@@ -91,7 +91,7 @@ def ablate(
                 config = dataclasses.replace(row.config(study.baseline), seed=seed)
                 run = folder / RUNS / name
                 _train(corpus, run, config, study.preset, progress=progress, **where)
-                study.results.append(_score(run, row, corpus, threads, device, progress))
+                study.results.append(_score(run, row, corpus, config.precision, threads, device, progress))
             except Exception as error:  # whatever it is, hours of other rows should not wait for it
                 study.failures[name] = str(error) if isinstance(error, UserError | OSError) else repr(error)
                 log.warning(f"{name} failed, and the other rows go on: {study.failures[name]}")
@@ -172,9 +172,11 @@ def _fewer_warnings() -> Iterator[None]:
         logger.removeFilter(is_news)
 
 
-def _score(run: Path, row: Row, corpus: Corpus, threads: int | None, device: str, progress: bool) -> Result:
+def _score(
+    run: Path, row: Row, corpus: Corpus, precision: str, threads: int | None, device: str, progress: bool
+) -> Result:
     """As in the paper: on the validation split, with beam search, and with no averaging of checkpoints."""
-    translator = decoding.load(run, device)
+    translator = decoding.load(run, device, precision)
     model, (sources, references) = translator.model, corpus.text("valid")
     with threadpool_limits(threads, "blas"):
         perplexity = validation_perplexity(model, corpus)
