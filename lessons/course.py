@@ -67,8 +67,8 @@ def add_grade(commands: Any) -> None:
     command = commands.add_parser(
         "grade",
         help="mark students' folders or zip files",
-        description="Mark each submission in processes of its own, under limits. This is no security "
-        "sandbox: the students' code runs with your rights. See docs/instructors.md.",
+        description="Mark each submission in processes of its own, which can reach only Python's "
+        "libraries and a copy of that submission. See docs/instructors.md.",
     )
     command.set_defaults(run=partial(coursework, "grade"))
     add = command.add_argument
@@ -91,6 +91,7 @@ def add_grade(commands: Any) -> None:
     )
     add("--seconds", type=float, default=argparse.SUPPRESS, help="processor time for each part (default: 5)")
     add("--jobs", type=int, metavar="N", help="exercises to mark at once (default: one for each core)")
+    add("--unconfined", action="store_true", help="run the students' code with your rights: for a container")
 
 
 def add_choice_of_exercises(command: argparse.ArgumentParser) -> None:

@@ -12,17 +12,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 from marking import reports
+from marking.confining import libraries
 from marking.explaining import printable
 from marking.generating import make_exam, no_litter
 from marking.judging import Exam, mark_exercise
-from marking.process import CPU_SECONDS
+from marking.process import CPU_SECONDS, Limits, NotConfined, Process
 from marking.reports import Row
-from marking.source import read_exercises
+from marking.source import SHIPPED, read_exercises
 from marking.submissions import name_of, read_submission
 from minitransformer import UserError
 from minitransformer.console import tell
 from minitransformer.machine import core_count
 from minitransformer.storage import write_bytes
+
+NOT_CONFINED = 3  # the exit status, so that a script can tell this refusal from any other
 
 
 def grade(
@@ -36,6 +39,7 @@ def grade(
     csv: Path | None = None,
     gradescope: Path | None = None,
     feedback: Path | None = None,
+    unconfined: bool = False,
 ) -> None:
     submissions = [path for given in submissions for path in _expanded(given)]
     for path in submissions:
@@ -46,6 +50,9 @@ def grade(
     if not 0 < seconds <= 3600 or (jobs is not None and jobs < 1):
         raise UserError("--seconds must be above 0 and at most 3600, and --jobs at least 1")
     exercises = read_exercises(source, lessons)
+    if not unconfined:
+        private = [SHIPPED, source, csv, gradescope, feedback, Path(tempfile.gettempdir()), *submissions]
+        _require_confinement(exercises[0].checks, [path for path in private if path])
     for output in filter(None, [csv, gradescope]):
         if output.is_dir() or output.suffix.lower() in (".py", ".zip"):
             raise UserError(f"{output} looks like a submission: name a file to write, such as marks.csv")
@@ -56,7 +63,7 @@ def grade(
     with no_litter():
         tell(f"making the cases, from seed {seed}")
         exams = [make_exam(exercise, seed) for exercise in exercises]
-        rows = mark_all(submissions, exams, seed, seconds, jobs)
+        rows = mark_all(submissions, exams, seed, Limits(seconds, not unconfined), jobs)
 
     if csv:
         write_bytes(csv, reports.table(rows))
@@ -72,13 +79,29 @@ def grade(
         print("\n\n".join(map(reports.submission_text, rows)))
 
 
+def _require_confinement(checks: Path, private: Sequence[Path]) -> None:
+    for library in libraries():
+        for path in private:
+            if path.resolve().is_relative_to(library):
+                raise UserError(f"{path} is in {library}, which every submission may read: move it out")
+    try:
+        Process(checks, "nothing.py", {}, Limits()).close()
+    except NotConfined as error:
+        tell(
+            f"error: {error}. Mark on Linux 5.13 or newer, with Landlock and libseccomp. Or mark with "
+            "--unconfined in a container that has no network and holds nothing else, as docs/instructors.md "
+            "shows under Confinement"
+        )
+        raise SystemExit(NOT_CONFINED) from None
+
+
 def _expanded(path: Path) -> list[Path]:
     """On Windows, the shell leaves the * of handed-in/* to us."""
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]
 
 
 def mark_all(
-    paths: Sequence[Path], exams: Sequence[Exam], seed: int, seconds: float, jobs: int | None = None
+    paths: Sequence[Path], exams: Sequence[Exam], seed: int, limits: Limits, jobs: int | None = None
 ) -> list[Row]:
     """Threads are enough: they mostly wait for the processes that run the answers."""
     submissions = [read_submission(path, [f"{exam.name}.py" for exam in exams]) for path in paths]
@@ -87,7 +110,7 @@ def mark_all(
     rows: list[Row] = []
     pool = ThreadPoolExecutor(jobs or core_count())
     try:
-        pending = [[pool.submit(mark_exercise, exam, one, seconds) for exam in exams] for one in submissions]
+        pending = [[pool.submit(mark_exercise, exam, one, limits) for exam in exams] for one in submissions]
         for path, name, submission, futures in zip(paths, _names(paths), submissions, pending, strict=True):
             marks = [future.result() for future in futures]
             points, most = sum(mark.points for mark in marks), sum(mark.max_points for mark in marks)

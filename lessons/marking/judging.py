@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from marking import wire
 from marking.explaining import difference, differing, general_hint, listing, printable
 from marking.parts import Gradients, Inputs, Part, Results
-from marking.process import Process, Stopped
+from marking.process import Limits, Process, Stopped
 from marking.submissions import Submission
 
 _one_search = threading.Lock()  # not every version of Hypothesis can run in two threads
@@ -81,8 +81,8 @@ class Attempt:
 class Answers:
     """The student's file, loaded. After a crash or an endless loop, the next part gets a new process."""
 
-    def __init__(self, exam: Exam, submission: Submission, seconds: float) -> None:
-        self._start = partial(Process, exam.checks, f"{exam.name}.py", submission.files, seconds)
+    def __init__(self, exam: Exam, submission: Submission, limits: Limits) -> None:
+        self._start = partial(Process, exam.checks, f"{exam.name}.py", submission.files, limits)
         self._process: Process | None = None
         self._only_definitions = False
         self.problem = submission.problem_with(f"{exam.name}.py")  # why none of it can be marked
@@ -123,8 +123,8 @@ class Answers:
         self._process = None
 
 
-def mark_exercise(exam: Exam, submission: Submission, seconds: float) -> ExerciseMark:
-    answers = Answers(exam, submission, seconds)
+def mark_exercise(exam: Exam, submission: Submission, limits: Limits) -> ExerciseMark:
+    answers = Answers(exam, submission, limits)
     try:
         attempts = [_attempt(question, answers) for question in exam.questions]
         for attempt in attempts:  # only now, so that the search cannot change a mark

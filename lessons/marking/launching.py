@@ -1,27 +1,22 @@
 """Start runners. Importing NumPy takes longer than marking, so on Linux a server does it once, and forks."""
 
 import atexit
+import importlib
 import os
+import site
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Protocol
 
 from marking import runner
 
 CAN_FORK = sys.platform == "linux"  # macOS can, but its system libraries do not always survive it
-SETTINGS = {
-    "MALLOC_ARENA_MAX": "1",  # or each thread takes 64 MB of the limit
-    "MKL_NUM_THREADS": "1",
-    "MPLBACKEND": "agg",  # `plt.show()` must not wait for a person
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONBREAKPOINT": "0",
-    "PYTHONHASHSEED": "0",
-    "PYTHONWARNINGS": "ignore",
-    "VECLIB_MAXIMUM_THREADS": "1",
-}
+# All that a runner gets of our environment: what Python needs to start, and to spell paths as we do.
+INHERITED = ["LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONUTF8"]
+INHERITED += ["PATH", "SYSTEMROOT"] if sys.platform == "win32" else []
 
 
 class Child(Protocol):
@@ -45,9 +40,11 @@ def _python(module: str, function: str, **streams: Any) -> "subprocess.Popen[byt
     code = f"import sys; sys.path.insert(0, sys.argv.pop()); from marking.{module} import {function}; "
     code += f"del sys.path[0]; {function}()"
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    places = {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUSERBASE": site.getuserbase()}
     return subprocess.Popen(
         [sys.executable, "-P", "-c", code, Path(__file__).resolve().parents[1]],
-        env=os.environ | SETTINGS | {"PYTHONPATH": os.pathsep.join(paths)},
+        env=inherited | places | runner.SETTINGS,
         start_new_session=True,
         **streams,
     )
@@ -100,6 +97,9 @@ class Forked:
 
 
 def serve() -> None:
+    with suppress(Exception):  # slow to import as well. If it cannot be, `confine` will say so
+        importlib.import_module("landlock")
+        importlib.import_module("pyseccomp")
     line = socket.socket(fileno=0)
     while pipes := socket.recv_fds(line, 32, 2)[1]:
         if (pid := os.fork()) == 0:

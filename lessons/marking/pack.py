@@ -11,7 +11,7 @@ from pathlib import Path
 from marking import wire
 from marking.judging import Case, Clue, Exam, ExerciseMark, Question, mark_exercise
 from marking.parts import CHECKS, load_checks
-from marking.process import CPU_SECONDS
+from marking.process import Limits
 from marking.reports import exercise_text
 from marking.submissions import read_submission
 from minitransformer import UserError
@@ -50,7 +50,7 @@ def exercise_names() -> list[str]:
 
 def check(name: str) -> ExerciseMark:
     submission = read_submission(PACK / "exercises", [f"{name}.py"])
-    return mark_exercise(recorded_exam(name, PACK / "checks"), submission, CPU_SECONDS)
+    return mark_exercise(recorded_exam(name, PACK / "checks"), submission, Limits(confined=False))
 
 
 def run_command(command: Callable[[], int]) -> int:

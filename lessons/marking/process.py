@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,9 +27,18 @@ class Stopped(Exception):
     """The process is gone. The message tells the student why."""
 
 
+class NotConfined(UserError):
+    """The system would not confine the process, and so no answer was run in it."""
+
+
+class Limits(NamedTuple):
+    seconds: float = CPU_SECONDS
+    confined: bool = True
+
+
 class Process:
-    def __init__(self, checks: Path, file_name: str, files: Mapping[str, str], seconds: float) -> None:
-        self.seconds, self.patience = seconds, max(seconds * PATIENCE, LEAST_PATIENCE_SECONDS)
+    def __init__(self, checks: Path, file_name: str, files: Mapping[str, str], limits: Limits) -> None:
+        self.seconds, self.patience = limits.seconds, max(limits.seconds * PATIENCE, LEAST_PATIENCE_SECONDS)
         self._timer: threading.Timer | None = None
         self._waited_too_long = self._ended = False
         self._scratch = tempfile.TemporaryDirectory(prefix="marking-", ignore_cleanup_errors=True)
@@ -40,7 +49,10 @@ class Process:
 
         self._process = launch()
         try:
-            self.ask("prepare", str(checks.resolve()), str(folder / file_name))
+            reply = self.ask("prepare", str(checks.resolve()), str(folder / file_name), limits.confined)
+            if "error" in reply:
+                self.close()
+                raise NotConfined(f"submissions cannot be confined here ({reply['error']})")
             self.restart_clocks()
         except Stopped:  # no answer has run yet, so this is no student's fault
             self.close()
@@ -84,7 +96,8 @@ class Process:
         for pipe in filter(None, [self._process.stdin, self._process.stdout]):
             with contextlib.suppress(OSError):
                 pipe.close()
-        self._scratch.cleanup()
+        with contextlib.suppress(RecursionError):  # an answer can nest folders too deeply for Python
+            self._scratch.cleanup()
 
     def _cause_of_death(self) -> str:
         status, self._ended = self._process.wait(), True

@@ -17,6 +17,7 @@ import numpy.random  # NumPy would put this off until after the fork
 
 from marking import wire
 from marking.borrowing import watching
+from marking.confining import confine
 from marking.loading import load_answers
 from marking.parts import Inputs, Part, Wrong, load_checks
 
@@ -26,6 +27,17 @@ OUT_OF_TIME = 152  # the exit status, where no signal can end the process for us
 KEPT_CHARACTERS = 600
 # Marks must not depend on what else the grader's machine has installed.
 OTHER_LIBRARIES = ("cupy", "jax", "scipy", "sklearn", "tensorflow", "torch")
+SETTINGS = {
+    "MALLOC_ARENA_MAX": "1",  # or each thread takes 64 MB of the limit
+    "MKL_NUM_THREADS": "1",
+    "MPLBACKEND": "agg",  # `plt.show()` must not wait for a person
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONBREAKPOINT": "0",
+    "PYTHONHASHSEED": "0",
+    "PYTHONWARNINGS": "ignore",
+    "VECLIB_MAXIMUM_THREADS": "1",
+}
 
 
 class Printed(io.TextIOWrapper):
@@ -63,9 +75,9 @@ class Clock:
 class Runner:
     """Each public method answers the request of its name."""
 
-    def prepare(self, checks: str, file: str) -> dict[str, Any]:
+    def prepare(self, checks: str, file: str, confined: bool) -> dict[str, Any]:
         self.parts: dict[str, Part] = {part.name: part for part in load_checks(Path(checks)).PARTS}
-        self.file, self.clock, self.printed = Path(file), Clock(), Printed()
+        self.file, self.printed = Path(file), Printed()
         self.module: Any = None
         os.chdir(self.file.parent)
         nowhere = os.open(os.devnull, os.O_RDWR)
@@ -74,6 +86,16 @@ class Runner:
         sys.stdout = sys.stderr = self.printed
         sys.modules.update(dict.fromkeys(OTHER_LIBRARIES))  # type: ignore[arg-type]
         _limit_resources()
+        scratch = self.file.parents[1]
+        if sys.platform != "win32":  # where libraries need what is there
+            os.environ.clear()
+        os.environ.update(SETTINGS | dict.fromkeys(["HOME", "TMPDIR", "USERPROFILE"], str(scratch)))
+        if confined:
+            try:
+                confine(scratch, forbidden=Path(checks))
+            except Exception as error:
+                return {"error": str(error).replace("\n", ". ")}
+        self.clock = Clock()  # only now: Landlock would leave an earlier thread free
         return {}
 
     def allow(self, seconds: float) -> dict[str, Any]:
@@ -126,6 +148,8 @@ class Runner:
             text = f"It ran out of memory: the limit is {MEMORY_BYTES >> 30} GB."
         elif isinstance(error, ModuleNotFoundError):
             text = f"It imports {error.name}, which is not there. Use NumPy and the standard library."
+        elif isinstance(error, PermissionError):
+            text += ". An answer can reach only its own files: no others, no network and no other program."
         frames = traceback.extract_tb(error.__traceback__)
         for frame in [frame for frame in frames if Path(frame.filename).parent == self.file.parent][-1:]:
             text += f"\n    {Path(frame.filename).name}, line {frame.lineno}: {(frame.line or '')[:200]}"

@@ -4,10 +4,11 @@ import course
 import pytest
 from marking.generating import make_exam, no_litter
 from marking.grade import mark_all
-from marking.process import CPU_SECONDS
+from marking.process import CPU_SECONDS, Limits
 from marking.source import read_exercises
 
 from benchmarks.grading import write_submission
+from tests.coursework.helpers import CONFINED, GRADE_FLAGS
 
 
 @pytest.fixture(scope="session")
@@ -38,11 +39,12 @@ def pack(tmp_path_factory):
 def mark(exams, tmp_path_factory):
     """Mark a path, or a dict of exercises' texts, on some lessons or on all."""
 
-    def run(submission, *lessons, seconds=CPU_SECONDS):
+    def run(submission, *lessons, seconds=CPU_SECONDS, confined=CONFINED):
         if isinstance(submission, dict):
             submission = write_submission(tmp_path_factory.mktemp("submission"), submission)
+        chosen = [exams[lesson] for lesson in lessons or exams]
         with no_litter():
-            return mark_all([submission], [exams[lesson] for lesson in lessons or exams], 0, seconds)[0]
+            return mark_all([submission], chosen, 0, Limits(seconds, confined))[0]
 
     return run
 
@@ -52,7 +54,11 @@ def command(capsys):
     """Run course.py in this process."""
 
     def run(*arguments):
-        status = course.main([str(argument) for argument in arguments])
+        flags = GRADE_FLAGS if arguments[0] == "grade" else []
+        try:
+            status = course.main([*map(str, arguments), *flags])
+        except SystemExit as stop:
+            status = stop.code
         out, err = capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err)
 

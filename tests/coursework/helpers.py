@@ -1,8 +1,11 @@
+import sys
 from pathlib import Path
 
 ANSWERS = Path(__file__).with_name("answers")  # a second set, which shares no code with the solutions
 SECOND = {path.stem: path.read_text(encoding="utf-8") for path in sorted(ANSWERS.glob("ex*.py"))}
 EX01 = "ex01_attention"
+CONFINED = sys.platform in ("linux", "darwin")
+GRADE_FLAGS = [] if CONFINED else ["--unconfined"]
 
 
 def lost(row):

@@ -14,7 +14,7 @@ import pytest
 from marking.source import read_exercises
 
 from benchmarks.grading import write_submission
-from tests.coursework.helpers import ANSWERS, EX01, SECOND, changed
+from tests.coursework.helpers import ANSWERS, EX01, GRADE_FLAGS, SECOND, changed
 from tests.helpers import ROOT, contents
 
 NO_EXTRAS = (
@@ -119,7 +119,8 @@ def test_a_private_exercise_on_a_plain_install(source, command, tmp_path):
         path.write_text(path.read_text(encoding="utf-8"), encoding="utf-16", newline="\r\n")
     assert run_plainly(course, "export", "blank", "--source", source, folder=tmp_path).returncode == 0
     assert command("export", tmp_path / "solved", "--source", source, "--solutions").status == 0
-    done = run_plainly(course, "grade", "solved", "blank", "--source", source, "--json", folder=tmp_path)
+    flags = "--source", source, "--json", *GRADE_FLAGS
+    done = run_plainly(course, "grade", "solved", "blank", *flags, folder=tmp_path)
     assert [(row["points"], row["max_points"]) for row in json.loads(done.stdout)] == [(3, 3), (0, 3)]
     assert "[2/2] blank: 0 of 3" in done.stderr
     assert b"np.exp" not in b"".join(contents(tmp_path / "blank").values())

@@ -7,10 +7,10 @@ from marking import wire
 from marking.generating import make_exam, no_litter
 from marking.grade import mark_all
 from marking.pack import recorded_exam
-from marking.process import CPU_SECONDS
+from marking.process import Limits
 
 from benchmarks.grading import write_submission
-from tests.coursework.helpers import ANSWERS, EX01, SECOND, changed, lost
+from tests.coursework.helpers import ANSWERS, CONFINED, EX01, SECOND, changed, lost
 
 # Planted in the second set of answers, so a hint cannot depend on how the solution is written.
 # The lesson, the code before and after, the parts that it must cost, and words from the hint.
@@ -70,7 +70,7 @@ def test_both_sets_of_answers_get_everything(solved, mark):
 def test_both_sets_get_everything_under_other_seeds(exercises, solved, tmp_path, seed):
     with no_litter():
         exams = [make_exam(exercise, seed) for exercise in exercises]
-        rows = mark_all([write_submission(tmp_path, solved), ANSWERS], exams, seed, CPU_SECONDS)
+        rows = mark_all([write_submission(tmp_path, solved), ANSWERS], exams, seed, Limits(confined=CONFINED))
     assert [lost(row) for row in rows] == [{}, {}]
 
 
