@@ -55,8 +55,8 @@ def zipped_on_a_mac(folder: Path) -> Path:
 def saved_on_windows(folder: Path) -> None:
     for number, file in enumerate(sorted(folder.glob("exercises/*.py"))):
         text = "# Jürgen Müller\n" + file.read_text(encoding="utf-8")
-        encoding = ("utf-8-sig", "utf-16", "cp1252")[number % 3]
-        file.write_bytes(text.replace("\n", "\r\n").encode(encoding, "replace"))
+        encoding, top = [("utf-8-sig", ""), ("cp1252", "# coding: cp1252\n")][number % 2]
+        file.write_bytes((top + text).replace("\n", "\r\n").encode(encoding, "replace"))
 
 
 TROUBLES = {

@@ -13,8 +13,26 @@ from publishing import ROOT, CourseError
 from publishing.build import build
 
 
+class Once(argparse.Action):
+    """Store a flag's value. Left to itself, argparse would keep the last of several, and say nothing."""
+
+    given = False
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if self.given:
+            parser.error(f"{flag} is given twice: give it once")
+        self.given = True
+        setattr(namespace, self.dest, value)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, Once)
+
+
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description="Work with the course as a whole.")
+    parser = Parser(description="Work with the course as a whole.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     command = commands.add_parser(
@@ -105,14 +123,15 @@ def coursework(name: str, **arguments: Any) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         from minitransformer import UserError, require_own_engine
-        from minitransformer.console import silence
+        from minitransformer.console import messages_on_stderr, silence
 
         require_own_engine()
         command = getattr(importlib.import_module(f"marking.{name}"), name)
     except ImportError as error:
         raise CourseError(f"{error}: run `pip install -e .` in the clone, in a virtual environment") from None
     try:
-        command(**arguments)
+        with messages_on_stderr():
+            command(**arguments)
         sys.stdout.flush()
     except UserError as error:
         raise CourseError(error) from None

@@ -42,23 +42,42 @@ def beam(predict: Predict, limit: int, width: int, alpha: float) -> tuple[list[i
     You may stop early, but only if that cannot change the result.
     """
     # BEGIN SOLUTION
+    penalty = ((5 + np.arange(limit + 2)) / 6) ** alpha  # for each length
     live: list[tuple[float, list[int]]] = [(0.0, [])]
     finished: list[tuple[float, list[int]]] = []
     while live:
         # MISTAKE: while not finished:
         # HINT: The search stops at the first finished hypothesis. One that is still live may yet beat it.
+        # MISTAKE: while live and len(finished) < width:
+        # HINT: The search stops when `width` hypotheses have finished. A live one may yet beat them all.
+        # MISTAKE: while live and all(live[0][0] > score for score, _ in finished):
+        # HINT: The search stops too soon: it compares a log P with a score, which has had its penalty.
+        # MISTAKE: while live and all(live[0][0] / penalty[len(live[0][1])] > s for s, _ in finished):
+        # HINT: The search stops too soon. A live hypothesis may yet get the penalty of `limit` ids.
+        # MISTAKE: while live and all(live[0][0] / penalty[len(live[0][1]) + 1] > s for s, _ in finished):
+        # HINT: The search stops too soon. A live hypothesis may yet get the penalty of `limit` ids.
         longer = [
             (log_p + gain, [*tokens, token])
+            # MISTAKE: (gain, [*tokens, token])
+            # HINT: A hypothesis's log P is that of all its ids, not of the last alone.
             for log_p, tokens in live
             for token, gain in enumerate(predict(tokens))
         ]
+        longer.sort(reverse=True)
+        kept = longer[:width]
+        # MISTAKE: kept = longer[: width - len(finished)]
+        # HINT: The beam narrows as hypotheses finish. Each step must again keep `width`.
+        # MISTAKE: kept = longer[:width] + [one for one in longer[width:] if one[1][-1] == END]
+        # HINT: A hypothesis that ends with END is finished only if it is among the `width` that are kept.
+        # MISTAKE: kept = longer[: width + sum(tokens[-1] == END for _, tokens in longer[:width])]
+        # HINT: A hypothesis that finishes keeps its place for that step. No other moves up to fill it.
         live = []
-        for log_p, tokens in sorted(longer, reverse=True)[:width]:
+        for log_p, tokens in kept:
             if tokens[-1] == END or len(tokens) == limit:
-                score = log_p / ((5 + len(tokens)) / 6) ** alpha
+                score = log_p / penalty[len(tokens)]
                 # MISTAKE: score = log_p
                 # HINT: The length penalty is missing.
-                # MISTAKE: score = log_p / ((5 + len(tokens) - (END in tokens)) / 6) ** alpha
+                # MISTAKE: score = log_p / penalty[len(tokens) - (END in tokens)]
                 # HINT: The length in the penalty counts END.
                 finished.append((score, tokens))
             else:

@@ -9,17 +9,21 @@ END = 3
 TABLE = "log_p[ids so far, last id or 0, next id]"
 
 
-def table(draw: Draw) -> Inputs:
-    limit, size = draw.size(1, 5), draw.size(4, 5)
-    odds = draw.rng().random((limit, size, size)) ** 3 + 0.001
-    odds[0, :, END] += 0.2  # an early end, which a longer sentence may still beat
-    return {TABLE: np.log(odds / odds.sum(axis=-1, keepdims=True)), "limit": limit}
+def table(draw: Draw, limit: int, size: int) -> Inputs:
+    """The model is unsure at first, and surer with each id. So a hypothesis that is behind can still win."""
+    logits = draw.rng().normal(size=(limit, size, size)) * np.linspace(0.3, 4, limit)[:, None, None]
+    return {TABLE: logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True), "limit": limit}
+
+
+def short(draw: Draw) -> Inputs:
+    return table(draw, draw.size(1, 5), draw.size(4, 5))
 
 
 def with_beam(draw: Draw) -> Inputs:
-    return table(draw) | {
-        "width": draw.choice(2, 3, 4, 3, 6, 1),
-        "alpha": draw.choice(0.6, 3.0, 1.0, 2.0, 0.0),
+    """Most mistakes change the result only in a long search, with a narrow beam and a strong penalty."""
+    return table(draw, draw.choice(1, 2, 3, 4, 5, 6, 6, 7, 7, 7, 8, 8, 8, 8), 5) | {
+        "width": draw.choice(2, 3, 4, 2, 3, 4, 3, 6, 1),
+        "alpha": draw.choice(0.6, 2.0, 3.0, 1.0, 2.0, 1.5, 3.0, 0.0),
     }
 
 
@@ -48,7 +52,7 @@ def probabilities(draw: Draw) -> Inputs:
 
 MINUTES = 60
 PARTS = [
-    Part("greedy", 2, table, greedy_search),
-    Part("beam", 5, with_beam, beam_search, cases=80),
+    Part("greedy", 2, short, greedy_search),
+    Part("beam", 5, with_beam, beam_search, cases=160),
     value("nucleus", 3, probabilities, "kept"),
 ]

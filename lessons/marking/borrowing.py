@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -32,11 +32,16 @@ FOLDERS = {
 
 
 @contextmanager
-def watching(allowed: Sequence[str]) -> Iterator[list[str]]:
-    """Yield a list, which gains each function of the library that is called and should not be."""
+def watching(allowed: Sequence[str], also: Callable[[FrameType], None] | None = None) -> Iterator[list[str]]:
+    """Yield a list, which gains each function of the library that is called and should not be.
+
+    `also` is shown every call, since Python has room for only one watcher.
+    """
     borrowed: list[str] = []
 
     def on_call(frame: FrameType, event: str, argument: object) -> None:
+        if also:
+            also(frame)
         if not (file := _library_file(frame.f_code.co_filename)):
             return
         if file == ENGINE and frame.f_code.co_name in ENGINES_WORK:

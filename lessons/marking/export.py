@@ -9,7 +9,7 @@ from marking import pack
 from marking.generating import make_exam, no_litter
 from marking.parts import Part
 from marking.reward import REPLACEMENTS
-from marking.source import Exercise, read_exercises
+from marking.source import SHIPPED, Exercise, read_exercises, refuse_inside
 from minitransformer import UserError
 from minitransformer.console import tell
 
@@ -47,6 +47,7 @@ def export(
         raise UserError(
             f"{folder} already exists, and may hold someone's work: choose a new or an empty folder"
         )
+    refuse_inside(folder, [source or SHIPPED])
     exercises = read_exercises(source, lessons)
     rewarded = sorted({one.exercise for one in REPLACEMENTS})
     has_reward = any(exercise.name in rewarded for exercise in exercises)

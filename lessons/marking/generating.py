@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import random
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,15 +16,18 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import HypothesisException
 
 from marking import wire
+from marking.differencing import Twin, find_twins
 from marking.explaining import difference, differing
 from marking.judging import Case, Clue, Exam, Question, size
-from marking.parts import Draw, Inputs, Part, Results, run_text
+from marking.parts import Draw, Gradients, Inputs, Part, Results, run_text
 from marking.source import Exercise, blaming
 from minitransformer import UserError
+from minitransformer.console import tell
 
 CLUE_CASES = 3
 TRIED_ON_THE_SOLUTION = 5
 SHRINKING_TRIES = 200
+CATCHING_TRIES = 2000  # for a case that shows a known mistake
 
 
 class Fails(Exception):
@@ -46,31 +50,64 @@ def make_exam(exercise: Exercise, seed: int | str) -> Exam:
     with blaming(exercise.path, "loading it, or one of its mistakes"):
         solution = run_text(exercise.solved, exercise.path)
         mistakes = [(hint, run_text(text, exercise.path)) for hint, text in exercise.mistakes]
-    questions = []
+    makers = []
     for part in exercise.parts:
         with blaming(exercise.path, f"the checks of {part.name!r}"), np.errstate(all="ignore"):
             maker = Maker(part, getattr(solution, part.function), f"{seed} {exercise.name} {part.name}")
-            cases = maker.cases()
-            if problem := maker.fault_in_solution(cases):
+            if problem := maker.fault_in_solution():
                 raise UserError(f"{exercise.path}: the solution fails {part.name!r}. {problem}")
-        clues = functools.cache(functools.partial(_clues, part, mistakes, cases))
-        questions.append(Question(part, cases, clues, maker.shrink))
+        makers.append(maker)
+    with blaming(exercise.path, "its checks"), np.errstate(all="ignore"):
+        for hint, wrong in mistakes:
+            if not _catch(wrong, makers):
+                tell(f"warning: no input shows this mistake in {exercise.path}, so vary them more: {hint}")
+        questions = [maker.question(mistakes) for maker in makers]
     return Exam(exercise.name, exercise.checks, questions)
+
+
+def _catch(wrong: Any, makers: list["Maker"]) -> bool:
+    """Add a case that shows this mistake, if there is none yet. So no seed lets a known mistake through."""
+    for round_ in range(max(len(maker.cases) for maker in makers)):
+        if any(maker.shows(wrong, maker.cases[~round_ % len(maker.cases)]) for maker in makers):
+            return True
+    for maker in makers * CATCHING_TRIES:
+        if maker.shows(wrong, case := maker.another_case()):
+            maker.cases.append(case)
+            return True
+    return False
 
 
 class Maker:
     def __init__(self, part: Part, solution: Any, seed: str) -> None:
         self.part, self.solution, self.seed = part, solution, seed
-        self.bytes_used = 0
-
-    def cases(self) -> list[Case]:
+        self.bytes_used, self._random = 0, random.Random(seed)
         distinct: dict[str, None] = {}
         self._explore(lambda inputs: distinct.setdefault(wire.encode(inputs)), Draw.BYTES, [Phase.generate])
-        return sorted((self._case(wire.decode(text)) for text in distinct), key=size)
+        self.cases = sorted((self._case(wire.decode(text)) for text in distinct), key=size)
 
-    def fault_in_solution(self, cases: list[Case]) -> str:
+    def another_case(self) -> Case:
+        inputs = self.part.draw(Draw(self._random.randbytes(Draw.BYTES), self.seed), self.solution)
+        return self._case(wire.decode(wire.encode(inputs)))
+
+    def shows(self, wrong: Any, case: Case) -> bool:
+        try:
+            found = self.part.results(getattr(wrong, self.part.function), copy.deepcopy(case.inputs))
+        except Exception:
+            return True
+        return bool(differing(self.part, found, case.expected))
+
+    def question(self, mistakes: list[tuple[str, Any]]) -> Question:
+        part, cases = self.part, sorted(self.cases, key=size)
+        twins: dict[str, list[Twin]] = {}
+        if isinstance(part, Gradients):
+            inputs = [case.inputs for case in cases]
+            twins = {name: find_twins(part, self.solution, inputs, name) for name in part.of}
+        clues = functools.cache(functools.partial(_clues, part, mistakes, cases))
+        return Question(part, cases, twins, clues, self.shrink)
+
+    def fault_in_solution(self) -> str:
         """Its backward function may disagree with finite differences, or it may be random."""
-        for inputs, expected in cases[-TRIED_ON_THE_SOLUTION:]:
+        for inputs, expected in self.cases[-TRIED_ON_THE_SOLUTION:]:
             found = self.part.results(self.solution, copy.deepcopy(inputs))
             for name in differing(self.part, found, expected):
                 return difference(self.part, name, found.get(name), expected[name])

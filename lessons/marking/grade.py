@@ -18,12 +18,12 @@ from marking.generating import make_exam, no_litter
 from marking.judging import Exam, mark_exercise
 from marking.process import CPU_SECONDS, Limits, NotConfined, Process
 from marking.reports import Row
-from marking.source import SHIPPED, read_exercises
+from marking.source import SHIPPED, read_exercises, refuse_inside
 from marking.submissions import name_of, read_submission
 from minitransformer import UserError
 from minitransformer.console import tell
 from minitransformer.machine import core_count
-from minitransformer.storage import write_bytes
+from minitransformer.outputs import check_output, output_file
 
 NOT_CONFINED = 3  # the exit status, so that a script can tell this refusal from any other
 
@@ -50,15 +50,13 @@ def grade(
     if not 0 < seconds <= 3600 or (jobs is not None and jobs < 1):
         raise UserError("--seconds must be above 0 and at most 3600, and --jobs at least 1")
     exercises = read_exercises(source, lessons)
+    inputs = [source or SHIPPED, *submissions]
     if not unconfined:
-        private = [SHIPPED, source, csv, gradescope, feedback, Path(tempfile.gettempdir()), *submissions]
+        private = [SHIPPED, *inputs, csv, gradescope, feedback, Path(tempfile.gettempdir())]
         _require_confinement(exercises[0].checks, [path for path in private if path])
-    for output in filter(None, [csv, gradescope]):
-        if output.is_dir() or output.suffix.lower() in (".py", ".zip"):
-            raise UserError(f"{output} looks like a submission: name a file to write, such as marks.csv")
-    for folder in filter(None, [csv and csv.parent, gradescope and gradescope.parent, feedback]):
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()  # better to fail now than after the marking
+    names = _numbered([re.sub(r'[\\/:*?"<>|]', "_", name)[-80:] for name in _names(submissions)])
+    letters = [feedback / f"{name}.txt" for name in names] if feedback else []
+    _check_outputs([*filter(None, [csv, gradescope]), *letters], inputs)
 
     with no_litter():
         tell(f"making the cases, from seed {seed}")
@@ -66,13 +64,11 @@ def grade(
         rows = mark_all(submissions, exams, seed, Limits(seconds, not unconfined), jobs)
 
     if csv:
-        write_bytes(csv, reports.table(rows))
+        _write(csv, reports.table(rows))
     if gradescope:
-        write_bytes(gradescope, reports.gradescope(rows[0]))
-    if feedback:
-        names = _numbered([re.sub(r'[\\/:*?"<>|]', "_", row.name)[-80:] for row in rows])
-        for name, row in zip(names, rows, strict=True):
-            write_bytes(feedback / f"{name}.txt", f"{reports.submission_text(row)}\n".encode())
+        _write(gradescope, reports.gradescope(rows[0]))
+    for path, row in zip(letters, rows, strict=False):
+        _write(path, f"{reports.submission_text(row)}\n".encode())
     if as_json:
         print(json.dumps([asdict(row) for row in rows], indent=2))
     else:
@@ -95,6 +91,26 @@ def _require_confinement(checks: Path, private: Sequence[Path]) -> None:
         raise SystemExit(NOT_CONFINED) from None
 
 
+def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Better to fail now than after the marking."""
+    places = [output.resolve() for output in outputs]
+    for output, place in zip(outputs, places, strict=True):
+        if output.suffix.lower() in (".py", ".zip"):
+            raise UserError(f"{output} looks like a submission: name a file to write, such as marks.csv")
+        if places.count(place) > 1:
+            raise UserError(f"{output} is named for two outputs: give each a file of its own")
+        refuse_inside(output, inputs)
+    for output in outputs:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output.parent).close()
+        check_output(output, inputs)
+
+
+def _write(path: Path, content: bytes) -> None:
+    with output_file(path, keep_older=True) as temporary:  # marks and feedback are often edited by hand
+        temporary.write_bytes(content)
+
+
 def _expanded(path: Path) -> list[Path]:
     """On Windows, the shell leaves the * of handed-in/* to us."""
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]
@@ -104,7 +120,8 @@ def mark_all(
     paths: Sequence[Path], exams: Sequence[Exam], seed: int, limits: Limits, jobs: int | None = None
 ) -> list[Row]:
     """Threads are enough: they mostly wait for the processes that run the answers."""
-    submissions = [read_submission(path, [f"{exam.name}.py" for exam in exams]) for path in paths]
+    wanted = {f"{exam.name}.py": exam.functions for exam in exams}
+    submissions = [read_submission(path, wanted) for path in paths]
     if absent := [exam.name for exam in exams if not any(f"{exam.name}.py" in s.files for s in submissions)]:
         tell(f"warning: no submission has {', '.join(absent)}. --lessons marks only those that you set")
     rows: list[Row] = []

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from marking import wire
+from marking.differencing import JUMP, Twin, jump
 from marking.explaining import difference, differing, general_hint, listing, printable
 from marking.parts import Gradients, Inputs, Part, Results
 from marking.process import Limits, Process, Stopped
@@ -34,6 +35,7 @@ class Clue(NamedTuple):
 class Question:
     part: Part
     cases: list[Case]  # smallest first
+    twins: dict[str, list[Twin]]  # for each input that has a gradient
     clues: Callable[[], list[Clue]]  # worked out only if an answer fails
     shrink: Callable[[Callable[[Case], bool]], None] | None = None  # tries ever smaller cases that fail
 
@@ -45,6 +47,10 @@ class Exam:
     name: str
     checks: Path
     questions: list[Question]
+
+    @property
+    def functions(self) -> list[str]:
+        return [question.part.function for question in self.questions]
 
 
 @dataclass
@@ -161,7 +167,28 @@ def _attempt(question: Question, answers: Answers) -> Attempt:
 
     if attempt.case:
         attempt.hint = _hint(question, results)
+        return attempt
+    for name in question.twins:
+        try:
+            if _is_estimated(question, name, process, results):
+                error = f"d{name} is close, but comes from finite differences. Derive its formula instead."
+                return Attempt(question, "failed", reply={"error": error})
+        except Stopped as stop:
+            return Attempt(question, "failed", reply={"error": str(stop)})
     return attempt
+
+
+def _is_estimated(question: Question, name: str, process: Process, results: list[Results]) -> bool:
+    signs, twins = 0, question.twins[name]
+    process.restart_clocks()  # our watching must not use up the answer's time
+    for twin in twins:
+        reply = process.ask(
+            "run", question.part.name, twin.inputs(question.cases[twin.case].inputs, name), name
+        )
+        gradient, other = results[twin.case][f"d{name}"], reply.get("results", {}).get(f"d{name}")
+        jumps = other is not None and other.shape == gradient.shape and jump(gradient, other) > JUMP
+        signs += bool(jumps or reply.get("nudged"))
+    return signs > max(1, len(twins) / 2)
 
 
 def _hint(question: Question, results: list[Results]) -> str:
@@ -218,5 +245,7 @@ def _mark(attempt: Attempt) -> PartMark:
             lines.append(listing("Got", came))
         if printed := reply.get("printed", "").rstrip():
             lines.append("It printed:\n" + textwrap.indent(printable(printed), "    | ", lambda line: True))
+    elif "error" in reply:
+        lines.append(reply["error"])
     points = part.points if attempt.status == "passed" else 0
     return PartMark(part.name, points, part.points, attempt.status, printable("\n".join(lines)), attempt.hint)

@@ -5,6 +5,7 @@ import __future__
 import ast
 import sys
 import types
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.As
 
 
 def load_answers(
-    file: Path, text: str, only_definitions: bool = False
+    file: Path, content: bytes, only_definitions: bool = False
 ) -> tuple[Any, list[tuple[int, BaseException]]]:
     """The module, and the line and error of each statement that failed. A syntax error is raised."""
+    text = decode_source(content)
     compile(text, file, "exec", dont_inherit=True)  # parsing alone misses some
     package = sys.modules.setdefault("exercises", types.ModuleType("exercises"))
     package.__path__ = [str(file.parent)]

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from marking import wire
+from marking.differencing import Twin
 from marking.judging import Case, Clue, Exam, ExerciseMark, Question, mark_exercise
 from marking.parts import CHECKS, load_checks
 from marking.process import Limits
 from marking.reports import exercise_text
-from marking.submissions import read_submission
+from marking.submissions import Submission, read_submission
 from minitransformer import UserError
 
 PACK = Path(__file__).resolve().parents[1]  # where this file has been exported
@@ -22,7 +23,7 @@ CASES = "_cases.json.gz"
 
 def recording(exam: Exam) -> dict[str, bytes]:
     """The files of a pack that hold an exercise's checks, and their cases as plain numbers."""
-    recorded = {question.part.name: [question.cases, question.clues()] for question in exam.questions}
+    recorded = {one.part.name: [one.cases, one.clues(), one.twins] for one in exam.questions}
     return {
         f"checks/{exam.name}{CASES}": gzip.compress(wire.encode(recorded).encode(), 6, mtime=0),
         f"checks/{exam.name}{CHECKS}": exam.checks.read_bytes(),
@@ -35,8 +36,9 @@ def recorded_exam(name: str, folder: Path) -> Exam:
         recorded = wire.decode(gzip.decompress((folder / (name + CASES)).read_bytes()))
         questions = []
         for part in load_checks(checks).PARTS:
-            cases, clues = recorded[part.name]
-            questions.append(Question(part, [Case(*c) for c in cases], [Clue(*c) for c in clues].copy))
+            cases, clues, *rest = recorded[part.name]  # an earlier week's pack may have recorded no twins
+            twins = {name: [Twin(*one) for one in found] for name, found in dict(*rest).items()}
+            questions.append(Question(part, [Case(*c) for c in cases], twins, [Clue(*c) for c in clues].copy))
     except (OSError, EOFError, ValueError, KeyError, SyntaxError, zlib.error) as error:
         raise UserError(
             f"the checks of {name} are damaged ({error}): copy {folder} from a fresh pack"
@@ -48,9 +50,10 @@ def exercise_names() -> list[str]:
     return [path.name.removesuffix(CHECKS) for path in sorted((PACK / "checks").glob(f"ex*{CHECKS}"))]
 
 
-def check(name: str) -> ExerciseMark:
-    submission = read_submission(PACK / "exercises", [f"{name}.py"])
-    return mark_exercise(recorded_exam(name, PACK / "checks"), submission, Limits(confined=False))
+def check(name: str) -> tuple[ExerciseMark, Submission]:
+    exam = recorded_exam(name, PACK / "checks")
+    submission = read_submission(PACK / "exercises", {f"{name}.py": exam.functions})
+    return mark_exercise(exam, submission, Limits(confined=False)), submission
 
 
 def run_command(command: Callable[[], int]) -> int:
@@ -82,8 +85,8 @@ def _check_lessons(lessons: list[str]) -> int:
         chosen += [name for name in found if name not in chosen]
     points = most = 0
     for name in chosen:
-        mark = check(name)
+        mark, submission = check(name)
         points, most = points + mark.points, most + mark.max_points
-        print(exercise_text(mark, passes=True), end="\n\n")
+        print(*submission.notes, exercise_text(mark, passes=True), sep="\n", end="\n\n")
     print(f"{points} of {most} points")
     return int(points < most)

@@ -1,16 +1,18 @@
 """What a file of checks is written with. A part says what to ask of an answer, never what is right."""
 
-import codecs
 import types
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from autograd import Array, Tensor
+from minitransformer import UserError
 
 Inputs: TypeAlias = dict[str, Any]  # arrays, numbers, text and None, and lists, tuples and dicts of them
 Results: TypeAlias = dict[str, Array]
@@ -210,7 +212,15 @@ def describe(thing: Any) -> str:
     return "None (is a `return` missing?)" if thing is None else f"of type {type(thing).__name__}"
 
 
-def run_text(text: str | bytes, path: Path) -> Any:
+def source_text(content: bytes, name: object) -> str:
+    """Decoded as Python does it: as UTF-8, unless a `# coding:` line names another encoding."""
+    with suppress(SyntaxError, ValueError, LookupError):
+        if "\0" not in (text := decode_source(content)):
+            return text
+    raise UserError(f"{name} is not a text file that Python can read. Save it as UTF-8.")
+
+
+def run_text(text: str, path: Path) -> Any:
     """A module that is not imported, since Hypothesis draws on the constants of those that are."""
     module = types.ModuleType(__name__)  # under a name that exists, which dataclasses look up
     module.__file__ = str(path)
@@ -219,6 +229,4 @@ def run_text(text: str | bytes, path: Path) -> Any:
 
 
 def load_checks(path: Path) -> Any:
-    content = path.read_bytes()
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # which Python would refuse
-    return run_text(content.decode("utf-16") if is_utf16 else content, path)
+    return run_text(source_text(path.read_bytes(), path), path)

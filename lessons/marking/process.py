@@ -20,7 +20,10 @@ CPU_SECONDS = 5.0  # for all the cases of one part
 PATIENCE = 12  # by the clock on the wall, an answer that sleeps or waits gets this many times as long
 LEAST_PATIENCE_SECONDS = 20
 REPLY_BYTES = 8 << 20
-REPLY_TYPES = {"results": dict, "notes": list, "error": str, "borrowed": str, "printed": str, "blank": bool}
+REPLY_TYPES = {
+    "results": dict, "notes": list, "error": str, "borrowed": str, "printed": str, "blank": bool,
+    "nudged": bool,
+}  # fmt: skip
 
 
 class Stopped(Exception):
@@ -37,15 +40,15 @@ class Limits(NamedTuple):
 
 
 class Process:
-    def __init__(self, checks: Path, file_name: str, files: Mapping[str, str], limits: Limits) -> None:
+    def __init__(self, checks: Path, file_name: str, files: Mapping[str, bytes], limits: Limits) -> None:
         self.seconds, self.patience = limits.seconds, max(limits.seconds * PATIENCE, LEAST_PATIENCE_SECONDS)
         self._timer: threading.Timer | None = None
         self._waited_too_long = self._ended = False
         self._scratch = tempfile.TemporaryDirectory(prefix="marking-", ignore_cleanup_errors=True)
         folder = Path(self._scratch.name).resolve() / "exercises"
         folder.mkdir()
-        for name, text in files.items():
-            (folder / name).write_text(text, encoding="utf-8")
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
 
         self._process = launch()
         try:

@@ -15,7 +15,6 @@ import numpy as np
 from autograd import Array, Backward, Grads
 from marking import pack
 from marking.loading import load_answers
-from marking.submissions import read_submission
 from minitransformer import UserError, ops
 from minitransformer.console import tell
 from minitransformer.ops.rows import as_rows
@@ -108,12 +107,13 @@ def _register() -> list[Replacement]:
     """Those that pass their checks. A wrong gradient would only waste the student's minute."""
     registered = []
     for name in sorted({one.exercise for one in REPLACEMENTS} & set(pack.exercise_names())):
-        parts, file, module = pack.check(name).parts, pack.PACK / "exercises" / f"{name}.py", None
+        mark, submission = pack.check(name)
+        parts, file, module = mark.parts, pack.PACK / "exercises" / f"{name}.py", None
         for one in (one for one in REPLACEMENTS if one.exercise == name):
             if {part.status for part in parts if part.name.partition(":")[0] == one.function} != {"passed"}:
                 tell(f"{one.function} does not pass yet (python check.py {name[2:4]}): using the library's")
                 continue
-            module = module or load_answers(file, read_submission(file, [file.name]).files[file.name])[0]
+            module = module or load_answers(file, submission.files[file.name])[0]
             one.op.register(LABEL)(partial(one.adapter, getattr(module, one.function)))
             registered.append(one)
     return registered

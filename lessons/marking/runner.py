@@ -18,6 +18,7 @@ import numpy.random  # NumPy would put this off until after the fork
 from marking import wire
 from marking.borrowing import watching
 from marking.confining import confine
+from marking.differencing import Nudges
 from marking.loading import load_answers
 from marking.parts import Inputs, Part, Wrong, load_checks
 
@@ -106,22 +107,22 @@ class Runner:
 
     def load(self, only_definitions: bool) -> dict[str, Any]:
         try:
-            text = self.file.read_text(encoding="utf-8")
-            self.module, errors = load_answers(self.file, text, only_definitions)
+            self.module, errors = load_answers(self.file, self.file.read_bytes(), only_definitions)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return {"error": self.explain(error)}
         return {
             "notes": [f"Line {line} was passed over. {self.explain(error)}" for line, error in errors[:3]]
         }
 
-    def run(self, name: str, inputs: Inputs) -> dict[str, Any]:
+    def run(self, name: str, inputs: Inputs, watched: str = "") -> dict[str, Any]:
         part, before = self.parts[name], _arrays(inputs)
         if not callable(function := getattr(self.module, part.function, None)):
             return {"error": f"The file has no function named {part.function}."}
         copies = [array.copy() for _, array in before]
         self.printed.text = ""
         reply: dict[str, Any]
-        with watching(part.allowed) as borrowed:
+        nudges = Nudges(inputs[watched]) if watched else None
+        with watching(part.allowed, nudges.on_call if nudges else None) as borrowed:
             try:
                 reply = {"results": part.results(function, inputs)}
             except NotImplementedError:
@@ -131,6 +132,7 @@ class Runner:
         for (label, array), copy in zip(before, copies, strict=True):
             if "results" in reply and not np.array_equal(array, copy, equal_nan=True):
                 reply = {"error": f"It changed {label}, which it was given. Write `a = a - b`, not `a -= b`."}
+        reply["nudged"] = bool(nudges and nudges.several)
         return reply | {"borrowed": "".join(borrowed), "printed": self.printed.text}
 
     def explain(self, error: BaseException) -> str:

@@ -3,15 +3,14 @@
 import ast
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from marking.parts import CHECKS, Part, load_checks, run_text
+from marking.parts import CHECKS, Part, load_checks, run_text, source_text
 from minitransformer import UserError
-from minitransformer.data.text import read_lines
 
 SHIPPED = Path(__file__).resolve().parents[1] / "exercises"
 MARKER = re.compile(
@@ -49,6 +48,13 @@ def read_exercises(source: Path | None = None, lessons: str | None = None) -> li
     numbers = sorted({int(path.name[2:4]) for path in paths})
     chosen = numbers if lessons is None else _chosen(lessons, numbers)
     return [_read(path) for path in paths if int(path.name[2:4]) in chosen]
+
+
+def refuse_inside(output: Path, inputs: Sequence[Path]) -> None:
+    """Ask this before making the folders that lead to `output`."""
+    for path in inputs:
+        if output.resolve().is_relative_to(path.resolve()):
+            raise UserError(f"writing {output} would change {path}, which is an input: choose another place")
 
 
 def _chosen(lessons: str, numbers: list[int]) -> list[int]:
@@ -108,7 +114,9 @@ def _split(path: Path) -> tuple[str, str, list[Mistake]]:
     changes: list[tuple[int, str]] = []  # a line of `solved`, and what takes its place
     hints: list[list[str]] = []
     opened = 0
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(source_text(path.read_bytes(), path).removesuffix("\n").split("\n"), 1):
+        if number <= 2 and re.match(r"\s*#.*coding[:=]", line):
+            line = ""  # a pack is in UTF-8
         if not (marker := MARKER.fullmatch(line)):
             solved.append(line)
             blank += [] if opened else [line]

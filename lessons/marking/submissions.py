@@ -1,34 +1,33 @@
 """Find a student's files in a folder or a zip file. They are only read, and nothing is unpacked."""
 
-import difflib
 import io
 import lzma
 import os
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, TypeAlias
 
+from marking.choosing import FILE_BYTES, choose, is_named_for, is_ours
 from marking.explaining import printable
-from marking.parts import CHECKS
 from minitransformer import UserError
-from minitransformer.data.text import read_blocks
 
-FILE_BYTES = 1_000_000
 ZIP_BYTES = 100_000_000  # for one inside another
-MOST_HELPERS = 50
+MOST_FILES = 50  # of helpers, and of copies of one exercise
 UNREADABLE = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 Entries: TypeAlias = dict[PurePosixPath, Callable[[], IO[bytes]]]
+Wanted: TypeAlias = Mapping[str, Sequence[str]]  # the names of files, and of the functions in each
 
 
 @dataclass
 class Submission:
-    files: dict[str, str] = field(default_factory=dict)  # the answers, and modules that lie beside them
+    files: dict[str, bytes] = field(default_factory=dict)  # the answers, and modules that lie beside them
     problems: dict[str, str] = field(default_factory=dict)  # for each exercise that is not among them
     notes: list[str] = field(default_factory=list)
 
@@ -42,13 +41,13 @@ def name_of(path: Path) -> str:
     return printable(unicodedata.normalize("NFC", name)).replace("\n", " ")
 
 
-def read_submission(path: Path, wanted: Sequence[str]) -> Submission:
+def read_submission(path: Path, wanted: Wanted) -> Submission:
     """The files named in `wanted`, wherever in it they are."""
     submission = Submission()
     try:
         if path.is_dir():
             _collect(dict(_folder_entries(path)), wanted, submission)
-        elif path.suffix.lower() == ".py":
+        elif path.suffix.lower() in (".py", ".txt"):
             _collect({PurePosixPath(path.name): partial(io.FileIO, path)}, wanted, submission)
         else:
             with zipfile.ZipFile(path) as archive:
@@ -86,62 +85,38 @@ def _zip_entries(archive: zipfile.ZipFile, notes: list[str]) -> Entries:
     return entries
 
 
-def _collect(entries: Entries, wanted: Sequence[str], submission: Submission) -> None:
+def _collect(entries: Entries, wanted: Wanted, submission: Submission) -> None:
     zips = [path for path in entries if path.suffix.lower() == ".zip"]
-    if len(zips) == 1 and not {path.name.lower() for path in entries} & set(map(str.lower, wanted)):
+    if len(zips) == 1 and not any(is_named_for(path, name) for path in entries for name in wanted):
         with entries[zips[0]]() as file:  # a course's site often wraps what was uploaded in a folder
             entries = _zip_entries(zipfile.ZipFile(io.BytesIO(file.read(ZIP_BYTES))), submission.notes)
 
     homes = set()
-    for name in wanted:
+    for name, functions in wanted.items():
+        named = [path for path in sorted(entries) if is_named_for(path, name)]
+        named = [path for path in named if path.name == name or path.name not in wanted][:MOST_FILES]
         try:
-            path = _choose(entries, name, submission.notes)
-            submission.files[name] = _text(entries, path)
+            files = {path: _content(entries, path) for path in named}
+            theirs = {path: content for path, content in files.items() if not is_ours(path, content, entries)}
+            if files and not theirs:
+                raise UserError(
+                    f"No answer was found: {named[0]} is the course's own solution. "
+                    "Hand in the folder `exercises` of your pack."
+                )
+            path = choose(theirs, name, functions, submission.notes)
+            submission.files[name] = theirs[path]
             homes.add(path.parent)
         except UNREADABLE as error:
             submission.problems[name] = str(error) if isinstance(error, UserError) else f"{name}: {error}"
 
     beside = [path for path in sorted(entries) if path.parent in homes and path.suffix == ".py"]
-    for path in [path for path in beside if path.stem.isidentifier() and len(path.name) < 60][:MOST_HELPERS]:
+    for path in [path for path in beside if path.stem.isidentifier() and len(path.name) < 60][:MOST_FILES]:
         if path.name.lower() not in map(str.lower, [*wanted, *submission.files]):
-            try:
-                submission.files[path.name] = _text(entries, path)
-            except UNREADABLE:
-                continue  # an answer that imports it will say so
+            with suppress(*UNREADABLE):  # an answer that imports it will say so
+                if not is_ours(path, content := _content(entries, path), entries):
+                    submission.files[path.name] = content
 
 
-def _choose(entries: Entries, name: str, notes: list[str]) -> PurePosixPath:
-    def rank(path: PurePosixPath) -> tuple[bool, bool, int]:
-        is_our_source = path.with_name(path.stem + CHECKS) in entries  # they handed in the whole clone
-        return is_our_source, path.parent.name.lower() != "exercises", len(path.parts)
-
-    found = sorted(
-        (path for path in entries if path.name.lower() == name.lower()), key=lambda p: (rank(p), p)
-    )
-    if not found:
-        same_lesson = [path.name for path in entries if path.name[:4] == name[:4] and ".py" in path.name]
-        near = difflib.get_close_matches(name, [other for other in same_lesson if "_checks" not in other], 1)
-        raise UserError(f"{name} is missing." + "".join(f" Should {other} have that name?" for other in near))
-    best, *rivals = [path for path in found if rank(path) == rank(found[0])]
-    if different := [path for path in rivals if _text(entries, path) != _text(entries, best)]:
-        raise UserError(
-            f"{best} and {different[0]} differ, so neither was marked. Keep one, or if this is a folder of "
-            "submissions, name each of them, as in FOLDER/*."
-        )
-    if len(found) > 1:
-        notes.append(printable(f"There are {len(found)} files named {name}, and {best} was marked."))
-    return best
-
-
-def _text(entries: Entries, path: PurePosixPath) -> str:
+def _content(entries: Entries, path: PurePosixPath) -> bytes:
     with entries[path]() as file:
-        content = file.read(FILE_BYTES + 1)
-    if len(content) > FILE_BYTES:
-        raise UserError(f"{path.name} is over the limit of {FILE_BYTES:,} bytes.")
-    for encoding in ("utf-8", "latin-1"):  # the second reads any code page well enough: only comments differ
-        try:
-            blocks = read_blocks(io.BytesIO(content), path.name, encoding)
-            return "".join(f"{line}\n" for block in blocks for line in block)
-        except UserError:
-            continue
-    raise UserError(f"{path.name} is not a text file. Save it as UTF-8.")
+        return file.read(FILE_BYTES + 1)  # enough to tell that it is too large

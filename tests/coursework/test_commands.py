@@ -116,7 +116,8 @@ def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path):
 def test_a_private_exercise_on_a_plain_install(source, command, tmp_path):
     course = ROOT / "lessons" / "course.py"
     for path in source.iterdir():
-        path.write_text(path.read_text(encoding="utf-8"), encoding="utf-16", newline="\r\n")
+        text = "# coding: cp1252\n# Müller\n" + path.read_text(encoding="utf-8")
+        path.write_text(text, encoding="cp1252", newline="\r\n")
     assert run_plainly(course, "export", "blank", "--source", source, folder=tmp_path).returncode == 0
     assert command("export", tmp_path / "solved", "--source", source, "--solutions").status == 0
     flags = "--source", source, "--json", *GRADE_FLAGS
@@ -143,6 +144,53 @@ def test_a_faulty_private_exercise_is_refused(source, command, tmp_path, suffix,
     path.write_text(changed(path.read_text(encoding="utf-8"), old, new), encoding="utf-8")
     done = command("export", tmp_path / "pack", "--source", source)
     assert done.status == 1 and said in done.err and not (tmp_path / "pack").exists()
+
+
+def test_a_known_mistake_is_caught_however_rarely_it_shows(source, command, tmp_path):
+    path, rare = source / "ex07_silu.py", "y = x * s * (x.flat[0] != 1.7 or x.shape != (2, 3))"
+    right = path.read_text(encoding="utf-8")
+    write_submission(tmp_path / "ann", {path.stem: re.sub("#.*", "", changed(right, "y = x * s", rare))})
+    for mistake, shows in (rare, True), ("y = s * x", False):
+        path.write_text(changed(right, "y = x * s\n", f"y = x * s\n# MISTAKE: {mistake}\n# HINT: Oh.\n"))
+        done = command("grade", tmp_path / "ann", "--source", source, "--json")
+        assert (json.loads(done.out)[0]["points"] < 3) == shows
+        assert ("no input shows this mistake" in done.err) != shows
+
+
+def test_outputs_that_were_edited_are_kept(command, tmp_path):
+    out = tmp_path / "out"
+    flags = "--csv", out / "marks.csv", "--gradescope", out / "results.json", "--feedback", out
+    arguments = "grade", write_submission(tmp_path / "ann", {}), "--lessons", 1, *flags
+    assert command(*arguments).status == command(*arguments).status == 0
+    first = contents(out)
+    assert sorted(first) == ["ann.txt", "marks.csv", "results.json"]
+    for name in first:
+        (out / name).write_text("by hand")
+    assert "is kept as marks.older-1.csv" in command(*arguments).err
+    assert contents(out) == first | {name.replace(".", ".older-1."): b"by hand" for name in first}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("grade ann --csv ann/notes.csv", "is an input"),
+        ("grade ann --feedback ann/new/feedback", "is an input"),
+        ("grade ann ann/notes.csv --csv ann/../ann/notes.csv", "is an input"),
+        ("grade ann --source private --gradescope private/results.json", "is an input"),
+        ("export private/pack --source private", "is an input"),
+        ("grade ann --csv out/ann.txt --feedback out", "two outputs"),
+        ("grade ann --csv a.csv --csv b.csv", "given twice"),
+        ("export pack --lessons 1 --lessons 2", "given twice"),
+    ],
+)
+def test_an_output_in_the_wrong_place_changes_nothing(
+    source, command, tmp_path, monkeypatch, arguments, said
+):
+    monkeypatch.chdir(tmp_path)
+    (write_submission(tmp_path / "ann", {}) / "notes.csv").write_text("mine")
+    before = contents(tmp_path), sorted(tmp_path.rglob("*"))
+    done = command(*arguments.split())
+    assert done.status and said in done.err and (contents(tmp_path), sorted(tmp_path.rglob("*"))) == before
 
 
 def test_export_takes_some_lessons_and_never_overwrites(command, tmp_path):

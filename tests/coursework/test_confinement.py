@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import socket
 import subprocess
 import sys
 import tempfile
@@ -99,12 +100,13 @@ def test_it_can_read_a_library_but_not_change_it(outcome, tmp_path, monkeypatch,
     ("family", "kind"), [("INET", "STREAM"), ("INET", "DGRAM"), ("UNIX", "STREAM"), ("UNIX", "DGRAM")]
 )
 def test_it_has_no_network(outcome, family, kind):
-    make = f"socket.socket(socket.AF_{family}, socket.SOCK_{kind})"
-    with eval(make) as server, tempfile.TemporaryDirectory() as folder:  # tmp_path is too long for a socket
+    numbers = int(getattr(socket, f"AF_{family}")), int(getattr(socket, f"SOCK_{kind}"))
+    with socket.socket(*numbers) as server, tempfile.TemporaryDirectory() as folder:  # tmp_path is too long
         server.bind(("127.0.0.1", 0) if family == "INET" else f"{folder}/socket")
         if kind == "STREAM":
             server.listen()
-        assert "PermissionError" in outcome(f"s = {make}; s.connect({server.getsockname()!r}); s.send(b'x')")
+        code = f"s = socket.socket{numbers}; s.connect({server.getsockname()!r}); s.send(b'x')"
+        assert "PermissionError" in outcome(code)
         assert not select.select([server], [], [], 0)[0]
 
 

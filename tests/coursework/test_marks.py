@@ -4,9 +4,11 @@ import gzip
 
 import pytest
 from marking import wire
+from marking.explaining import differing
 from marking.generating import make_exam, no_litter
 from marking.grade import mark_all
 from marking.pack import recorded_exam
+from marking.parts import run_text
 from marking.process import Limits
 
 from benchmarks.grading import write_submission
@@ -93,6 +95,27 @@ def test_every_known_mistake_shows_in_the_students_cases(exercises, pack):
         assert shown == {mistake.hint for mistake in exercise.mistakes} and all(shown)
 
 
+# The code before and after. The last three are not among the exercise's known mistakes.
+BEAM_MISTAKES = [
+    ("(6 / (5 + most)) ** alpha < record", "(6 / (5 + n)) ** alpha < record"),
+    ("(6 / (5 + most)) ** alpha < record", "(6 / (6 + n)) ** alpha < record"),
+    ("nlargest(k,", "nlargest(k + 1,"),
+    ("(6 / (5 + most)) ** alpha < record", "(6 / (4 + most)) ** alpha < record"),
+    ("if all(p *", "if max(grown, key=grown.get)[-1] == 3 or all(p *"),
+]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, *(pytest.param(n, marks=pytest.mark.long) for n in range(4, 50))])
+def test_the_usual_mistakes_in_a_beam_search_show_under_any_seed(exercises, seed):
+    exercise = exercises[9]
+    with no_litter():
+        question = make_exam(exercise, seed).questions[1]
+    for old, new in BEAM_MISTAKES:
+        beam = run_text(changed(SECOND[exercise.name], old, new), exercise.path).beam
+        results = ((question.part.results(beam, inputs), expected) for inputs, expected in question.cases)
+        assert any(differing(question.part, *pair) for pair in results), new
+
+
 def test_a_failure_shows_the_smallest_input_and_both_results(mark):
     message = lost(mark(with_fault("repeated index lost"), 5))["embedding: backward"].message
     assert "ids = [0, 0]\n" in message and message.startswith("dtable[0, 0] should be ")
@@ -128,7 +151,7 @@ def test_remembering_the_packs_cases_earns_nothing(pack, mark):
     recorded = gzip.decompress((pack / "checks" / f"{EX01}_cases.json.gz").read_bytes())
     outputs = {
         name: {repr(list(inputs.values())): next(iter(ys.values())).tolist() for inputs, ys in cases}
-        for name, (cases, _) in wire.decode(recorded).items()
+        for name, (cases, *_) in wire.decode(recorded).items()
     }
     text = "".join(
         f"def {name}(*given): return {known}[repr(list(given))]\n" for name, known in outputs.items()

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 from marking import launching, process
@@ -30,8 +31,7 @@ def zipped(path, members):
 
 @pytest.mark.parametrize("kind", TROUBLES)
 def test_each_trouble_costs_only_its_part_and_says_why(solved, mark, tmp_path, kind):
-    lessons = (1, 2, 3) if kind == "windows" else (1, 5)  # which has three encodings
-    row, reason = mark(troubled(tmp_path, kind, solved), *lessons, seconds=1), TROUBLES[kind].reason
+    row, reason = mark(troubled(tmp_path, kind, solved), 1, 5, seconds=1), TROUBLES[kind].reason
     expected = ALL_PARTS if kind in ("syntax error", "missing file") else ALL_PARTS[2:] if reason else []
     assert list(lost(row)) == expected and reason in report(row) and len(report(row)) < 5000
 
@@ -150,7 +150,12 @@ def test_a_zip_inside_a_folder_and_a_lone_file_are_found(mark, tmp_path):
     ("members", "reason"),
     [
         ({f"ann/{EX01}.py": "a = 1", f"bob/{EX01}.py": "b = 1"}, "folder of submissions"),
-        ({f"{EX01} (1).py": SECOND[EX01]}, f"Should {EX01} (1).py have that name?"),
+        ({f"{EX01} (1).py": SECOND[EX01], f"{EX01} (2).py": "def softmax(): 1"}, "neither was marked"),
+        ({f"test_{EX01}.py": "assert softmax"}, "is missing"),
+        ({f"{EX01}.py": SECOND[EX01].encode("utf-16")}, "Save it as UTF-8"),
+        ({f"{EX01} (1).py": SECOND[EX01].encode("utf-16-le")}, "Save it as UTF-8"),
+        ({f"{EX01}.py": "# Müller".encode("cp1252")}, "Save it as UTF-8"),
+        ({f"{EX01}.py": "# coding: hex"}, "Save it as UTF-8"),
         ({f"{EX01}.py": "#" * 2_000_000}, "over the limit"),
         ({f"{EX01}.py": b"\0\1\2"}, "not a text file"),
         (None, "cannot be read"),
@@ -162,6 +167,59 @@ def test_what_cannot_be_marked_is_explained(mark, tmp_path, members, reason):
         path.write_bytes(path.read_bytes()[:50])
     row = mark(path, 1)
     assert row.points == 0 and reason in row.exercises[0].notes[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ex06_layer_norm (1).py",
+        "studenta_12345_678901_ex06_layer_norm-1.py",
+        "Copy of EX06 Layer-Norm.py",
+        "ex06_layer_norm.py.txt",
+        "ex6.py",
+    ],
+)
+def test_a_renamed_file_is_marked_with_a_note(mark, tmp_path, name):
+    (tmp_path / name).write_text(SECOND["ex06_layer_norm"])
+    for path in tmp_path, tmp_path / name:
+        row = mark(path, 6)
+        assert row.points == 10 and row.notes == [f"{name} was marked as ex06_layer_norm.py."]
+
+
+def test_work_saved_beside_the_blank_file_is_marked(exercises, mark):
+    files = {EX01: exercises[0].blank, f"{EX01} (1)": SECOND[EX01], f"try_{EX01}": "print(1)"}
+    row = mark(files, 1)
+    assert row.points == 10 and f"{EX01} (1).py was marked" in row.notes[0]
+    assert mark({EX01: SECOND[EX01], f"{EX01}_old": "def softmax(x): pass"}, 1).points == 10
+
+
+def test_an_encoding_that_a_file_declares_holds_for_its_helpers_too(mark, tmp_path):
+    top = "# coding: cp1252\ngröße = 1\n"
+    (tmp_path / "mine.py").write_text(top + SECOND[EX01], encoding="cp1252", newline="\r\n")
+    (tmp_path / f"{EX01}.py").write_text(top + "from mine import *", encoding="cp1252")
+    assert not lost(mark(tmp_path, 1))
+
+
+@pytest.fixture
+def clone(tmp_path):
+    for folder in "lessons", "tests":
+        shutil.copytree(ROOT / folder, tmp_path / "clone" / folder, ignore=shutil.ignore_patterns("*.pyc"))
+    return tmp_path / "clone"
+
+
+def test_an_untouched_clone_holds_no_answer(clone, mark, tmp_path):
+    archive = Path(shutil.make_archive(tmp_path / "clone", "zip", tmp_path, "clone"))
+    for path in clone, archive, clone / "lessons" / "exercises", clone / "tests":
+        row = mark(path)
+        assert row.points == 0 and all("No answer was found" in one.notes[0] for one in row.exercises)
+
+
+def test_only_the_students_own_file_among_our_solutions_is_marked(clone, mark):
+    folder = clone / "lessons" / "exercises"
+    shutil.copy(folder / "ex06_layer_norm.py", folder / "ours.py")
+    (folder / "ex06_layer_norm.py").write_text("from ours import *")
+    (folder / f"{EX01}.py").write_text(SECOND[EX01])
+    assert [exercise.points for exercise in mark(clone, 1, 5, 6).exercises] == [10, 0, 0]
 
 
 def test_a_pack_inside_the_clone_is_marked_and_not_our_solutions(exercises, mark, tmp_path):
