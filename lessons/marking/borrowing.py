@@ -20,7 +20,8 @@ HELPERS = (
     "minitransformer/ops/rows.py",
 )
 HELPING_FUNCTIONS = ("length_penalty",)
-BEFORE_WORK = ("<module>", "applies")  # an import, and the choice of an op's version
+# All that these call is excused too: arithmetic on a Tensor, and the choice of an op's version.
+CALLERS = ("autograd/tensor.py", "minitransformer/ops/versions.py")
 ENGINE = "autograd/tape.py"  # allow it, and an answer may call `backward()` on a Tensor
 ENGINES_WORK = ("backpropagate", "_undo_broadcasting")
 
@@ -62,10 +63,10 @@ def watching(allowed: Sequence[str], also: Callable[[FrameType], None] | None = 
 
 
 def _is_excused(frame: FrameType | None, allowed: Sequence[str]) -> bool:
-    """Whether this call is part of an import, of arithmetic on a Tensor, or of something that is allowed."""
+    """Whether this call is part of an import, or of something that is allowed."""
     while frame is not None:
         file = _library_file(frame.f_code.co_filename)
-        if file and (frame.f_code.co_name in BEFORE_WORK or file in (*allowed, "autograd/tensor.py")):
+        if file and (frame.f_code.co_name == "<module>" or file in (*allowed, *CALLERS)):
             return True
         frame = frame.f_back
     return False
@@ -77,5 +78,5 @@ def _library_file(filename: str) -> str:
     path = Path(os.path.realpath(filename))
     for package, folder in FOLDERS.items():
         if path.is_relative_to(folder) and not filename.startswith("<"):
-            return f"{package}/{path.relative_to(folder).as_posix()}".replace("/fast/", "/")
+            return f"{package}/{path.relative_to(folder).as_posix()}".replace("/fast_", "/")
     return ""

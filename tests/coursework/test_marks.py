@@ -2,8 +2,10 @@
 
 import gzip
 
+import numpy as np
 import pytest
 from marking import wire
+from marking.borrowing import watching
 from marking.explaining import differing
 from marking.generating import make_exam, no_litter
 from marking.grade import mark_all
@@ -12,6 +14,7 @@ from marking.parts import run_text
 from marking.process import Limits
 
 from benchmarks.grading import write_submission
+from minitransformer import ops
 from tests.coursework.helpers import ANSWERS, CONFINED, EX01, SECOND, changed, lost
 
 # Planted in the second set of answers, so a hint cannot depend on how the solution is written.
@@ -206,6 +209,13 @@ def test_calling_the_library_is_flagged_only_where_it_is_not_allowed(mark, code)
     row = mark({EX01: f"{SECOND[EX01]}\n{code}"}, 1)  # both kinds of attention use this softmax, and may
     assert row.flagged and {name: part.status for name, part in lost(row).items()} == {"softmax": "flagged"}
     assert "minitransformer/ops/softmax.py" in lost(row)["softmax"].message
+
+
+def test_allowing_an_op_allows_its_fast_version():
+    for allowed, flagged in ([], True), (["minitransformer/ops/loss.py"], False):
+        with watching(allowed) as borrowed:
+            ops.projected_cross_entropy.raw(np.ones((2, 3)), np.ones((4, 3)), np.array([1, 2]))
+        assert bool(borrowed) == flagged
 
 
 def test_a_gradient_from_the_engine_is_flagged(mark):
