@@ -11,7 +11,7 @@ Grads: TypeAlias = tuple[Array | None, ...]  # one for each argument of an op, f
 Backward: TypeAlias = Callable[[Array], Grads]
 Product: TypeAlias = Callable[..., Array]
 
-_products: dict[str, Product] = {}
+products: dict[str, Product] = {}  # by the name of the module
 
 
 def on_gpu(x: object) -> bool:
@@ -48,7 +48,7 @@ def matmul(a: Array, b: Array, wide: bool = False) -> Array:
 
     `wide` matters only in 16 bits, where it asks for a float32 result.
     """
-    product = _products.get(array_module(a).__name__, plain_product)
+    product = products.get(array_module(a).__name__, plain_product)
     return product(a, b, wide=True) if wide and a.dtype.itemsize == 2 else product(a, b)
 
 
@@ -59,16 +59,12 @@ def plain_product(a: Array, b: Array, wide: bool = False) -> Array:
     return a @ b
 
 
-def is_matmul_replaced(module_name: str) -> bool:
-    return module_name in _products
-
-
 def replace_matmul(module_name: str, product: Product | None) -> None:
     """Multiply the arrays of "numpy" or "cupy" with `product(a, b)`. None puts `@` back.
 
     For 16-bit arrays it must also take `wide`, as `plain_product` does.
     """
     if product is None:
-        _products.pop(module_name, None)
+        products.pop(module_name, None)
     else:
-        _products[module_name] = product
+        products[module_name] = product

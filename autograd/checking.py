@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import array_module, is_array
+from autograd.arrays import Array, array_module, is_array
 from autograd.tape import no_grad
 from autograd.tensor import Tensor
 
@@ -20,39 +20,36 @@ def gradcheck(
 ) -> bool:
     """Compare the gradients of `function(*inputs)` with (f(x + step) - f(x - step)) / (2 step).
 
-    Every entry of every float array, and of every tensor that requires a gradient, is checked, on a
-    float64 copy. Other inputs are passed on as they are. Returns True, or raises GradcheckError.
+    Every entry of every float array or tensor is checked, on a float64 copy, against every tensor that comes
+    back. Other inputs, such as a rate, are passed on as they are. Returns True, or raises GradcheckError.
     """
     if len(inputs) == 1 and isinstance(inputs[0], list | tuple):
         inputs = tuple(inputs[0])
-    args = [Tensor(Tensor(x).data.astype("float64"), True) if _is_checked(x) else x for x in inputs]
-    checked = [position for position, x in enumerate(inputs) if _is_checked(x)]
-    if not checked:
-        raise ValueError("gradcheck needs a float array, or a Tensor with requires_grad=True")
-
-    def output() -> Tensor:
-        result = function(*args)
-        return result[0] if isinstance(result, tuple) else result  # extras have no gradient
+    args = [_as_leaves(x) for x in inputs]
+    leaves = [(position, x) for position, arg in enumerate(args) for x in _float_tensors(arg)]
+    outputs = _float_tensors(function(*args))
+    if not leaves or not outputs:
+        raise ValueError("gradcheck needs a float array or Tensor, and a function that returns a Tensor")
 
     # A plain sum would hide mistakes: the sum of a softmax is always 1. So weigh the outputs at random.
-    y = output()
-    weights = array_module(y.data).asarray(np.random.default_rng(0).standard_normal(y.shape))
-    y.backward(weights)
+    rng = np.random.default_rng(0)
+    weights = [array_module(y.data).asarray(rng.standard_normal(y.shape)) for y in outputs]
+    terms = [(y * weight).sum() for y, weight in zip(outputs, weights, strict=True) if y.requires_grad]
+    if terms:
+        sum(terms[1:], terms[0]).backward()
 
-    def nudged(x: Tensor, entry: tuple[int, ...], by: float) -> Any:
+    def nudged(x: Tensor, entry: tuple[int, ...], by: float) -> list[Array]:
         before = float(x.data[entry])
         x.data[entry] = before + by
         with no_grad():
-            value = output().data.copy()
+            values = [y.data.copy() for y in _float_tensors(function(*args))]
         x.data[entry] = before
-        return value
+        return values
 
-    for position in checked:
-        x = args[position]
+    for position, x in leaves:
         for entry in np.ndindex(x.shape):
-            expected = float(((nudged(x, entry, step) - nudged(x, entry, -step)) * weights).sum()) / (
-                2 * step
-            )
+            sides = zip(nudged(x, entry, step), nudged(x, entry, -step), weights, strict=True)
+            expected = sum(float(((up - down) * weight).sum()) for up, down, weight in sides) / (2 * step)
             found = 0.0 if x.grad is None else float(x.grad[entry])
             if not abs(found - expected) <= atol + rtol * abs(expected):  # so that NaN fails too
                 raise GradcheckError(
@@ -62,8 +59,20 @@ def gradcheck(
     return True
 
 
-def _is_checked(x: Any) -> bool:
-    return x.requires_grad if isinstance(x, Tensor) else is_array(x) and x.dtype.kind == "f"
+def _as_leaves(x: Any) -> Any:
+    if type(x) in (list, tuple):
+        return type(x)(map(_as_leaves, x))
+    if type(x) is dict:
+        return {key: _as_leaves(value) for key, value in x.items()}
+    is_float = (isinstance(x, Tensor) or is_array(x)) and x.dtype.kind in "fV"  # bfloat16 is a V
+    return Tensor(Tensor(x).data.astype("float64"), requires_grad=True) if is_float else x
+
+
+def _float_tensors(x: Any) -> list[Tensor]:
+    """Those in x, however it is nested. An op's extras are plain arrays, so they are not among them."""
+    if isinstance(x, list | tuple | dict):
+        return [y for item in (x.values() if isinstance(x, dict) else x) for y in _float_tensors(item)]
+    return [x] if isinstance(x, Tensor) and x.dtype.kind in "fV" else []
 
 
 def _describe(function: Callable[..., Any], position: int) -> str:

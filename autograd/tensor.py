@@ -185,17 +185,27 @@ class Tensor:
         return primitives.relu(self)
 
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return primitives.total(self, axis, keepdims)
+        return self._in_float32(lambda x: primitives.total(x, axis, keepdims))
 
     def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         count = math.prod(self.shape[a] for a in primitives.axes_of(self.data, axis))
-        return self.sum(axis, keepdims) / count
+        return self._in_float32(lambda x: x.sum(axis, keepdims) / count)
 
     def var(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return ((self - self.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims)
+        return self._in_float32(lambda x: ((x - x.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims))
 
     def std(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return self.var(axis, keepdims).sqrt()
+        def root(var: Tensor) -> Tensor:
+            flat = var == 0  # the root's slope is infinite there. As for abs(0), we take 0
+            return (var + flat).sqrt() * ~flat
+
+        return self._in_float32(lambda x: root(x.var(axis, keepdims)))
+
+    def _in_float32(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """In 16 bits, a long sum overflows, or stops growing."""
+        if self.dtype.itemsize == 2 and self.dtype.kind not in "iu":
+            return function(self.astype("float32")).astype(self.dtype)
+        return function(self)
 
     def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return primitives.largest(self, axis, keepdims)
@@ -235,6 +245,10 @@ class Tensor:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __format__(self, spec: str) -> str:
+        is_number = self.ndim == 0 or (spec and self.size == 1)
+        return format(self.item(), spec) if is_number else super().__format__(spec)
 
     def __bool__(self) -> bool:
         return bool(self.data)

@@ -42,7 +42,7 @@ def main() -> None:
 
     sides: dict[str, Callable[[], list[str]]] = {
         OURS: lambda: ours.translate(
-            sources, args.beam, batch_size=args.batch_size, threads=args.threads, warn=False
+            sources, args.beam, batch_size=args.batch_size, threads=args.threads, split=False, warn=False
         )
     }
     with tempfile.TemporaryDirectory() as scratch:

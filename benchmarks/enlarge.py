@@ -24,7 +24,7 @@ def main() -> None:
     ]
     sources, targets = ([" ".join(side[row : row + args.join]) for row in range(len(side))] for side in sides)
     pairs = list(zip(sources, targets, strict=True)) * args.copies
-    made = prepare(args.out, "enlarged", {"train": pairs}, corpus.vocabulary).split("train")
+    made = prepare(args.out, "enlarged", corpus.languages, {"train": pairs}, corpus.vocabulary).split("train")
     print(f"{len(made):,} pairs, with {len(made.target.tokens) / len(made):.1f} target tokens on average")
 
 

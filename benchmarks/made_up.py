@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from minitransformer import storage
+from minitransformer import writing
 from minitransformer.data import Corpus, Vocabulary
-from minitransformer.data.corpus import INDEX_FILE, SIDES
+from minitransformer.data.corpus import SIDES, write_index
 from minitransformer.symbols import END, MAX_SENTENCE_TOKENS
 
 BLOCK = 100_000  # pairs. One block of tokens is written again and again, cut at new places
@@ -19,12 +19,11 @@ def made_up_corpus(folder: Path, pairs: int, vocab_size: int = 37_000) -> Corpus
     """Kept for the next time, if the folder already holds one of this size."""
     folder = folder / f"made-up-{pairs}-{vocab_size}"
     if not folder.exists():
-        with storage.new_folder(folder) as partial:
+        with writing.new_folder(folder) as partial:
             vocabulary = _vocabulary(vocab_size)
             vocabulary.save(partial)
             _write_tokens(partial, pairs, len(vocabulary))
-            index = {"name": "made-up", "pairs": {"train": pairs}, "dropped": {}, "train_sha256": folder.name}
-            storage.write_json(partial / INDEX_FILE, "data", index | {"vocabulary_sha256": vocabulary.sha256})
+            write_index(partial, {"name": "made-up"}, vocabulary, {"train": pairs}, {})
     return Corpus(folder)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.peer import Peer, PeerTrainer
-from minitransformer import Config, Transformer, storage
+from minitransformer import Config, Transformer, writing
 from minitransformer.data import Corpus, batches
 from minitransformer.machine import core_count
 from minitransformer.model.files import save_model
@@ -31,7 +31,7 @@ def main() -> None:
     corpus = Corpus(args.data)
     config = Config.preset(args.preset, vocab_size=len(corpus.vocabulary))
     trainer = PeerTrainer(Peer(Transformer(config)))
-    with storage.new_folder(args.out) as folder:
+    with writing.new_folder(args.out) as folder:
         began, tokens, horizon = time.perf_counter(), 0, None
         for step, (batch, _) in enumerate(batches(corpus.split("train"), config.batch_tokens), 1):
             loss = trainer.update(batch, step, horizon)

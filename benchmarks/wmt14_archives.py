@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from minitransformer import storage
+from minitransformer import writing
 from minitransformer.data.wmt14_files import ARCHIVES, Folder, Part, held_out_parts, training_parts
 
 BLOCK_PAIRS = 10_000
@@ -93,7 +93,7 @@ def build(samples: Path, folder: Path, share: float) -> None:
     given, sentences = Folder(samples, "de"), None
     end = piece(bytes(2 * tarfile.BLOCKSIZE))[1]
     for split, part in held_out_parts("de").items():
-        with storage.replacing(folder / ARCHIVES[part.name].name) as path, path.open("wb") as archive:
+        with writing.replacing(folder / ARCHIVES[part.name].name) as path, path.open("wb") as archive:
             for name, side in zip(part.files, zip(*given.held_out(split), strict=True), strict=True):
                 text = "".join(f'<seg id="{number}">\n{line}\n</seg>\n' for number, line in enumerate(side))
                 add_member(archive, f"{ARCHIVES[part.name].name[:-4]}/{name}", [piece(text.encode())])
@@ -108,7 +108,7 @@ def build(samples: Path, folder: Path, share: float) -> None:
         filler = piece("\n".join(sentences.lines(1, 2000, [0])).encode(), 6)
         room = published.most_bytes * share - sum(len(stream) for side in sides for _, stream in side)
         names = [IN_A_FOLDER[part.name] + name for name in part.files]
-        with storage.replacing(folder / published.name) as path, path.open("wb") as archive:
+        with writing.replacing(folder / published.name) as path, path.open("wb") as archive:
             for language in ("cs", "es", "fr"):
                 for ending in (language, "en"):
                     name = names[0].replace("de-en.en", f"{language}-en.{ending}")

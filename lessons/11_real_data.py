@@ -335,7 +335,9 @@ save(figure, "11_averaging")
 heading("How well does it translate?")
 count = min(len(sources), 2 * steps, 500)  # a short run gets a short exam
 translators = {"last checkpoint": last, "averaged": averaged, "en-de-tiny": included}
-outputs = [translator.translate(sources[:count], warn=False) for translator in translators.values()]
+outputs = [
+    translator.translate(sources[:count], split=False, warn=False) for translator in translators.values()
+]
 scores = [[bleu(output, references[:count]).bleu] for output in outputs]
 show(f"BLEU on {count} validation sentences of {corpus.name}", scores, list(translators), style=".1f")
 

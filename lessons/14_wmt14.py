@@ -23,7 +23,7 @@ from kit import agree, heading, in_notebook, new_figure, save
 from wmt14_kit import Job, describe_needs, explained, read_job, rehearsal_files, write_report
 
 from autograd import plain_ops
-from minitransformer import UserError, load, storage, train
+from minitransformer import UserError, load, train, writing
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
@@ -156,8 +156,10 @@ def get_translations(job: Job, model: Path) -> list[str]:
         return outputs
     translator = load(model, "cuda" if job.gpus else "cpu")
     while len(outputs) < len(sources):  # in parts, so that little is lost if it is cut off
-        outputs += translator.translate(sources[len(outputs) :][:1001], job.beam, alpha=0.6, warn=False)
-        storage.write_bytes(file, "".join(f"{line}\n" for line in outputs).encode())
+        outputs += translator.translate(
+            sources[len(outputs) :][:1001], job.beam, alpha=0.6, split=False, warn=False
+        )
+        writing.write_bytes(file, "".join(f"{line}\n" for line in outputs).encode())
         print(f"{len(outputs):,} of {len(sources):,} sentences")
     return outputs
 
@@ -176,8 +178,10 @@ def get_translations(job: Job, model: Path) -> list[str]:
 
 # %%
 def get_scores(job: Job, outputs: list[str]) -> tuple[Score, Score]:
-    references = Corpus(job.data).text("test")[1]
-    return bleu(outputs, references), paper_bleu(outputs, references, job.language)
+    corpus = Corpus(job.data)
+    references = corpus.text("test")[1]
+    sacre, papers = bleu(outputs, references), paper_bleu(outputs, references, job.language)
+    return sacre.of_split(corpus, "test"), papers.of_split(corpus, "test")
 
 
 def all_stages(job: Job) -> None:

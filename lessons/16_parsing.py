@@ -191,7 +191,9 @@ def tree_or_none(tokens: list[str], words: list[str]) -> Tree | None:
 
 heading("Training")
 parser = trained("paper")
-outputs = Translator(parser.model, parser.lexicon.vocabulary).translate(sentences, beam=1)
+outputs = Translator(parser.model, parser.lexicon.vocabulary).translate(
+    sentences, beam=1, split=False, warn=False
+)
 free = [tree_or_none(output.split(), tree.words()) for output, tree in zip(outputs, test, strict=True)]
 failures = [number for number, tree in enumerate(free) if tree is None]
 print(f"{len(failures)} of {len(test)} outputs are not a tree of their sentence.")

@@ -1,6 +1,5 @@
 """Lesson 14's flags, estimates and report. There is nothing about Transformers here."""
 
-import argparse
 import dataclasses
 import json
 import os
@@ -16,7 +15,8 @@ from typing import Any
 import requests
 
 import minitransformer
-from minitransformer import Config, UserError, storage
+from minitransformer import Config, UserError, writing
+from minitransformer.cli.flags import Parser
 from minitransformer.cli.settings import read_settings
 from minitransformer.console import messages_on_stderr
 from minitransformer.data import Corpus, wmt14, wmt14_files
@@ -153,7 +153,7 @@ class Job:
 
 def read_job(flags: list[str] | None, team: Team) -> Job:
     """From the command line, unless `flags` are given. Only rank 0 prints from now on."""
-    parser = argparse.ArgumentParser(description="The paper's run, from the download to the score.")
+    parser = Parser(description="The paper's run, from the download to the score.")
     add = parser.add_argument
     add("--gpus", type=int, default=0, metavar="N", help="start, on this many GPUs of each machine")
     add("--rehearse", action="store_true", help="start, with a tiny model on a small part of the data")
@@ -273,6 +273,7 @@ def write_report(job: Job, model: Path, outputs: list[str], sacre: Score, papers
         f"| Tokenised, compounds split | {papers.bleu:.2f} | {theirs} | `{_cell(papers.signature)}` |",
     ]
     caveat = f"This is not the paper's run: {'; '.join(departures)}." if departures else ""
+    caveat += f" {overlap}." if (overlap := corpus.overlap("test")) else ""
     facts = {
         "data": {"name": corpus.name, "pairs": corpus.pairs, "dropped": corpus.index["dropped"]},
         "training": {key: last[key] for key in ("step", "epoch", "target_tokens", "seconds", "loss")},
@@ -288,11 +289,11 @@ def write_report(job: Job, model: Path, outputs: list[str], sacre: Score, papers
         text += ["", f"## {title.capitalize()}", "", *(f"- {key}: {value}" for key, value in items)]
     save_figure(plot_runs([job.run]), job.folder / "curves.png")
     results = {"sacrebleu": sacre._asdict(), "paper_bleu": papers._asdict(), "in_the_paper": theirs}
-    storage.write_bytes(
+    writing.write_bytes(
         job.folder / "report.json",
         json.dumps(results | {"departures": departures} | facts, indent=2).encode(),
     )
-    storage.write_bytes(job.folder / "report.md", "\n".join([*text, ""]).encode())
+    writing.write_bytes(job.folder / "report.md", "\n".join([*text, ""]).encode())
 
     print(f"On {test}:\n  sacreBLEU {sacre.bleu:.2f}  {sacre.signature}")
     print(f"  the paper's BLEU (tokenised, compounds split) {papers.bleu:.2f}, beside the paper's {theirs}")

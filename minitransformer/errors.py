@@ -1,5 +1,6 @@
 """What a user's mistake raises."""
 
+import errno
 import os
 
 
@@ -18,7 +19,9 @@ class DamagedFile(UserError):
 def explain(error: BaseException) -> str | None:
     """The line for a user, if the error is of a kind that they can put right. None for a bug."""
     if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        problem = f"{error.filename}: {error.strerror}"
+        return f"cannot write {problem}: make room there, or write elsewhere" if is_full else problem
     if isinstance(error, MemoryError):
         return "out of memory: lower piece_tokens, --threads, --batch-size or the model's size"
     return str(error) if isinstance(error, UserError | ImportError | OSError) else None

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage
+from minitransformer import writing
 from minitransformer.errors import UserError
 from minitransformer.model import Config
 from minitransformer.model.files import load_model
 from minitransformer.model.positions import sinusoids
 from minitransformer.ops.layer_norm import EPSILON
+from minitransformer.outputs import PathLike
 from minitransformer.symbols import PAD, START, UNKNOWN
 
 POSITIONS = 1024  # CTranslate2 cuts its input to this length
 NEVER = -1e4  # as a logit. It still fits if the model is run in fp16
 
 
-def export_ctranslate2(model: storage.PathLike, out: storage.PathLike) -> None:
+def export_ctranslate2(model: PathLike, out: PathLike) -> None:
     """Write a folder for `ctranslate2.Translator`, with the SentencePiece model in it."""
     transformer, vocabulary = load_model(model)
     config = transformer.config
@@ -41,7 +42,7 @@ def export_ctranslate2(model: storage.PathLike, out: storage.PathLike) -> None:
     spec.config.add_source_eos, spec.config.layer_norm_epsilon = True, EPSILON
     spec.validate()
     spec.optimize()  # stores the tied matrix once
-    with storage.new_folder(Path(out)) as folder:
+    with writing.new_folder(Path(out)) as folder:
         spec.save(str(folder))
         vocabulary.save(folder)
 

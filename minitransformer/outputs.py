@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from minitransformer.errors import UserError
-from minitransformer.writing import replacing
+from minitransformer.writing import create_text, replacing
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def check_output(name: PathLike, inputs: Iterable[Input] = ()) -> Path:
     if path.is_dir():
         raise UserError(f"{name} is a folder: give a file's name, such as {Path(name, 'output')}")
     if not path.parent.is_dir():
-        raise UserError(f"there is no folder {Path(name).parent}: make it first, or choose another place")
+        raise UserError(f"cannot write {name}, since there is no folder {Path(name).parent}: make it first")
     for source in inputs:
         if is_same_file(path, source) or (not isinstance(source, int) and _lies_in(path, source)):
             raise UserError(f"writing {name} would overwrite the input: {cure}")
@@ -69,6 +69,11 @@ def output_file(name: PathLike, inputs: Iterable[Input] = (), keep_older: bool =
             with replacing(older) as copy:
                 shutil.copy2(path, copy)
             log.warning(f"{name} was there already, and is kept as {older.name}")
+
+
+def write_output(name: PathLike, text: str) -> None:
+    with output_file(name) as partial, create_text(partial) as file:
+        file.write(text)
 
 
 def is_same_file(first: Input, second: Input) -> bool:

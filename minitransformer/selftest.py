@@ -98,7 +98,7 @@ def check_toy(corpus: Corpus, run: Path, device: str, precision: str) -> Finding
     began, settings = time.perf_counter(), {"precision": precision, "save_every": 0}
     model = train(corpus, run, settings, preset="toy", device=device, progress=False)
     sources, references = corpus.text("test")
-    outputs = Translator(model, corpus.vocabulary).translate(sources)
+    outputs = Translator(model, corpus.vocabulary).translate(sources, warn=False)
     right = sum(map(str.__eq__, outputs, references))
     text = f"{right} of {len(sources)} unseen sentences right, in {time.perf_counter() - began:.0f} s"
     return right >= LEAST_RIGHT * len(sources), text

@@ -1,12 +1,18 @@
-"""Atomic writes, and the two kinds of file that carry a format version: JSON and safetensors."""
+"""Our stored files, and the one rule for opening them: each is held to its checksum before it is used.
 
+A JSON file or a safetensors header has a format version and a checksum of its own. It also holds those of
+the arrays or files that it describes. The first format had fewer, and is checked as far as it can be.
+"""
+
+import errno
+import hashlib
 import json
 import os
-import secrets
-import shutil
+import re
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,63 +22,10 @@ import safetensors.numpy
 
 from autograd import Array
 from minitransformer.errors import DamagedFile, UserError
+from minitransformer.writing import replacing, write_bytes
 
-PathLike = str | os.PathLike[str]
-
-FORMAT_VERSIONS = {"data": 1, "model": 1, "run": 1, "checkpoint": 1, "ablation": 1}
-PARTIAL = ".partial"  # ends the name of anything that is still being written
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to. It becomes `path` in one step, and only if all went well."""
-    partial = _partial_name(path)
-    try:
-        yield partial
-        _flush_to_disk(partial)
-        partial.replace(path)
-    except OSError as error:
-        if error.filename is None or Path(error.filename) == partial:
-            error.filename = str(path)
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a folder to fill. It becomes `path` only if all went well. Nothing is ever overwritten."""
-    if path.exists() and (not path.is_dir() or any(file.suffix != PARTIAL for file in path.iterdir())):
-        raise UserError(f"{path} already exists: choose another --out, or delete it first")
-    # An empty folder may be a mount point or someone's working directory, so it is filled, not replaced.
-    partial = _partial_name(path / "files" if path.exists() else path)
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        files = sorted(partial.iterdir(), key=lambda file: file.suffix == ".json")  # the index goes last
-        for file in files:
-            _flush_to_disk(file)
-        if partial.parent == path:
-            for file in files:
-                file.rename(path / file.name)
-        else:
-            partial.rename(path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-def _partial_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
-
-
-def _flush_to_disk(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content)
+FORMAT_VERSIONS = {"data": 2, "model": 2, "run": 2, "checkpoint": 2, "ablation": 2}
+MAX_JSON_BYTES = 10_000_000
 
 
 def write_json(path: Path, kind: str, content: Mapping[str, Any]) -> None:
@@ -81,44 +34,113 @@ def write_json(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 def read_json(path: Path, kind: str, keys: Mapping[str, type]) -> dict[str, Any]:
     """The object in a file of ours, which must have these keys, of these types."""
-    return _parse(path.read_bytes(), path, kind, keys)
+    with path.open("rb") as file:
+        return _parse(file.read(MAX_JSON_BYTES), path, kind, keys)
 
 
 def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Mapping[str, Any]) -> None:
-    header = json.dumps(_stamped(kind, {**content, "crc32": _checksum(arrays)}))
+    header = json.dumps(_stamped(kind, {**content, "crc32": _crc32(arrays), "layout_crc32": _layout(arrays)}))
     with replacing(path) as partial:
-        partial.touch()
         mode = partial.stat().st_mode
         try:
             safetensors.numpy.save_file(dict(arrays), partial, {"minitransformer": header})
         except safetensors.SafetensorError as error:
-            raise UserError(f"cannot write {path} ({error}): make room on the disk") from None
+            number = int(found[1]) if (found := re.search(r"os error (\d+)", str(error))) else errno.EIO
+            raise OSError(number, os.strerror(number) if found else str(error), str(path)) from None
         partial.chmod(mode)  # safetensors leaves it readable by its owner alone
 
 
-def read_arrays(path: Path, kind: str, keys: Mapping[str, type]) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The arrays and the header. Where no `keys` are asked for, another tool may have written the file."""
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
+class ArrayFile:
+    """An open safetensors file. It can still be read after it has been deleted."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file: Any = safetensors.safe_open(path, "numpy")
+        except safetensors.SafetensorError as error:
+            raise DamagedFile(path, str(error)) from None
+
+    def read(self, kind: str, keys: Mapping[str, type]) -> tuple[dict[str, Array], dict[str, Any]]:
+        """The arrays and the header, once. If no `keys` are asked for, another tool may have written it."""
+        with self._file as file:
             header = (file.metadata() or {}).get("minitransformer")
-            content = _parse(header or "{}", path, kind, keys) if header or keys else {}
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (safetensors.SafetensorError, TypeError) as error:
-        raise DamagedFile(path, str(error)) from None
-    if content and content.get("crc32") != _checksum(arrays):
-        raise DamagedFile(path, "its checksum is wrong")
-    return arrays, content
+            content = _parse(header or "{}", self.path, kind, keys) if header or keys else {}
+            try:
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            except (safetensors.SafetensorError, TypeError) as error:
+                raise DamagedFile(self.path, str(error)) from None
+        layout = _layout(arrays)
+        if content and (content.get("crc32"), content.get("layout_crc32", layout)) != (
+            _crc32(arrays),
+            layout,
+        ):
+            raise DamagedFile(self.path, "its checksum is wrong")
+        return arrays, content
 
 
-def _checksum(arrays: Mapping[str, Array]) -> int:
+class MappedFile:
+    """A file of any size as an array. It keeps its content if it is deleted, or another takes its name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.hash = path, ""  # until it is first read through
+        with path.open("rb") as file:
+            self._seen = os.fstat(file.fileno())
+            self._bytes = np.asarray(np.memmap(file, "u1", "r")) if self._seen.st_size else np.zeros(0, "u1")
+
+    def array(self, dtype: Any) -> Array:
+        return self._bytes[: len(self._bytes) - len(self._bytes) % np.dtype(dtype).itemsize].view(dtype)
+
+    def sha256(self) -> str:
+        self.hash = self.hash or self._read_through()
+        return self.hash
+
+    def _read_through(self) -> str:
+        return hashlib.sha256(self._bytes.data).hexdigest()
+
+    def check_unchanged(self) -> None:
+        """`cp` writes into a file that exists, and a mapping would follow that."""
+        with suppress(OSError):
+            now, seen = self.path.stat(), self._seen
+            if os.path.samestat(now, seen) and (now.st_size, now.st_mtime_ns) != (
+                seen.st_size,
+                seen.st_mtime_ns,
+            ):
+                if now.st_size != seen.st_size or self.hash not in ("", self._read_through()):
+                    raise DamagedFile(self.path, "it was overwritten while it was in use")
+                self._seen = now
+
+
+def check_files(files: Sequence[MappedFile], hashes: Mapping[str, str]) -> None:
+    """The first time, this reads them through, each on a thread. After that it costs next to nothing."""
+    for file in files:
+        file.check_unchanged()
+    if unread := [file for file in files if not file.hash]:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(MappedFile.sha256, unread))
+    for file in files:
+        if hashes.get(file.path.name, file.hash) != file.hash:
+            raise DamagedFile(file.path, "its checksum is wrong")
+
+
+def _crc32(arrays: Mapping[str, Array]) -> int:
     checksum = 0
     for name in sorted(arrays):
         checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
     return checksum
 
 
+def _layout(arrays: Mapping[str, Array]) -> int:
+    return _checksum({name: [array.dtype.name, array.shape] for name, array in arrays.items()})
+
+
+def _checksum(content: Mapping[str, Any]) -> int:
+    """Of the values, so that other spacing or line endings do no harm."""
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
 def _stamped(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
-    return {"format": f"minitransformer-{kind}", "format_version": FORMAT_VERSIONS[kind], **content}
+    stamped = {"format": f"minitransformer-{kind}", "format_version": FORMAT_VERSIONS[kind], **content}
+    return stamped | {"checksum": _checksum(stamped)}
 
 
 def _parse(text: str | bytes, path: Path, kind: str, keys: Mapping[str, type]) -> dict[str, Any]:
@@ -134,6 +156,8 @@ def _parse(text: str | bytes, path: Path, kind: str, keys: Mapping[str, type]) -
             f"{path} has format version {version}, which is newer than this program's "
             f"({FORMAT_VERSIONS[kind]}): upgrade minitransformer"
         )
+    if (version != 1 or "checksum" in content) and content.pop("checksum", None) != _checksum(content):
+        raise DamagedFile(path, "its checksum is wrong, so it has changed since it was written")
     for key, wanted in {"format_version": int, **keys}.items():
         if not isinstance(content.get(key), wanted):
             raise DamagedFile(path, f"{key!r} is missing or wrong")

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 import minitransformer
 from minitransformer.cli import main
 from minitransformer.data import prepare_files
-from tests.helpers import SMALL, toy_pairs, write_sides
+from tests.helpers import ROOT, SMALL, toy_pairs, write_sides
 
 settings.register_profile(
     "seeded",
@@ -88,3 +88,12 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """A folder with the source, to edit."""
+    for package in ("autograd", "minitransformer"):
+        ignored = shutil.ignore_patterns("trained", "__pycache__")
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=ignored)
+    return tmp_path

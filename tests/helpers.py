@@ -5,13 +5,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from minitransformer import Config, Transformer
+from minitransformer import Config, Transformer, storage
 from minitransformer.data import Batch, toy
 from minitransformer.symbols import END, PAD
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, "-m", "minitransformer"]
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs the signals or files of POSIX")
 
 # Trains in milliseconds, with dropout on, and with enough tokens for two workers and several pieces each.
 SMALL = {
@@ -57,9 +60,11 @@ def contents(folder):
 
 
 def edit_json(path, change):
+    """With a checksum that fits, to reach the checks behind that one."""
     content = json.loads(path.read_text())
+    del content["checksum"]
     change(content)
-    path.write_text(json.dumps(content))
+    path.write_text(json.dumps(content | {"checksum": storage._checksum(content)}))
 
 
 def small_model(dtype=np.float64, **changes):
@@ -80,3 +85,9 @@ def random_batch(seed=0, source_lengths=(7, 4, 2), target_lengths=(3, 5, 4), voc
         return ids
 
     return Batch(side(source_lengths), side(target_lengths))
+
+
+def plant(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new), encoding="utf-8")

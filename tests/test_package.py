@@ -71,3 +71,23 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
     for name in ("page.css", "page.js"):
         assert (ROOT / "minitransformer" / "plots" / name).read_text() in (tmp_path / "page.html").read_text()
+
+
+# The libraries are imported first, since they know their own way round Windows.
+WITHOUT_POSIX = """
+import os, signal, sys, pytest, torch, hypothesis, matplotlib.pyplot, nbclient, sacrebleu, xopen
+for name in ("SIGKILL", "SIGHUP", "SIGSTOP", "SIGCONT", "SIGUSR1", "SIGALRM", "SIGQUIT", "SIGXCPU"):
+    vars(signal).pop(name, None)
+for name in ("killpg", "setsid", "geteuid", "mkfifo", "chown", "fork", "sysconf"):
+    vars(os).pop(name, None)
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pty", "pwd"]))
+sys.exit(pytest.main(["--collect-only", "--long", "-q", "-o", "addopts="]))
+"""
+
+
+def test_the_tests_collect_without_what_windows_lacks():
+    environment = os.environ | {"PYTEST_ADDOPTS": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_POSIX], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:]

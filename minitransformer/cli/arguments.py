@@ -2,11 +2,12 @@
 
 import argparse
 import re
-from typing import Any, NoReturn
+from typing import Any
 
 from minitransformer import __version__
 from minitransformer.cli import ablation, parsing
 from minitransformer.cli.flags import (
+    Parser,
     add_command,
     add_device,
     add_encoding,
@@ -16,13 +17,8 @@ from minitransformer.cli.flags import (
 )
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
-
-
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="minitransformer",
         description='The Transformer of "Attention Is All You Need", from scratch. Start with `demo`.',
         allow_abbrev=False,
@@ -72,16 +68,21 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
 
 def _files(parser: argparse.ArgumentParser) -> None:
     for split, summary in {
-        "train": "SRC TGT, with one sentence a line, or one table of pairs",
+        "train": "SRC TGT, with a sentence a line, or one table, JSON Lines or TMX file. Repeat it for more",
         "valid": "the same; by default a few training pairs are set aside",
         "test": "the same; by default there is no test split",
     }.items():
-        parser.add_argument(f"--{split}", nargs="+", metavar="FILE", required=split == "train", help=summary)
+        parser.add_argument(
+            f"--{split}", action="append", nargs="+", metavar="FILE", required=split == "train", help=summary
+        )
+    parser.add_argument("--pair", help="the languages, as in en-de (default: from file names or a header)")
     add_encoding(parser)
     table = parser.add_argument_group("tables (worked out from the file by default)")
-    table.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, or `tab`")
-    table.add_argument("--columns", type=int, nargs=2, metavar=("SRC", "TGT"), help="counted from 1")
-    table.add_argument("--header", action=argparse.BooleanOptionalAction, help="is the first row a header?")
+    table.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, ||| or `tab`")
+    table.add_argument("--columns", type=_column, nargs=2, metavar=("SRC", "TGT"), help="from 1, or by name")
+    header = table.add_mutually_exclusive_group().add_argument
+    header("--header", action="store_const", const=True, help="the first row is a header")
+    header("--no-header", action="store_const", const=False, dest="header", help="the first row is a pair")
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -106,8 +107,9 @@ def _train(parser: argparse.ArgumentParser) -> None:
 
 def _translate(parser: argparse.ArgumentParser) -> None:
     _search(parser)
-    parser.add_argument("--input", metavar="FILE", help="one sentence a line (default: standard input)")
+    parser.add_argument("--input", metavar="FILE", help="default: standard input")
     parser.add_argument("--output", metavar="FILE", help="default: standard output")
+    parser.add_argument("--whole-lines", action="store_true", help="do not split a line into its sentences")
     add_encoding(parser)
 
 
@@ -207,9 +209,13 @@ def _scoring(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def _column(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 def _delimiter(text: str) -> str:
     text = {"tab": "\t", "\\t": "\t"}.get(text, text)
-    if len(text) != 1 or text in '"\r\n ':
+    if text != "|||" and (len(text) != 1 or text in '"\r\n '):
         raise argparse.ArgumentTypeError("give one character, such as ';', or the word tab")
     return text
 

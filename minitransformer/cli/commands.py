@@ -12,15 +12,27 @@ from typing import Any
 
 from minitransformer import data, decoding, training
 from minitransformer.cli.settings import read_preset_and_settings
-from minitransformer.cli.streams import describe_corpus, open_output, protect_input, read_input, show
+from minitransformer.cli.streams import (
+    corpus_of_reference,
+    describe_corpus,
+    encodings,
+    input_blocks,
+    input_name,
+    open_output,
+    print_lines,
+    read_input,
+    show,
+)
 from minitransformer.data.corpus import INDEX_FILE
-from minitransformer.data.text import side_by_side
+from minitransformer.data.text import held, side_by_side
 from minitransformer.decoding.batches import check_search
 from minitransformer.decoding.moses_bleu import paper_tokeniser
 from minitransformer.errors import UserError
 from minitransformer.export import export_ctranslate2
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
+from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.weights import count_parameters
+from minitransformer.training import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_team
 from minitransformer.training.recipe import RECIPE_FILE, Recipe
@@ -32,6 +44,8 @@ def demo(args: Namespace) -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         run = Path(args.out or scratch)
         again = (run / "data" / INDEX_FILE).exists()
+        if run_folder.is_taken(run) and not again:
+            raise UserError(f"{run} already holds a run or a model: choose another --out")
         corpus = data.Corpus(run / "data") if again else data.prepare_named("toy", run / "data")
         if corpus.name != "toy":
             raise UserError(f"{corpus.folder} holds another corpus: choose another --out")
@@ -60,8 +74,9 @@ def prepare(args: Namespace) -> None:
     if args.corpus == "files":
         table = data.TableFormat(args.delimiter, args.columns and tuple(args.columns), args.header)
         files = args.train, args.valid, args.test
+        encoding = encodings(args.encoding, (file for split in files for one in split or [] for file in one))
         corpus = data.prepare_files(
-            args.out, *files, vocabulary=vocabulary, encoding=args.encoding, table=table
+            args.out, *files, vocabulary=vocabulary, encoding=encoding, table=table, pair=args.pair
         )
     else:
         corpus = data.prepare_named(
@@ -93,17 +108,15 @@ def train(args: Namespace) -> None:
 def translate(args: Namespace) -> None:
     search = args.beam, args.alpha, args.batch_size
     check_search(*search, args.threads)
-    protect_input(args.input, args.output)
-    translator = decoding.load(args.model, args.device, args.precision)
-    if args.input in (None, "-") and sys.stdin.isatty():
-        log.info("Type a sentence and press Enter. Ctrl-C ends.")
-    with open_output(args.output) as output:
+    encoding = encodings(args.encoding, [args.input])
+    with open_output(args.output, args.input) as output:
+        translator = decoding.load(args.model, args.device, args.precision)
+        if args.input in (None, "-") and sys.stdin.isatty():
+            log.info("Type a sentence and press Enter. Ctrl-C ends.")
+        options = {"split": not args.whole_lines, "progress": True, "threads": args.threads}
         done = 0
-        for lines in read_input(args.input, args.encoding):
-            translations = translator.translate(
-                lines, *search, first_line=done + 1, progress=True, threads=args.threads
-            )
-            print(*translations, sep="\n", file=output, flush=True)
+        for lines in input_blocks(args.input, encoding, args.output):
+            print_lines(translator.translate(lines, *search, first_line=done + 1, **options), output)
             done += len(lines)
 
 
@@ -120,21 +133,23 @@ def evaluate(args: Namespace) -> None:
         paper_tokeniser(language)  # so that a fault shows before the work
     with open_output(args.output) as output:
         outputs = translator.translate(
-            sources, args.beam, args.alpha, args.batch_size, progress=True, threads=args.threads
+            sources, args.beam, args.alpha, args.batch_size, split=False, progress=True, threads=args.threads
         )
         if args.output:
-            print(*outputs, sep="\n", file=output)
+            print_lines(outputs, output)
     more = {"split": args.split, "sentences": len(sources), "beam": args.beam, "alpha": args.alpha}
-    _show_scores(outputs, references, args, more)
+    _show_scores(outputs, references, args, more, (corpus, args.split))
 
 
 def score(args: Namespace) -> None:
-    names = args.hypotheses, args.references
-    outputs, references = (
-        [line for block in read_input(name, args.encoding) for line in block] for name in names
-    )
+    files = args.hypotheses, args.references
+    names, encoding = (input_name(files[0]), input_name(files[1])), encodings(args.encoding, files)
+    if files == ("-", "-"):
+        raise UserError("only one of HYP and REF can be standard input: put the other in a file")
+    outputs, references = (held(read_input(file, encoding), input_name(file)) for file in files)
     pairs = list(side_by_side(outputs, references, names))
-    _show_scores([pair[0] for pair in pairs], [pair[1] for pair in pairs], args, {})
+    origin = corpus_of_reference(args.references)
+    _show_scores([pair[0] for pair in pairs], [pair[1] for pair in pairs], args, {}, origin)
 
 
 def average(args: Namespace) -> None:
@@ -154,30 +169,43 @@ def info(args: Namespace) -> None:
             Recipe.load(folder).config,
             [checkpoint_step(path) for path in list_checkpoints(folder)],
         )
-        if steps:
-            load_model(folder)  # so that damage shows here too
-        facts = {"kind": "run", "step": max(steps, default=0), "checkpoints": steps}
+        trained_on = load_model(folder)[0].trained_on if (folder / MODEL_IN_RUN).is_dir() else TrainedOn()
+        facts = {"kind": "run", "step": max(steps, default=trained_on.steps), "checkpoints": steps}
     elif (folder / INDEX_FILE).is_file():
         return show(describe_corpus(data.Corpus(folder)), args.json)
     elif (folder / CONFIG_FILE).is_file() or (folder / MODEL_IN_RUN).is_dir():
-        config, facts = load_model(folder)[0].config, {"kind": "model"}
+        model = load_model(folder)[0]
+        config, trained_on, facts = model.config, model.trained_on, {"kind": "model"}
     else:
         raise UserError(f"{folder} is no corpus, run or model: give a folder that minitransformer made")
+    facts |= {"languages": trained_on.languages, "length_ratio": trained_on.length_ratio}
     show({**facts, "parameters": count_parameters(config), "config": config.to_dict()}, args.json)
 
 
-def _show_scores(outputs: list[str], references: list[str], args: Namespace, more: Mapping[str, Any]) -> None:
-    result = decoding.bleu(outputs, references, args.tokenize)
+def _show_scores(
+    outputs: list[str],
+    references: list[str],
+    args: Namespace,
+    more: Mapping[str, Any],
+    origin: tuple[data.Corpus, str] | None,
+) -> None:
+    """`origin` is the corpus and the split that the references are from."""
+
+    def marked(score: decoding.Score) -> decoding.Score:
+        return score.of_split(*origin) if origin else score
+
+    result = marked(decoding.bleu(outputs, references, args.tokenize))
     kinds = {
         "paper": (decoding.paper_bleu, "The paper's BLEU (tokenised, compounds split)"),
         "lowercase": (decoding.lowercase_bleu, "Lower-cased, Moses-tokenised BLEU"),
     }
     others = {
-        kind: measure(outputs, references, language)
+        kind: marked(measure(outputs, references, language))
         for kind, (measure, _) in kinds.items()
         if (language := getattr(args, kind)) is not None
     }
     if args.json:
+        more = {**more, "seen_in_training": origin[0].seen_in_training(origin[1])} if origin else more
         print(
             json.dumps({**result._asdict(), **more, **{kind: one._asdict() for kind, one in others.items()}})
         )
@@ -185,3 +213,5 @@ def _show_scores(outputs: list[str], references: list[str], args: Namespace, mor
     print(f"BLEU {result.bleu:.2f}  {result.details}\n{result.signature}")
     for kind, other in others.items():
         print(f"{kinds[kind][1]} {other.bleu:.2f}\n{other.signature}")
+    if origin and (overlap := origin[0].overlap(origin[1])):
+        print(overlap)

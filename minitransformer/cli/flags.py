@@ -1,7 +1,30 @@
 """What several commands share: how one is added, and some flags."""
 
 import argparse
-from typing import Any
+from typing import Any, NoReturn
+
+
+class Parser(argparse.ArgumentParser):
+    """No repeated flag loses a value: one that takes many collects them, and any other is refused."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.register("action", None, _Keep)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
+
+
+class _Keep(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        given = vars(namespace).setdefault("given", {})
+        if self.nargs in ("+", "*"):
+            given[self.dest] = [*given.get(self.dest, []), *values]
+        elif given.setdefault(self.dest, values) != values:
+            raise argparse.ArgumentError(
+                self, f"it is given twice, as {given[self.dest]} and {values}: keep one"
+            )
+        setattr(namespace, self.dest, given[self.dest])
 
 
 def add_command(group: Any, name: str, summary: str, handler: str) -> argparse.ArgumentParser:
@@ -28,9 +51,8 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
 
 
 def add_encoding(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--encoding", metavar="NAME", help="such as cp1252 (default UTF-8, or by the file's BOM)"
-    )
+    summary = "such as cp1252, for one file or for all (default UTF-8, or by the file's byte-order mark)"
+    parser.add_argument("--encoding", action="append", default=[], metavar="[FILE=]NAME", help=summary)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

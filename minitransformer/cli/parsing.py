@@ -36,9 +36,7 @@ def add_corpora(corpora: Any) -> None:
         "valid": "the same; by default a few training trees are set aside",
         "test": "the same; by default there is no test split",
     }.items():
-        trees.add_argument(
-            f"--{split}", action="extend", nargs="+", metavar="FILE", required=split == "train", help=summary
-        )
+        trees.add_argument(f"--{split}", nargs="+", metavar="FILE", required=split == "train", help=summary)
     add_encoding(trees)
 
 

@@ -11,6 +11,7 @@ from minitransformer import require_own_engine
 from minitransformer.cli.arguments import make_parser
 from minitransformer.console import messages_on_stderr, silence, tell
 from minitransformer.errors import explain
+from minitransformer.writing import naming
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         handler = _imported(arguments.handler)
         with messages_on_stderr(), plain_ops() if getattr(arguments, "plain_ops", False) else nullcontext():
             handler(arguments)
-        sys.stdout.flush()
+        with naming("standard output"):
+            sys.stdout.flush()
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         silence(sys.stdout)
         return 0
@@ -32,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if (message := explain(error)) is None:
             raise
         tell(f"error: {message}")
+        if getattr(error, "filename", None) == "standard output":
+            silence(sys.stdout)
         return 1
     except KeyboardInterrupt:
         return 130

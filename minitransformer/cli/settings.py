@@ -4,18 +4,21 @@ import tomllib
 from argparse import Namespace
 from typing import Any
 
-from minitransformer.data.text import read_lines
+from minitransformer.data.text import NotText, held, read_lines
 from minitransformer.errors import UserError
 
 
 def read_settings(file: str | None, assignments: list[str]) -> dict[str, Any]:
     settings = {} if file is None else _read_toml(file)
+    given: dict[str, str] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, as in --set dropout=0.3, not {assignment!r}")
-        settings[key.strip()] = value.strip()
-    return settings
+        key, value = key.strip(), value.strip()
+        if given.setdefault(key, value) != value:
+            raise UserError(f"--set gives {key} twice, as {given[key]} and {value}: keep one")
+    return settings | given
 
 
 def read_preset_and_settings(args: Namespace) -> tuple[str | None, dict[str, Any]]:
@@ -27,6 +30,8 @@ def read_preset_and_settings(args: Namespace) -> tuple[str | None, dict[str, Any
 
 def _read_toml(file: str) -> dict[str, Any]:
     try:
-        return tomllib.loads("\n".join(read_lines(file)))
+        return tomllib.loads("\n".join(held(read_lines(file), file)))
+    except NotText:
+        raise UserError(f"{file} is not UTF-8, as TOML must be: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{file} is not TOML ({error}): write lines such as dropout = 0.3") from None

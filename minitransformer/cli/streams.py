@@ -1,27 +1,44 @@
 """What the commands read and print."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from minitransformer import data, storage
-from minitransformer.data.text import read_blocks, read_lines
+from minitransformer import data, writing
+from minitransformer.data.corpus import INDEX_FILE
+from minitransformer.data.text import Encoding, checked_lines, decoded, open_bytes, read_blocks
 from minitransformer.errors import UserError
+from minitransformer.outputs import Input, is_same_file, output_file
+
+STDIN = "stdin"  # its name in messages, and in --encoding
 
 
 def describe_corpus(corpus: data.Corpus) -> dict[str, Any]:
-    split = corpus.split("train")
+    splits = {name: corpus.split(name) for name in corpus.pairs}  # so that any damage shows
+    for name in splits.keys() - {"train"}:
+        corpus.text(name)
     return {
         "kind": "data",
         "name": corpus.name,
+        "languages": corpus.languages,
         "vocab_size": len(corpus.vocabulary),
         "pairs": corpus.pairs,
-        "train_tokens": {"source": len(split.source.tokens), "target": len(split.target.tokens)},
+        "train_tokens": {side: len(one.tokens) for side, one in vars(splits["train"]).items()},
         "dropped": corpus.index["dropped"],
+        "seen_in_training": corpus.index.get("seen_in_training"),
     }
+
+
+def corpus_of_reference(name: str) -> tuple[data.Corpus, str] | None:
+    """The corpus and the split, if this file is their reference."""
+    path = Path(name).resolve()
+    if path.name in ("valid.target.txt", "test.target.txt") and (path.parent / INDEX_FILE).is_file():
+        return data.Corpus(path.parent), path.name.partition(".")[0]
+    return None
 
 
 def show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
@@ -32,31 +49,79 @@ def show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
         if isinstance(value, dict) and value:
             print(f"{indent}{key}:")
             show(value, False, indent + "  ")
-        else:
+        elif isinstance(value, tuple):
+            print(f"{indent}{key}: {' to '.join(value)}")
+        elif value is not None:
             print(f"{indent}{key}: {'none' if value in ({}, []) else value}")
 
 
-def protect_input(source: str | None, output: str | None) -> None:
-    paths = [Path(name) for name in (source, output) if name]
-    if len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1]):
-        raise UserError(f"--output would overwrite the input {source}: choose another file")
+def input_name(name: str | None) -> str:
+    return STDIN if name is None or name == "-" else name
 
 
-def read_input(name: str | None, encoding: str | None) -> Iterator[list[str]]:
-    """A file all at once, so that a fault shows before the work. A pipe or a terminal as its lines come."""
-    if name is None or name == "-":
-        yield from read_blocks(sys.stdin.buffer, "standard input", encoding)
-    elif lines := list(read_lines(name, encoding)):
-        yield lines
+def encodings(flags: Sequence[str], inputs: Iterable[str | None]) -> Encoding:
+    """Each input's encoding, from every `--encoding NAME` and `--encoding FILE=NAME`."""
+    files = [input_name(name) for name in inputs]
+    given: dict[str, str] = {}
+    for flag in flags:
+        file, _, encoding = flag.rpartition("=")
+        file = file and _among(input_name(file), files)
+        if given.setdefault(file, encoding) != encoding:
+            raise UserError(
+                f"--encoding gives both {given[file]} and {encoding} for {file or 'all files'}: "
+                f"give one for each file, as in --encoding {files[-1]}={encoding}"
+            )
+    return dict.fromkeys(files, given.pop("", "utf-8")) | given
+
+
+def _among(file: str, inputs: list[str]) -> str:
+    if any(Path(file).resolve().is_relative_to(Path(one).resolve()) for one in inputs):
+        return file
+    if len(same_name := {one for one in inputs if Path(one).name == file}) == 1:
+        return same_name.pop()
+    raise UserError(f"--encoding names {file}, which is not read: choose from {', '.join(inputs)}")
+
+
+def read_input(name: str | None, encoding: Encoding) -> Iterator[str]:
+    return checked_lines(decoded(_open(name), input_name(name), encoding), input_name(name))
+
+
+def input_blocks(name: str | None, encoding: Encoding, output: str | None) -> Iterator[list[str]]:
+    is_file = os.path.isfile(_source(name))
+    if is_file and name not in (None, "-") and output not in (None, "-"):
+        for _ in read_input(name, encoding):  # a fault must show now: later it would cost all the work
+            pass
+    return read_blocks(_open(name), input_name(name), encoding, is_live=not is_file)
+
+
+def _open(name: str | None) -> Any:
+    # Python cannot exit while another thread waits in the buffer of sys.stdin, so we go beneath it.
+    return (
+        getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        if name is None or name == "-"
+        else open_bytes(name)
+    )
+
+
+def _source(name: str | None) -> Input:
+    with suppress(OSError):
+        return sys.stdin.fileno() if name is None or name == "-" else name
+    return ""
 
 
 @contextmanager
-def open_output(name: str | None) -> Iterator[TextIO]:
+def open_output(name: str | None, *inputs: str | None) -> Iterator[TextIO]:
+    """None, or -, is standard output or standard input."""
+    sources = list(map(_source, inputs))
     if name is None or name == "-":
+        if any(is_same_file(1, source) for source in sources):
+            raise UserError("the output is redirected to the input: choose another file")
         yield sys.stdout
-    elif Path(name).exists() and not Path(name).is_file():  # a device or a pipe cannot be replaced
-        with open(name, "w", encoding="utf-8") as file:
-            yield file
     else:
-        with storage.replacing(Path(name).resolve()) as partial, partial.open("w", encoding="utf-8") as file:
+        with output_file(name, sources) as partial, writing.create_text(partial) as file:
             yield file
+
+
+def print_lines(lines: Iterable[object], file: TextIO) -> None:
+    with writing.naming("standard output"):  # any other file names itself
+        print(*lines, sep="\n", file=file, flush=True)

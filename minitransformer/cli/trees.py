@@ -13,7 +13,17 @@ from typing import Any
 
 from minitransformer import parsing
 from minitransformer.cli.parsing import BASELINE
-from minitransformer.cli.streams import describe_corpus, open_output, protect_input, read_input, show
+from minitransformer.cli.streams import (
+    corpus_of_reference,
+    describe_corpus,
+    encodings,
+    input_blocks,
+    input_name,
+    open_output,
+    print_lines,
+    read_input,
+    show,
+)
 from minitransformer.decoding.batches import check_search
 from minitransformer.errors import UserError
 from minitransformer.model.files import load_model
@@ -33,7 +43,8 @@ def prepare(args: Namespace) -> None:
     options = {"vocabulary": vocabulary, "notation": args.notation}
     if args.corpus == "trees":
         files = args.train, args.valid, args.test
-        corpus = parsing.prepare_trees(args.out, *files, encoding=args.encoding, **options)
+        encoding = encodings(args.encoding, (file for split in files for file in split or []))
+        corpus = parsing.prepare_trees(args.out, *files, encoding=encoding, **options)
     elif args.corpus == "craft":
         corpus = parsing.prepare_craft(args.out, folder=args.folder, **options)
     else:
@@ -43,15 +54,18 @@ def prepare(args: Namespace) -> None:
 
 def parse(args: Namespace) -> None:
     _check_request(args)
-    picture = args.draw and checked_output(args.draw, STILL)
+    picture = args.draw and checked_output(args.draw, STILL, filter(None, (args.input, args.output)))
     run = _parser(args)
     if args.sentence is None and args.input in (None, "-") and sys.stdin.isatty():
         log.info("Type a sentence and press Enter. Ctrl-C ends.")
-    blocks = read_input(args.input, args.encoding) if args.sentence is None else iter([[args.sentence]])
+    encoding = encodings(args.encoding, [args.input])
+    blocks = (
+        input_blocks(args.input, encoding, args.output) if args.sentence is None else iter([[args.sentence]])
+    )
     first: Tree | None = None
-    with open_output(args.output) as output:
+    with open_output(args.output, args.input) as output:
         for trees in _reparsed(run, blocks, args) if args.trees else _parsed(run, blocks, args.tokenize):
-            print(*(tree or "" for tree in trees), sep="\n", file=output, flush=True)
+            print_lines((tree or "" for tree in trees), output)
             first = first or next(filter(None, trees), None)
     if picture:
         _draw(first, picture)
@@ -63,7 +77,6 @@ def _check_request(args: Namespace) -> None:
         raise UserError("give either a SENTENCE or --input, not both")
     if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
         raise UserError("the sentence is not UTF-8 text: put it in a file, and give --input and --encoding")
-    protect_input(args.input, args.output)
 
 
 def _parser(args: Namespace) -> Parse:
@@ -94,10 +107,12 @@ def _warn_about_input(lines: list[str]) -> None:
 
 
 def _reparsed(run: Parse, blocks: Iterator[list[str]], args: Namespace) -> Iterator[list[Tree | None]]:
-    given = trees_in_lines(itertools.chain.from_iterable(blocks), _name(args.input))
-    sentences = [[leaf for leaf in tree.leaves() if leaf.tag != TRACE] for tree in given]
-    trees = run([" ".join(leaf.text for leaf in leaves) for leaves in sentences], first_line=1)
-    if trees:
+    given = trees_in_lines(itertools.chain.from_iterable(blocks), input_name(args.input))
+    done = 0
+    while block := list(itertools.islice(given, 2000)):
+        sentences = [[leaf for leaf in tree.leaves() if leaf.tag != TRACE] for tree in block]
+        trees = run([" ".join(leaf.text for leaf in leaves) for leaves in sentences], first_line=done + 1)
+        done += len(block)
         yield [
             tree and with_tags(tree, (leaf.tag for leaf in leaves))
             for tree, leaves in zip(trees, sentences, strict=True)
@@ -115,12 +130,13 @@ def _draw(tree: Tree | None, path: Path) -> None:
 
 
 def score_trees(args: Namespace) -> None:
-    parameters = COLLINS if args.params is None else read_parameters(args.params, args.encoding)
+    encoding = encodings(args.encoding, filter(None, (args.gold, args.test, args.params)))
+    parameters = COLLINS if args.params is None else read_parameters(args.params, encoding)
     gold, test = (
-        read_parses(itertools.chain.from_iterable(read_input(file, args.encoding)), _name(file))
-        for file in (args.gold, args.test)
+        read_parses(read_input(file, encoding), input_name(file)) for file in (args.gold, args.test)
     )
-    sentences = scoring.compare_files(gold, test, (_name(args.gold), _name(args.test)), parameters)
+    origin = corpus_of_reference(args.gold)
+    sentences = scoring.compare_files(gold, test, (input_name(args.gold), input_name(args.test)), parameters)
     summary = scoring.summarise(sentences, parameters)
     if left_out := [number for number, counts in enumerate(sentences, 1) if counts.status != scoring.SCORED]:
         log.warning(
@@ -129,11 +145,14 @@ def score_trees(args: Namespace) -> None:
             f"punctuation is deleted by its tags. The first is sentence {left_out[0]}"
         )
     if args.json:
+        summary |= {"seen_in_training": origin[0].seen_in_training(origin[1])} if origin else {}
         print(json.dumps(summary | ({"each": [c._asdict() for c in sentences]} if args.each else {})))
         return
     if args.each:
         _print_each(sentences)
     _print_summary(summary)
+    if origin and (overlap := origin[0].overlap(origin[1])):
+        print(overlap)
 
 
 def _print_each(sentences: Sequence[scoring.Counts]) -> None:
@@ -153,7 +172,3 @@ def _print_summary(summary: dict[str, Any]) -> None:
         if key != "short" and (key != "tagging_accuracy" or value):  # 0 for a parser that gives no tags
             style = ".2f" if isinstance(value, float) else ""
             print(f"{key.replace('_', ' '):16}{value:>9{style}}{short[key]:>18{style}}")
-
-
-def _name(file: str | None) -> str:
-    return "standard input" if file is None or file == "-" else file

@@ -8,7 +8,7 @@ from minitransformer.training.adam import adam_update
 _adam = Kernel("adam.cu", "adam")
 
 
-@fused(adam_update, lambda w, *_: w.dtype == "float32")
+@fused(adam_update, "d47d3c1b", lambda w, *_: w.dtype == "float32")
 def update(
     w: Array, g: Array, m: Array, v: Array, rate: float, t: int, beta1: float, beta2: float, epsilon: float
 ) -> tuple[()]:

@@ -25,14 +25,15 @@ def _fits(
 ) -> bool:
     return (
         q.ndim == k.ndim == v.ndim == 4
-        and (key is None or rate == 0)
+        and isinstance(key, tuple | None)
+        and (rate == 0 or (key is None and 0 < rate < 1))
         and (*q.shape[:2], v.shape[2], q.shape[3]) == k.shape == (*v.shape[:3], q.shape[3])
         and mask_fits(mask, (*q.shape[:3], k.shape[2]))
         and _shared_bytes(q.shape[2], k.shape[2], k.shape[3], v.shape[3], 2) <= most_shared_bytes()
     )
 
 
-@fused(ops.attention, _fits)
+@fused(ops.attention, "e85fd51f", _fits)
 def attention(
     q: Array, k: Array, v: Array, mask: Array | None = None, rate: float = 0.0, key: Key | None = None
 ) -> tuple[Array, Backward, Array]:

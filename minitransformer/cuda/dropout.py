@@ -30,7 +30,7 @@ def hashed_mask(shape: tuple[int, ...], rate: float, key: Key) -> Array:
     return (bits >> 16 >= round(rate * 2**16)).reshape(shape)
 
 
-@fused(ops.dropout, when=lambda x, rate, key: isinstance(key, tuple) and rate > 0)
+@fused(ops.dropout, "98b57f73", lambda x, rate, key: isinstance(key, tuple) and 0 < rate < 1)
 def dropout(x: Array, rate: float, key: Key | None) -> tuple[Array, Backward]:
     def masked(values: Array) -> Array:
         y = cupy.empty(values.shape, values.dtype)

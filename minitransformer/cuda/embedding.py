@@ -7,23 +7,14 @@ from autograd import Array, Backward, Grads
 from minitransformer import ops
 from minitransformer.cuda.launch import PACK, Kernel, ceiling, contiguous, threads_for
 from minitransformer.cuda.versions import fused
+from minitransformer.ops.checks import are_host_ids
 
 _kernel = Kernel("embedding.cu", "add_rows")
 
 LONGEST_RUN = 32  # one block for all of a common token's rows would finish long after the others
 
 
-def are_host_ids(ids: Array, size: int) -> bool:
-    """A kernel would follow a bad id out of its array, and only host ids can be checked without waiting."""
-    return (
-        isinstance(ids, np.ndarray)
-        and ids.dtype.kind in "iu"
-        and ids.size > 0
-        and 0 <= ids.min() <= ids.max() < size
-    )
-
-
-@fused(ops.embedding, lambda table, ids, scale=1.0: table.ndim == 2 and are_host_ids(ids, len(table)))
+@fused(ops.embedding, "fb336c5b", lambda table, ids, scale=1.0: table.ndim == 2 and are_host_ids(ids, table))
 def embedding(table: Array, ids: Array, scale: float = 1.0) -> tuple[Array, Backward]:
     size, width = table.shape
 

@@ -24,10 +24,12 @@ def _fits(x: Array, gain: Array, bias: Array) -> bool:
 def _sum_fits(
     x: Array, update: Array, gain: Array, bias: Array, rate: float = 0.0, key: Key | None = None
 ) -> bool:
-    return x.shape == update.shape and _fits(x, gain, bias) and isinstance(key, tuple | None)
+    return (
+        x.shape == update.shape and _fits(x, gain, bias) and isinstance(key, tuple | None) and 0 <= rate < 1
+    )
 
 
-@fused(ops.add_and_norm, _sum_fits)
+@fused(ops.add_and_norm, "dd4f74fc", _sum_fits)
 def add_and_norm(
     x: Array, update: Array | None, gain: Array, bias: Array, rate: float = 0.0, key: Key | None = None
 ) -> tuple[Array, Backward]:
@@ -61,7 +63,7 @@ def add_and_norm(
     return y, backward
 
 
-@fused(ops.layer_norm, _fits)
+@fused(ops.layer_norm, "abf9c085", _fits)
 def layer_norm(x: Array, gain: Array, bias: Array) -> tuple[Array, Backward]:
     y, both_backward = add_and_norm(x, None, gain, bias)
     return y, lambda dy: both_backward(dy)[1:]

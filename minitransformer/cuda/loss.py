@@ -5,18 +5,14 @@ import numpy as np
 
 from autograd import Array, Backward, Grads, matmul
 from minitransformer import ops
-from minitransformer.cuda.embedding import are_host_ids
 from minitransformer.cuda.launch import PACK, Kernel, ceiling, threads_for
 from minitransformer.cuda.versions import fused
+from minitransformer.ops.checks import is_usual_loss
 
 _cross_entropy = Kernel("loss.cu", "cross_entropy")
 
 
-def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0) -> bool:
-    return x.ndim == table.ndim == 2 and are_host_ids(targets, len(table)) and targets.shape == x.shape[:1]
-
-
-@fused(ops.projected_cross_entropy, _fits)
+@fused(ops.projected_cross_entropy, "39713b91", is_usual_loss)
 def projected_cross_entropy(
     x: Array, table: Array, targets: Array, smoothing: float = 0.0
 ) -> tuple[Array, Backward, Array]:

@@ -15,6 +15,8 @@ from cupy.cuda import cublas
 from autograd import Array
 from autograd.arrays import plain_product
 
+TESTED_PRODUCT = "5fc3c01e"  # the fingerprint of `plain_product`: see ops/versions.py
+
 # cuBLAS's codes.
 _TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}
 _SUM_IN_FP32, _SUM_IN_FP32_FROM_TF32, _ANY_ALGORITHM = 68, 77, -1

@@ -8,14 +8,16 @@ from typing import Any
 import cupy
 import numpy as np
 
-from autograd import replace_matmul
+from autograd import arrays, replace_matmul
 from autograd.ops import is_plain_only
 from minitransformer.comparison import TOLERANCES, compare_op, compare_product, op_examples
 from minitransformer.cuda.dropout import hashed_mask
-from minitransformer.cuda.products import product
+from minitransformer.cuda.products import TESTED_PRODUCT, product
 from minitransformer.cuda.versions import fused_versions, passed
 from minitransformer.devices import Device, gist
 from minitransformer.errors import UserError
+from minitransformer.ops.fingerprint import Fingerprint
+from minitransformer.ops.versions import is_users_product, our_products
 from minitransformer.training.adam import adam_update
 
 log = logging.getLogger(__name__)
@@ -30,18 +32,29 @@ def start(device: Device) -> None:
     global _use_tf32
     if device.dtype == np.float32:  # an array cannot say whether it is tf32, so the whole process shares this
         _use_tf32 = device.precision == "tf32"
+    if not is_users_product("cupy"):
+        _choose_product(device)
+
+    for op, version in () if is_plain_only() else fused_versions.items():
+        if version.obstacle():  # it would fail its check, through no fault of the card's
+            continue
+        where = device._replace(dtype=np.dtype("float32")) if op is adam_update else device
+        gap = functools.partial(_worst_gap, op, version.function, where)
+        if _passes(f"the kernel {op.name}", device, gap):
+            passed.add((op, where.dtype))
+        else:
+            passed.discard((op, where.dtype))
+
+
+def _choose_product(device: Device) -> None:
+    """The wrapper is a fast version of `plain_product`, so it too gives way to an edit."""
     wrapper = functools.partial(product, tf32=_use_tf32)
     _passes("the cuBLAS wrapper", device, functools.partial(compare_product, wrapper, device))
     sound = not any(fault for (name, _), fault in verdicts.items() if name == "the cuBLAS wrapper")
-    replace_matmul("cupy", wrapper if sound else None)
-
-    if not is_plain_only():
-        for op, version in fused_versions.items():
-            where = device._replace(dtype=np.dtype("float32")) if op is adam_update else device
-            if _passes(f"the kernel {op.name}", device, functools.partial(_worst_gap, op, version, where)):
-                passed.add((op, where.dtype))
-            else:
-                passed.discard((op, where.dtype))
+    if edited := Fingerprint(arrays.plain_product).hash != TESTED_PRODUCT:
+        log.warning("matmul is running without its fast version, since its code has changed")
+    our_products["cupy"] = wrapper if sound and not edited else None
+    replace_matmul("cupy", our_products["cupy"])
 
 
 def _worst_gap(op: Any, version: Callable[..., Any], device: Device) -> float:

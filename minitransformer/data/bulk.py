@@ -11,7 +11,6 @@ import numpy as np
 from minitransformer.data.cleaning import faults_in_lengths
 from minitransformer.data.corpus import split_writers
 from minitransformer.data.held_out import Pair
-from minitransformer.data.prepare import fingerprint_of
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.data.word_cache import WordCache, gather
 from minitransformer.symbols import END
@@ -21,8 +20,8 @@ BLOCK_PAIRS = 5000
 
 def write_training_pairs(
     folder: Path, pairs: Iterable[Pair], vocabulary: Vocabulary, dropped: Counter[str]
-) -> tuple[int, str]:
-    """Those that pass the rules on length. Returns how many they are, and a hash of their tokens."""
+) -> int:
+    """Those that pass the rules on length. Returns how many they are."""
     cache, count = WordCache(vocabulary), 0
     too_long_or_uneven: Counter[str] = Counter()  # not `dropped`, to which the other thread adds
 
@@ -49,4 +48,4 @@ def write_training_pairs(
         for job in pending:
             job.result()
     dropped.update(too_long_or_uneven)
-    return count, fingerprint_of(vocabulary, writers)
+    return count

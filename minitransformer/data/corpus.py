@@ -1,7 +1,9 @@
 """A prepared corpus on disk. docs/formats.md describes the files."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +12,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage
-from minitransformer.data.text import read_lines
+from minitransformer import storage, writing
+from minitransformer.data.held_out import describe_overlap
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.errors import DamagedFile, UserError
+from minitransformer.outputs import PathLike
+from minitransformer.storage import MappedFile
 from minitransformer.symbols import END, PAD
 
 INDEX_FILE = "data.json"
@@ -55,9 +59,9 @@ class Split:
 
 
 class Corpus:
-    """What `prepare` wrote. Tokens are memory-mapped, so its size does not matter."""
+    """What `prepare` wrote. It is mapped, so neither its size matters, nor what later takes its name."""
 
-    def __init__(self, folder: storage.PathLike) -> None:
+    def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         if not (self.folder / INDEX_FILE).is_file():
             raise UserError(
@@ -70,43 +74,99 @@ class Corpus:
         self.pairs: dict[str, int] = self.index["pairs"]
         self.vocabulary = Vocabulary.load(self.folder, self.index["vocabulary_sha256"])
         self.fingerprint: str = self.index["train_sha256"]
+        languages = self.index.get("languages") or self.index.get("pair", "").split("-")
+        self.languages = (languages[0], languages[1]) if len(languages) == 2 else None
+        self._files = _map_splits(self.folder)
+        self._splits: dict[str, Split] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Corpus, (self.folder,)  # another process maps the files for itself
 
     def split(self, name: str) -> Split:
         """The pairs as tokens. Pairs with an empty or over-long side are not among them."""
-        self._require(name)
-        split = Split(*(self._sentences(f"{name}.{side}") for side in SIDES))
-        if len(split.source) != len(split.target):
-            raise DamagedFile(self.folder, f"the two sides of {name} differ in length")
-        return split
+        files = self._checked(name, "tokens", "offsets")
+        if name not in self._splits:
+            types = _token_type(self.vocabulary), _OFFSET
+            arrays = [file.array(dtype) for file, dtype in zip(files, types * 2, strict=True)]
+            split = Split(Sentences(*arrays[:2]), Sentences(*arrays[2:]))
+            if "sha256" not in self.index:
+                self._check_first_format(name, split, files)
+            self._splits[name] = split
+        return self._splits[name]
 
     def text(self, name: str) -> tuple[list[str], list[str]]:
         """Every source and reference of "valid" or "test". They have never been through the tokeniser."""
-        self._require(name)
         if name == "train":
             raise UserError("only the valid and test splits keep their text: choose one of them")
-        source, target = (list(read_lines(self.folder / f"{name}.{side}.txt")) for side in SIDES)
+        texts = (file.array("u1").tobytes().decode(errors="replace") for file in self._checked(name, "txt"))
+        source, target = (text.splitlines() for text in texts)
         if not len(source) == len(target) == self.pairs[name]:
             raise DamagedFile(self.folder, f"the text of {name} does not have {self.pairs[name]} lines")
         return source, target
 
-    def _require(self, name: str) -> None:
-        if not self.pairs.get(name):
+    def seen_in_training(self, name: str) -> int | None:
+        """How many of a split's sources also occur in training. The first format did not count them."""
+        return self.index.get("seen_in_training", {}).get(name)
+
+    def overlap(self, name: str) -> str | None:
+        """The line to show beside any score on this split."""
+        seen = self.seen_in_training(name)
+        return describe_overlap(name, seen, self.pairs[name]) if seen else None
+
+    def _checked(self, split: str, *kinds: str) -> list[MappedFile]:
+        if not self.pairs.get(split):
             raise UserError(
-                f"{self.folder} has no {name} split, only {' and '.join(self.pairs)}: "
-                f"choose another with --split, or prepare it again with --{name}"
+                f"{self.folder} has no {split} split, only {' and '.join(self.pairs)}: "
+                f"choose another with --split, or prepare it again with --{split}"
             )
+        names = [f"{split}.{side}.{kind}" for side in SIDES for kind in kinds]
+        if missing := [name for name in names if name not in self._files]:
+            raise DamagedFile(self.folder, f"{missing[0]} is missing")
+        storage.check_files([self._files[name] for name in names], self.index.get("sha256", {}))
+        return [self._files[name] for name in names]
 
-    def _sentences(self, stem: str) -> Sentences:
-        offsets = _map(self.folder / f"{stem}.offsets", _OFFSET)
-        tokens = _map(self.folder / f"{stem}.tokens", _token_type(self.vocabulary))
-        if len(offsets) == 0 or offsets[-1] != len(tokens):
-            raise DamagedFile(self.folder, f"{stem}.tokens and {stem}.offsets do not match")
-        return Sentences(tokens, offsets)
+    def _check_first_format(self, name: str, split: Split, files: list[MappedFile]) -> None:
+        """It has one hash, of the training tokens. The rest must at least be made of whole sentences."""
+        if (
+            name == "train"
+            and fingerprint_of(self.vocabulary, files[0].hash, files[2].hash) != self.fingerprint
+        ):
+            raise DamagedFile(self.folder, "train.source.tokens or train.target.tokens has changed")
+        for side, one in zip(SIDES, (split.source, split.target), strict=True):
+            tokens, offsets = one.tokens, one.offsets
+            fits = len(one) == len(split) >= 0 and offsets[0] == 0 and offsets[-1] == len(tokens)
+            if not (fits and (np.diff(offsets) > 0).all() and (tokens[offsets[1:] - 1] == END).all()):
+                raise DamagedFile(self.folder, f"{name}.{side}.tokens and {name}.{side}.offsets do not match")
 
 
-def _map(path: Path, dtype: np.dtype[Any]) -> Array:
-    count = path.stat().st_size // dtype.itemsize
-    return np.asarray(np.memmap(path, dtype, "r", shape=count)) if count else np.zeros(0, dtype)
+def fingerprint_of(vocabulary: Vocabulary, source_sha256: str, target_sha256: str) -> str:
+    """What a run knows its training data by."""
+    return hashlib.sha256((vocabulary.sha256 + source_sha256 + target_sha256).encode()).hexdigest()
+
+
+def _map_splits(folder: Path) -> dict[str, MappedFile]:
+    names = itertools.product(("train", "valid", "test"), SIDES, ("tokens", "offsets", "txt"))
+    return {name: MappedFile(folder / name) for name in map(".".join, names) if (folder / name).is_file()}
+
+
+def write_index(
+    folder: Path,
+    about: Mapping[str, object],
+    vocabulary: Vocabulary,
+    pairs: Mapping[str, int],
+    dropped: Mapping[str, Counter[str]],
+) -> None:
+    """Last, when all the other files are there."""
+    hashes = {name: file.sha256() for name, file in _map_splits(folder).items()}
+    index = {
+        **about,
+        "pairs": pairs,
+        "dropped": {split: dict(reasons) for split, reasons in dropped.items() if reasons},
+        "vocabulary_sha256": vocabulary.sha256,
+        "train_sha256": fingerprint_of(vocabulary, *(hashes[f"train.{side}.tokens"] for side in SIDES)),
+        "sha256": hashes,
+    }
+    storage.write_json(folder / INDEX_FILE, "data", index)
 
 
 class SentenceWriter:
@@ -115,7 +175,6 @@ class SentenceWriter:
     def __init__(self, tokens: BinaryIO, offsets: BinaryIO, vocabulary: Vocabulary) -> None:
         self._tokens, self._offsets, self._dtype = tokens, offsets, _token_type(vocabulary)
         self.token_count = 0
-        self.hash = hashlib.sha256()
         offsets.write(np.zeros(1, _OFFSET).tobytes())
 
     def write(self, sentences: Sequence[list[int]]) -> None:
@@ -124,10 +183,8 @@ class SentenceWriter:
 
     def write_array(self, tokens: Array, counts: Array) -> None:
         """Sentences in a row, with their end symbols. `counts` says how many tokens each has."""
-        stored = tokens.astype(self._dtype, copy=False).tobytes()
-        self._tokens.write(stored)
+        self._tokens.write(tokens.astype(self._dtype, copy=False).tobytes())
         self._offsets.write((self.token_count + counts.cumsum()).astype(_OFFSET).tobytes())
-        self.hash.update(stored)
         self.token_count += len(tokens)
 
 
@@ -137,7 +194,7 @@ def split_writers(folder: Path, split: str, vocabulary: Vocabulary) -> Iterator[
     with ExitStack() as stack:
 
         def create(name: str) -> BinaryIO:
-            return stack.enter_context((folder / f"{split}.{name}").open("wb"))
+            return stack.enter_context(writing.create(folder / f"{split}.{name}"))
 
         yield [
             SentenceWriter(create(f"{side}.tokens"), create(f"{side}.offsets"), vocabulary) for side in SIDES

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from minitransformer import __version__, storage
+from minitransformer import __version__, writing
 from minitransformer.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def fetch(url: str, corpus: str, check: Check) -> Path:
 
     log.info(f"downloading {url}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with storage.replacing(path) as partial:
+    with writing.replacing(path) as partial:
         try:
             with requests.get(url, headers=HEADERS, stream=True, timeout=30) as response:
                 if not response.ok:
@@ -69,7 +69,7 @@ def fetch(url: str, corpus: str, check: Check) -> Path:
                 length = response.headers.get("Content-Length", "")
                 total = int(length) if length.isdigit() else None
                 bar = tqdm(desc=path.name, total=total, unit="B", unit_scale=True, leave=False, disable=None)
-                with partial.open("wb") as file, bar:
+                with writing.create(partial) as file, bar:
                     for chunk in response.iter_content(1 << 16):
                         bar.update(file.write(chunk))
                         if file.tell() > MAX_DOWNLOAD_BYTES:

@@ -3,8 +3,13 @@
 import hashlib
 import heapq
 import logging
+import string
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+
+import regex
+
+from minitransformer.data.text import clean, held, is_changed_by_cleaning
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +23,20 @@ def _lot(source: str) -> int:
     """A random number that all translations of one sentence share, whatever its case and its last mark."""
     spelling = source.casefold().rstrip(".!?… ")
     return int.from_bytes(hashlib.blake2b(spelling.encode(), digest_size=8).digest())
+
+
+_PUNCTUATION = regex.compile(r"[\p{P}\p{Z}\p{Cf}`]+")
+_SIGNS = bytes(byte for byte in range(128) if chr(byte) not in string.ascii_lowercase + string.digits)
+
+
+def _wording(source: str) -> str:
+    """A sentence, whatever its case, punctuation and spacing."""
+    return _PUNCTUATION.sub("", source.casefold()) or source
+
+
+def _outline(source: str) -> bytes:
+    """Equal wherever the wording is, and quick enough for millions of sentences."""
+    return source.casefold().encode("ascii", "ignore").translate(None, _SIGNS)
 
 
 class HeldOut:
@@ -34,7 +53,15 @@ class HeldOut:
         self._highest: list[int] = []  # a heap
         self._counts: Counter[int] = Counter()  # pairs for each lot in the heap
         self._chosen: dict[int, str] = {}
-        self._also_in_training: set[Pair] = set()
+        self._sources: dict[int, str] = {}  # one for each lot in the heap
+        self._trained_on: set[str] = set()  # wordings that are held out, and in training too
+        self._normalised: list[str] = []
+
+    def keep(self, split: str, pairs: Iterable[Pair]) -> None:
+        """A split that is given, not set aside."""
+        given = held(pairs, f"the {split} split", lambda pair: len(pair[0]) + len(pair[1]))
+        self.pairs[split] = [pair for source, target in given if any(pair := (clean(source), clean(target)))]
+        self._normalised += [split] * any(is_changed_by_cleaning(target) for _, target in given)
 
     def consider(self, pair: Pair) -> None:
         if not self.to_set_aside:
@@ -43,9 +70,11 @@ class HeldOut:
         lot = _lot(pair[0])
         if lot not in self._counts:
             heapq.heappush(self._highest, lot)
+            self._sources[lot] = pair[0]
         self._counts[lot] += 1
         if len(self._highest) > MOST_SET_ASIDE * len(self.to_set_aside):
-            del self._counts[heapq.heappop(self._highest)]
+            lowest = heapq.heappop(self._highest)
+            del self._counts[lowest], self._sources[lowest]
 
     def choose(self) -> None:
         lots = sorted(self._highest)
@@ -61,14 +90,27 @@ class HeldOut:
         return self._chosen.get(_lot(pair[0])) if self._chosen else None
 
     def remove_from(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
-        given = {pair for kept in self.pairs.values() for pair in kept}
+        sources = [source for kept in self.pairs.values() for source, _ in kept]
+        sources += [self._sources[lot] for lot in self._chosen]
+        outlines, wordings = set(map(_outline, sources)), set(map(_wording, sources))
         for pair in pairs:
             if split := self.split_of(pair):
                 self.pairs[split].append(pair)
                 continue
-            if pair in given:
-                self._also_in_training.add(pair)
+            if _outline(pair[0]) in outlines and (wording := _wording(pair[0])) in wordings:
+                self._trained_on.add(wording)
             yield pair
+
+    def seen_in_training(self) -> dict[str, int]:
+        return {
+            split: sum(_wording(source) in self._trained_on for source, _ in kept)
+            for split, kept in self.pairs.items()
+            if kept
+        }
+
+    def facts(self) -> dict[str, object]:
+        """What a score on these splits has to say about itself."""
+        return {"seen_in_training": self.seen_in_training(), "normalised": self._normalised}
 
     def report(self) -> None:
         for split, kept in self.pairs.items():
@@ -78,8 +120,10 @@ class HeldOut:
                 )
             elif split in self.to_set_aside:
                 log.info(f"set aside {len(kept)} of the training pairs as the {split} split")
-            elif overlap := sum(pair in self._also_in_training for pair in kept):
-                log.warning(
-                    f"{overlap} of {len(kept)} {split} pairs also occur in training, "
-                    "so scores on them will be too good"
-                )
+        for split, seen in self.seen_in_training().items():
+            if seen:
+                log.warning(describe_overlap(split, seen, len(self.pairs[split])))
+
+
+def describe_overlap(split: str, seen: int, size: int) -> str:
+    return f"{seen} of the {size} {split} sentences also occur in training, which flatters scores on them"

@@ -10,8 +10,7 @@ from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from minitransformer import storage
-from minitransformer.data.disk import claim
+from minitransformer import writing
 from minitransformer.data.download import HEADERS, cannot_download, has_checksum
 from minitransformer.errors import UserError
 
@@ -34,7 +33,7 @@ class Download:
         return self.url.rpartition("/")[2]
 
     def partial(self, folder: Path) -> Path:
-        return folder / f"{self.name}{storage.PARTIAL}"
+        return folder / f"{self.name}{writing.PARTIAL}"
 
     def bytes_to_come(self, folder: Path) -> int:
         if (folder / self.name).is_file():
@@ -95,8 +94,8 @@ def _request(download: Download, start: int) -> Any:
 
 def _fetch(download: Download, folder: Path) -> None:
     partial = download.partial(folder)
-    with partial.open("ab") as file:
-        if not claim(file):
+    with writing.create(partial, "a") as file:
+        if writing.claim(file) is False:
             raise UserError(f"another process is downloading {partial}: wait for it, or stop it")
         try:
             _fill_and_check(download, file, partial)

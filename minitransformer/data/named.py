@@ -6,14 +6,15 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
-from minitransformer import storage
 from minitransformer.data import toy, wmt14
 from minitransformer.data.corpus import Corpus
 from minitransformer.data.download import fetch, has_sha256
-from minitransformer.data.prepare import prepare, read_pairs
-from minitransformer.data.tables import TableFormat
+from minitransformer.data.languages import languages_of_pair
+from minitransformer.data.pairs import PairReader, TableFormat, announced
+from minitransformer.data.prepare import prepare
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,10 @@ TATOEBA_CODES = {
 
 def prepare_named(
     name: str,
-    out: storage.PathLike,
+    out: PathLike,
     *,
     pair: str = "en-de",
-    folder: storage.PathLike | None = None,
+    folder: PathLike | None = None,
     vocabulary: int | Vocabulary | None = None,
 ) -> Corpus:
     """Prepare "toy", "multi30k", "tatoeba" or "wmt14", from `folder` if given, or else by download."""
@@ -64,7 +65,8 @@ def _toy(
 ) -> Corpus:
     if (source, target) != ("en", "de") or folder:
         raise UserError("the toy corpus is made here, from English to German: leave out --pair and --from")
-    return prepare(out, "toy", toy.splits(), toy.VOCAB_SIZE if vocabulary is None else vocabulary)
+    splits = {split: announced(pairs, split) for split, pairs in toy.splits().items()}
+    return prepare(out, "toy", (source, target), splits, toy.VOCAB_SIZE if vocabulary is None else vocabulary)
 
 
 def _multi30k(
@@ -82,11 +84,12 @@ def _multi30k(
             log.warning(f"{path} is not the published file, so scores may not compare with published ones")
         return path
 
+    reader = PairReader(None, TableFormat())
     splits = {
-        split: read_pairs([file(f"{stem}.{source}.gz"), file(f"{stem}.{target}.gz")])
+        split: reader.read([file(f"{stem}.{source}.gz"), file(f"{stem}.{target}.gz")], Counter())
         for split, stem in MULTI30K_SPLITS.items()
     }
-    return prepare(out, "multi30k", splits, vocabulary)
+    return prepare(out, "multi30k", (source, target), splits, vocabulary)
 
 
 def _tatoeba(
@@ -106,8 +109,9 @@ def _tatoeba(
         path = _find(folder, "tatoeba", name, f"{other}.txt")
     table = TableFormat("\t", (1, 2) if codes[0] == "eng" else (2, 1), header=False)
     dropped: Counter[str] = Counter()
-    splits = {"train": read_pairs(path, None, table, dropped)}
-    return prepare(out, "tatoeba", splits, vocabulary, ["valid", "test"], {"train": dropped})
+    splits = {"train": PairReader(None, table).read([path], dropped)}
+    languages = languages_of_pair(f"{source}-{target}")
+    return prepare(out, "tatoeba", languages, splits, vocabulary, ["valid", "test"], {"train": dropped})
 
 
 def _is_whole_zip(path: Path) -> bool:

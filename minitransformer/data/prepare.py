@@ -1,6 +1,5 @@
 """From streams of sentence pairs to a prepared corpus, in memory that does not grow with their length."""
 
-import hashlib
 import itertools
 import logging
 import random
@@ -11,13 +10,15 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from minitransformer import storage
-from minitransformer.data.corpus import INDEX_FILE, SIDES, Corpus, SentenceWriter, split_writers
+from minitransformer import writing
+from minitransformer.data.corpus import SIDES, Corpus, split_writers, write_index
 from minitransformer.data.held_out import HeldOut, Pair
-from minitransformer.data.tables import TableFormat, read_table
-from minitransformer.data.text import clean, read_lines, side_by_side
+from minitransformer.data.languages import Languages, languages_of_files, languages_of_pair
+from minitransformer.data.pairs import Files, PairReader, TableFormat, corpora_in
+from minitransformer.data.text import Encoding, clean
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, MAX_VOCAB_SIZE, Vocabulary
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
 from minitransformer.symbols import MAX_SENTENCE_TOKENS
 
 log = logging.getLogger(__name__)
@@ -25,52 +26,38 @@ log = logging.getLogger(__name__)
 DEFAULT_VOCAB_SIZE = 8000
 SAMPLE_PAIRS = 300_000  # the vocabulary is learned from at most this many
 
-Files = storage.PathLike | Sequence[storage.PathLike]  # a table of pairs, or a source and a target file
-
 
 def prepare_files(
-    out: storage.PathLike,
+    out: PathLike,
     train: Files,
     valid: Files | None = None,
     test: Files | None = None,
     *,
     vocabulary: int | Vocabulary | None = None,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     table: TableFormat | None = None,
+    pair: str | None = None,
 ) -> Corpus:
     """Prepare your own text. `vocabulary` is the size of the one to learn, or a model's, to use as it is."""
-    dropped: dict[str, Counter[str]] = {}
-    splits = {}
-    for split, files in {"train": train, "valid": valid, "test": test}.items():
-        if files is not None:
-            dropped[split] = Counter()
-            splits[split] = read_pairs(files, encoding, table, dropped[split])
-    return prepare(out, "files", splits, vocabulary, [] if "valid" in splits else ["valid"], dropped)
-
-
-def read_pairs(
-    files: Files,
-    encoding: str | None = None,
-    table: TableFormat | None = None,
-    dropped: Counter[str] | None = None,
-) -> Iterator[Pair]:
-    paths = [files] if isinstance(files, str) or not isinstance(files, Sequence) else list(files)
-    for path in paths:
-        if not Path(path).exists():
-            raise UserError(f"there is no file {path}: check the name and the folder")
-    if len(paths) == 1:
-        return read_table(
-            paths[0], encoding, table or TableFormat(), Counter() if dropped is None else dropped
-        )
-    if len(paths) == 2:
-        source, target = paths
-        return side_by_side(read_lines(source, encoding), read_lines(target, encoding), (source, target))
-    raise UserError(f"a split is two files (SRC TGT) or one table of pairs, not {len(paths)} files")
+    given = {"train": train, "valid": valid, "test": test}
+    corpora = {split: corpora_in(files) for split, files in given.items() if files is not None}
+    # Two files have the order that the user gave them, so tables follow those.
+    by_name = (languages_of_files(*paths) for split in corpora.values() for paths in split if len(paths) == 2)
+    languages = next(filter(None, by_name), None) if pair is None else languages_of_pair(pair)
+    reader = PairReader(encoding, table or TableFormat(), languages)
+    dropped = {split: Counter[str]() for split in corpora}
+    splits = {
+        split: itertools.chain(*(reader.read(paths, dropped[split]) for paths in corpora[split]))
+        for split in corpora
+    }
+    set_aside = [] if "valid" in splits else ["valid"]
+    return prepare(out, "files", reader.languages, splits, vocabulary, set_aside, dropped)
 
 
 def prepare(
-    out: storage.PathLike,
+    out: PathLike,
     name: str,
+    languages: Languages | None,
     splits: Mapping[str, Iterable[Pair]],
     vocabulary: int | Vocabulary | None,
     set_aside: Sequence[str] = (),
@@ -82,11 +69,11 @@ def prepare(
     dropped = {"train": Counter[str](), **(dropped or {})}
     held_out = HeldOut(set_aside)
     for split in sorted(splits.keys() - {"train"}, reverse=True):
-        held_out.pairs[split] = [pair for pair in map(_clean_pair, splits[split]) if any(pair)]
+        held_out.keep(split, splits[split])
         if not held_out.pairs[split]:
             raise UserError(f"the {split} files hold no pairs: check them, or leave out --{split}")
 
-    with storage.new_folder(Path(out)) as folder:
+    with writing.new_folder(Path(out)) as folder:
         # The input may be a pipe, and we need it twice: to learn the vocabulary, then to use it.
         spool = folder / "train.tsv"
         sample = _spool(splits["train"], spool, held_out, dropped["train"])
@@ -98,9 +85,9 @@ def prepare(
         vocabulary.save(folder)
 
         training = held_out.remove_from(_unspool(spool))
-        count, fingerprint = _write_tokens(folder, "train", training, vocabulary, dropped["train"])
+        count = _write_tokens(folder, "train", training, vocabulary, dropped["train"])
         spool.unlink()
-        finish(folder, {"name": name}, vocabulary, count, fingerprint, held_out, dropped)
+        finish(folder, {"name": name, "languages": languages}, vocabulary, count, held_out, dropped)
     held_out.report()
     return Corpus(out)
 
@@ -115,7 +102,6 @@ def finish(
     about: Mapping[str, object],
     vocabulary: Vocabulary,
     count: int,
-    fingerprint: str,
     held_out: HeldOut,
     dropped: Mapping[str, Counter[str]],
 ) -> None:
@@ -128,30 +114,7 @@ def finish(
             pairs[split] = len(kept)
             write_text(folder, split, kept)
             _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
-    write_index(folder, about, vocabulary, pairs, fingerprint, dropped)
-
-
-def write_index(
-    folder: Path,
-    about: Mapping[str, object],
-    vocabulary: Vocabulary,
-    pairs: Mapping[str, int],
-    fingerprint: str,
-    dropped: Mapping[str, Counter[str]],
-) -> None:
-    index = {
-        **about,
-        "pairs": pairs,
-        "dropped": {split: dict(reasons) for split, reasons in dropped.items() if reasons},
-        "vocabulary_sha256": vocabulary.sha256,
-        "train_sha256": fingerprint,
-    }
-    storage.write_json(folder / INDEX_FILE, "data", index)
-
-
-def fingerprint_of(vocabulary: Vocabulary, writers: Iterable[SentenceWriter]) -> str:
-    hashes = vocabulary.sha256 + "".join(writer.hash.hexdigest() for writer in writers)
-    return hashlib.sha256(hashes.encode()).hexdigest()
+    write_index(folder, {**about, **held_out.facts()}, vocabulary, pairs, dropped)
 
 
 def _clean_pair(pair: Pair) -> Pair:
@@ -162,7 +125,7 @@ def _spool(pairs: Iterable[Pair], path: Path, held_out: HeldOut, dropped: Counte
     """Write the cleaned pairs to a file, and return an even sample of them (reservoir sampling)."""
     rng, seen = random.Random(0), 0
     sample: list[Pair] = []
-    with path.open("w", encoding="utf-8", newline="\n") as file:
+    with writing.create_text(path) as file:
         for pair in map(_clean_pair, _with_progress(pairs, "reading")):
             if not all(pair):
                 dropped["empty side"] += 1
@@ -198,8 +161,8 @@ def learn_vocabulary(sample: list[Pair], size: int) -> Vocabulary:
 
 def _write_tokens(
     folder: Path, split: str, pairs: Iterator[Pair], vocabulary: Vocabulary, dropped: Counter[str]
-) -> tuple[int, str]:
-    """Returns how many pairs were written, and a hash of their tokens."""
+) -> int:
+    """Returns how many pairs were written."""
     count = 0
     with split_writers(folder, split, vocabulary) as writers:
         while block := list(itertools.islice(pairs, 2000)):
@@ -210,12 +173,13 @@ def _write_tokens(
             for side, writer in enumerate(writers):
                 writer.write([pair[side] for pair in kept])
             count += len(kept)
-    return count, fingerprint_of(vocabulary, writers)
+    return count
 
 
 def write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
     for side, lines in zip(SIDES, zip(*pairs, strict=True), strict=True):
-        (folder / f"{split}.{side}.txt").write_bytes("".join(f"{line}\n" for line in lines).encode())
+        with writing.create_text(folder / f"{split}.{side}.txt") as file:
+            print(*lines, sep="\n", file=file)
 
 
 def nothing_left(dropped: Counter[str]) -> UserError:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from minitransformer.data.held_out import Pair
-from minitransformer.data.text import damaged, read_blocks, read_rough_blocks, side_by_side, unpacked
+from minitransformer.data.text import checked_lines, damaged, decoded, held, open_bytes, side_by_side
 from minitransformer.errors import UserError
 
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg\s*>", re.DOTALL | re.IGNORECASE)
@@ -30,29 +30,23 @@ class Text:
 
     def lines(self) -> Iterator[str]:
         """Returns once the start is found. Bytes that are no text come as NUL."""
-        blocks = self._rough_blocks()
-        return itertools.chain(next(blocks, []), itertools.chain.from_iterable(blocks))
+        lines = checked_lines(self._text(), str(self), rough=True)
+        return itertools.chain(list(itertools.islice(lines, 1)), lines)
 
     def segments(self) -> list[str]:
         """The sentences of one of WMT's .sgm files. They are not XML: a bare & is just that."""
-        with self._open() as stream:
-            text = "\n".join(itertools.chain.from_iterable(read_blocks(stream, str(self))))
+        text = "\n".join(held(checked_lines(self._text(), str(self)), self))
         if not (segments := _SEGMENT.findall(text)):
             raise UserError(f"{self} holds no <seg> elements: fetch or copy it again")
         return segments
 
-    def _rough_blocks(self) -> Iterator[list[str]]:
-        with self._open() as stream:
-            yield from read_rough_blocks(stream, str(self))
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _text(self) -> Iterator[str]:
         with ExitStack() as stack:
-            file: Any = stack.enter_context(self.path.open("rb"))
+            file: Any = stack.enter_context(open_bytes(self.path))
             try:
                 if self.member:
                     file = self._find_member(stack.enter_context(tarfile.open(fileobj=file)))
-                yield stack.enter_context(unpacked(file, self.path))
+                yield from decoded(file, self.path)
             except (EOFError, OSError, tarfile.TarError, zlib.error) as error:
                 raise damaged(self.path, error) from None
 

@@ -1,38 +1,39 @@
-"""Lines of text from a user's file, however it was saved. Every command reads text through here."""
+"""Lines of text from a user's file. Every command reads text through here."""
 
-import bz2
 import codecs
-import gzip
+import io
 import itertools
-import lzma
-import re
+import json
+import shlex
 import unicodedata
 import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from io import BufferedReader
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
+from xopen import xopen
+
+from minitransformer.data.blocks import in_blocks, with_pauses
 from minitransformer.errors import UserError
-from minitransformer.storage import PathLike
+from minitransformer.outputs import PathLike
+
+T = TypeVar("T")
+Encoding = str | Mapping[Any, str] | None  # of all files, or by file or folder. Otherwise UTF-8
 
 MAX_LINE_BYTES = 1_000_000  # as UTF-8
 MAX_BLANK_LINES = 1_000_000  # in a row. With the line limit, this ends a compressed file of nothing
-_CHUNK_BYTES = 1 << 18
-
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # begins like UTF-16's, so it comes first
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY&SY": bz2, rb"\xfd7zXZ": lzma}
+MAX_HELD_LINES, MAX_HELD_CHARACTERS = 200_000, 50_000_000  # of what has to be in memory all at once
 
 # Bytes that do not decode become NUL, which no text holds. We can then say on which line they were.
 codecs.register_error("minitransformer.nul", lambda error: ("\0", getattr(error, "end", 0)))
+
+
+class NotText(UserError):
+    def __init__(self, name: PathLike, number: int) -> None:
+        super().__init__(
+            f"{name}, line {number} has a NUL, or bytes that do not decode: save the file as UTF-8, "
+            f"or name its encoding, as in --encoding {shlex.quote(f'{name}=cp1252')}"
+        )
 
 
 def clean(text: str) -> str:
@@ -43,148 +44,134 @@ def clean(text: str) -> str:
     return " ".join(text.split())
 
 
-def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
+def is_changed_by_cleaning(text: str) -> bool:
+    """In more than its spacing."""
+    return clean(text).split() != text.split()
+
+
+def read_lines(path: PathLike, encoding: Encoding = None) -> Iterator[str]:
     """The lines of a plain or compressed file, without their endings."""
-    with _open(Path(path)) as stream:
-        for block in read_blocks(stream, str(path), encoding):
-            yield from block
+    return checked_lines(decoded(open_bytes(path), path, encoding), path)
 
 
-def read_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator[list[str]]:
-    """The lines of a binary stream, as many at a time as have arrived. A terminal gives one at a time."""
-    number = blanks = 0
-    for lines in _split(_decode(stream, encoding)):
-        for line in lines:
-            number += 1
-            blanks = 0 if line.strip() else blanks + 1
-            if len(line) > MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > MAX_LINE_BYTES:
-                raise _over_the_limit(name, number)
-            if "\0" in line:
-                raise UserError(
-                    f"{name}, line {number} is not {encoding or 'UTF-8'} text, or holds a NUL: "
-                    "save the file as UTF-8, or name its encoding, as in --encoding cp1252"
-                )
-            if blanks > MAX_BLANK_LINES:
-                raise UserError(f"{name} has over {MAX_BLANK_LINES:,} blank lines in a row: remove them")
-        if lines:
-            yield [line.rstrip("\r").removeprefix("\ufeff") for line in lines]
+def read_blocks(
+    file: Any, name: PathLike, encoding: Encoding = None, is_live: bool = False
+) -> Iterator[list[str]]:
+    """The lines of a binary file, many at a time. From a live pipe or terminal, those that have arrived."""
+    lines = checked_lines(decoded(file, name, encoding), name)
+    return in_blocks(with_pauses(lines) if is_live else lines)
 
 
-def read_rough_blocks(stream: Any, name: str) -> Iterator[list[str]]:
-    """The same, faster, for a corpus that may be dirty: bytes that are no text come as NUL, and CRs stay."""
-    number = 0
-    for lines in _split(chunk.replace("\ufeff", "") for chunk in _decode(stream, None)):
-        if lines and len(longest := max(lines, key=len)) > MAX_LINE_BYTES:
-            raise _over_the_limit(name, number + lines.index(longest) + 1)
-        number += len(lines)
-        yield lines
+def open_bytes(path: PathLike) -> io.FileIO:
+    file = io.FileIO(path)
+    file.name = ""  # so that its first bytes say how it is compressed, and not its name
+    return file
 
 
-def _over_the_limit(name: str, number: int) -> UserError:
-    return UserError(
-        f"{name}, line {number} is over the limit of {MAX_LINE_BYTES:,} bytes: give one sentence a line"
-    )
+def decoded(file: Any, name: PathLike, encoding: Encoding = None) -> Iterator[str]:
+    """The text of a binary file, which it closes, a line at a time. A line past the limit comes in pieces."""
+    chosen = _encoding_of(name, encoding)
+    try:
+        with io.BufferedReader(file) as packed:
+            if not (head := packed.peek(4)):
+                return
+            stream: Any = xopen(
+                _only_member(packed, name) if head[:4] == b"PK\3\4" else packed, "rb", threads=0
+            )
+            if (marked := json.detect_encoding(stream.peek(4)[:4])) in ("utf-8-sig", "utf-16", "utf-32"):
+                chosen = marked  # it has a byte-order mark
+            # Only LF ends a line: real corpora have CR and U+2028 inside sentences.
+            text = io.TextIOWrapper(stream, chosen, "minitransformer.nul", newline="\n")
+            while piece := text.readline(MAX_LINE_BYTES + 2):
+                yield piece
+    except UserError:
+        raise
+    except LookupError:
+        raise UserError(f"there is no encoding {chosen!r}: try cp1252 or latin-1") from None
+    except UnicodeError:  # UTF-16 with no byte-order mark
+        raise NotText(name, 1) from None
+    except Exception as error:  # each decompressor has its own kinds
+        raise damaged(name, error) from None
+
+
+def checked_lines(pieces: Iterable[str], name: PathLike, rough: bool = False) -> Iterator[str]:
+    """`rough` is for a corpus that may be dirty: bytes that are no text then come through, as NUL."""
+    blanks = 0
+    for number, piece in enumerate(pieces, 1):
+        line = piece.rstrip("\r\n").removeprefix("\ufeff")
+        blanks = 0 if line.strip() else blanks + 1
+        if "\0" in line and not rough:
+            raise NotText(name, number)
+        if number == 1 and "\r" in line and not piece.endswith("\n"):
+            raise UserError(f"{name} ends its lines with CR alone: save it with LF or CRLF line endings")
+        if len(piece) > MAX_LINE_BYTES // 4 and len(piece.removesuffix("\n").encode()) > MAX_LINE_BYTES:
+            raise UserError(
+                f"{name}, line {number} is over the limit of {MAX_LINE_BYTES:,} bytes: break it into lines"
+            )
+        if blanks > MAX_BLANK_LINES:
+            raise UserError(f"{name} has over {MAX_BLANK_LINES:,} blank lines in a row: remove them")
+        yield line
+
+
+def held(items: Iterable[T], name: object, size: Callable[[Any], int] = len) -> list[T]:
+    """All of them in memory, up to the limit."""
+    kept, characters = [], 0
+    for item in items:
+        kept.append(item)
+        characters += size(item)
+        if len(kept) > MAX_HELD_LINES or characters > MAX_HELD_CHARACTERS:
+            raise UserError(
+                f"{name} is over the limit of {MAX_HELD_LINES:,} lines or {MAX_HELD_CHARACTERS:,} "
+                "characters: give a part of it"
+            )
+    return kept
 
 
 def side_by_side(
     first: Iterable[str], second: Iterable[str], names: tuple[object, object]
 ) -> Iterator[tuple[str, str]]:
     """Pair up the lines of two files. Their lengths may differ only by blank lines at the end."""
-    counts, unmatched = [0, 0], False
+    counts, extra = [0, 0], 0
     for left, right in itertools.zip_longest(first, second):
         counts[0] += left is not None
         counts[1] += right is not None
         if left is not None and right is not None:
             yield left, right
-        elif clean(left or right or ""):
-            unmatched = True
-    if unmatched:
+        elif (extra := extra + bool(clean(left or right or ""))) > MAX_HELD_LINES:
+            break  # it may never end
+    if extra:
+        told = [f"{'at least ' * (extra > MAX_HELD_LINES and n == max(counts))}{n}" for n in counts]
         raise UserError(
-            f"{names[0]} has {counts[0]} lines, but {names[1]} has {counts[1]}: "
+            f"{names[0]} has {told[0]} lines, but {names[1]} has {told[1]}: "
             "each line of one must belong to the same line of the other"
         )
 
 
-def _decode(stream: Any, encoding: str | None) -> Iterator[str]:
-    head = stream.read1(_CHUNK_BYTES)
-    while head and any(mark.startswith(head) and mark != head for mark in _BYTE_ORDER_MARKS):
-        if not (more := stream.read1(_CHUNK_BYTES)):
-            break
-        head += more
-    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark))
-    encoding = next(marked, encoding or "utf-8")
-    try:
-        "a".encode(encoding)  # refuses what is no text encoding, such as "zip"
-    except (LookupError, UnicodeError):
-        raise UserError(f"there is no encoding {encoding!r}: try --encoding cp1252 or latin-1") from None
-    decoder = codecs.getincrementaldecoder(encoding)("minitransformer.nul")
-    try:
-        while head:
-            yield decoder.decode(head)
-            head = stream.read1(_CHUNK_BYTES)
-        yield decoder.decode(b"", final=True)
-    except UnicodeError:  # UTF-16 with no byte-order mark
-        yield "\0"
-
-
-def _split(chunks: Iterator[str]) -> Iterator[list[str]]:
-    """Only LF ends a line: real corpora have CR and U+2028 inside sentences. With no LF at all, CR does."""
-    rest, ending = "", None
-    for chunk in chunks:
-        rest += chunk
-        if ending is None and ("\n" in chunk or len(rest) > MAX_LINE_BYTES):
-            ending = "\n" if "\n" in chunk else "\r"
-        if ending:
-            *lines, rest = rest.split(ending)
-            yield lines
-            if len(rest) > MAX_LINE_BYTES:
-                yield [rest]  # to be refused now, without reading the rest of it
-    rest = rest.removesuffix("\x1a")  # the end-of-file mark of DOS
-    if rest.strip("\ufeff"):
-        yield [rest] if ending else rest.removesuffix("\r").split("\r")
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    """The file's bytes, decompressed if they begin like gzip, bzip2, xz or zip. Nothing is extracted."""
-    with path.open("rb") as file, unpacked(file, path) as stream:
-        yield stream
-
-
-@contextmanager
-def unpacked(file: Any, path: Path) -> Iterator[Any]:
-    """The same for an open file, which is `path` or a member of it."""
-    try:
-        with _decompressed(file, path) as stream:
-            yield stream
-    except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-        raise damaged(path, error) from None
-
-
-def damaged(path: Path, error: Exception) -> UserError:
+def damaged(name: object, error: Exception) -> UserError:
     reason = str(error).partition("\n")[0].rstrip(":")
-    return UserError(f"{path} is damaged or cut short ({reason}): fetch or copy it again")
+    return UserError(f"{name} is damaged or cut short ({reason}): fetch or copy it again")
 
 
-def _decompressed(file: BufferedReader, path: Path) -> Any:
-    head = file.peek(16)
-    for magic, module in _COMPRESSIONS.items():
-        if re.match(magic, head):
-            return module.open(file)
-    if not head.startswith(b"PK\x03\x04"):
-        return file
+def _encoding_of(name: PathLike, encoding: Encoding) -> str:
+    if not isinstance(encoding, Mapping):
+        return encoding or "utf-8"
+    named, path = {Path(file).resolve(): one for file, one in encoding.items()}, Path(name).resolve()
+    return next((named[place] for place in (path, *path.parents) if place in named), "utf-8")
+
+
+def _only_member(file: Any, name: PathLike) -> Any:
     archive = zipfile.ZipFile(file)
     # Passed over: Tatoeba's _about.txt, and what macOS adds.
     members = [
-        name
-        for name in archive.namelist()
-        if not name.endswith("/") and not PurePosixPath(name).name.startswith(("_", "."))
+        member
+        for member in archive.namelist()
+        if not member.endswith("/") and not PurePosixPath(member).name.startswith(("_", "."))
     ]
     if "[Content_Types].xml" in members or "mimetype" in members:
-        raise UserError(f"{path} is a spreadsheet or a document: save it as CSV or as plain text")
+        raise UserError(f"{name} is a spreadsheet or a document: save it as CSV or as plain text")
     if len(members) != 1:
-        raise UserError(f"{path} holds {len(members)} files, not one: unpack it and name the one to read")
+        raise UserError(f"{name} holds {len(members)} files, not one: unpack it and name the one to read")
     try:
         return archive.open(members[0])
     except (RuntimeError, NotImplementedError) as error:
-        raise UserError(f"cannot read {path} ({error}): unpack it first") from None
+        raise UserError(f"cannot read {name} ({error}): unpack it first") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from minitransformer import storage
+from minitransformer import writing
 from minitransformer.data.text import clean
 from minitransformer.errors import DamagedFile, UserError
 from minitransformer.symbols import END, PAD, START, UNKNOWN
@@ -20,6 +20,9 @@ MAX_VOCAB_SIZE = 1_000_000
 LONGEST_SAMPLE = 2000  # characters. Longer lines do not help to learn a vocabulary
 TREES_MARK = "(trees:"
 _RESERVED = 4 + 256  # the symbols, and the bytes from which any character can be spelled
+# SentencePiece keeps two characters for itself. ▁ is its space, so a noncharacter stands in for a real one.
+# It skips any sentence with ▅, so that is hidden while it learns. Both are then spelled in bytes.
+_OWN_SPACE, _STAND_IN, _OWN_UNKNOWN = "▁", "\ufdd0", "▅"
 
 
 class Vocabulary:
@@ -33,6 +36,9 @@ class Vocabulary:
     @classmethod
     def learn(cls, sentences: Sequence[str], size: int) -> "Vocabulary":
         """At most `size` tokens: fewer if the sentences hold no more."""
+        sentences = [
+            one.replace(_OWN_SPACE, " ").replace(_OWN_UNKNOWN, " ").strip() or "." for one in sentences
+        ]
         alphabet = {" "}.union(*sentences)
         enough = _RESERVED + len(alphabet)
         too_small = UserError(
@@ -97,19 +103,20 @@ class Vocabulary:
         return cls(serialised)
 
     def save(self, folder: Path) -> None:
-        storage.write_bytes(folder / VOCABULARY_FILE, self.serialised)
+        writing.write_bytes(folder / VOCABULARY_FILE, self.serialised)
 
     def encode(self, text: str) -> list[int]:
         """The ids of a sentence, without the end symbol."""
-        return self._processor.encode(clean(text))
+        return self._processor.encode(clean(text).replace(_OWN_SPACE, _STAND_IN))
 
     def encode_cleaned(self, texts: list[str]) -> list[list[int]]:
         """The same for many sentences that have been through `clean`, on all cores."""
-        return self._processor.encode(texts)
+        return self._processor.encode([text.replace(_OWN_SPACE, _STAND_IN) for text in texts])
 
     def decode(self, ids: Iterable[int]) -> str:
         """Always one line, even where a model spells out the byte of a line break."""
-        return clean(self._processor.decode([int(token) for token in ids]).replace("\0", ""))
+        text = self._processor.decode([int(token) for token in ids])
+        return clean(text.replace("\0", "").replace(_STAND_IN, _OWN_SPACE))
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """Each token as text. ▁ marks the start of a word."""

@@ -15,13 +15,15 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from minitransformer import writing
 from minitransformer.data import cleaning, wmt14_files
 from minitransformer.data.bulk import write_training_pairs
 from minitransformer.data.corpus import Corpus
-from minitransformer.data.disk import large_new_folder, require_room
+from minitransformer.data.disk import require_room
 from minitransformer.data.download import cache_folder
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.large_download import fetch_all
+from minitransformer.data.pairs import announced
 from minitransformer.data.prepare import SAMPLE_PAIRS, check_size, finish, learn_vocabulary, nothing_left
 from minitransformer.data.text import clean
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, Vocabulary
@@ -53,7 +55,7 @@ def prepare_wmt14(
     if importlib.util.find_spec("sacremoses") is None:
         log.warning("the paper's BLEU will need sacremoses: pip install 'sacremoses>=0.1.1'")
 
-    with large_new_folder(out) as partial:
+    with writing.new_folder(out) as partial:
         files = _download(pair, out) if folder is None else Folder(folder, language)
         given = {split: files.held_out(split) for split in ("valid", "test")}
         training = files.training()
@@ -73,10 +75,10 @@ def prepare_wmt14(
         held_out.pairs = {split: list(_directed(pairs, source)) for split, pairs in given.items()}
         rough = itertools.chain.from_iterable(part.pairs() for part in training.values())
         cleaned = _cleaned(_with_progress(rough, "tokenising", total), language, dropped)
-        pairs = held_out.remove_from(_directed(cleaned, source))
-        count, fingerprint = write_training_pairs(partial, pairs, vocabulary, dropped)
-        about = {"name": "wmt14", "pair": pair}
-        finish(partial, about, vocabulary, count, fingerprint, held_out, {"train": dropped})
+        pairs = held_out.remove_from(announced(_directed(cleaned, source), "train"))
+        count = write_training_pairs(partial, pairs, vocabulary, dropped)
+        about = {"name": "wmt14", "pair": pair, "languages": (source, target)}
+        finish(partial, about, vocabulary, count, held_out, {"train": dropped})
     held_out.report()
     return Corpus(out)
 

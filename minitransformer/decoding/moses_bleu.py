@@ -59,7 +59,8 @@ def _score(hypotheses: Sequence[str], references: Sequence[str], tokenise: Token
 
     from sacrebleu.metrics.bleu import BLEU
 
-    outputs, wanted = (list(map(tokenise, lines)) for lines in scorable_lines(hypotheses, references))
+    *texts, mark = scorable_lines(hypotheses, references)
+    outputs, wanted = (list(map(tokenise, lines)) for lines in texts)
     result = BLEU(tokenize="none", smooth_method="none", force=True).corpus_score(outputs, [wanted])
-    signature = f"{label}|smooth:none|sacremoses:{version('sacremoses')}"
+    signature = f"{label}|smooth:none|sacremoses:{version('sacremoses')}{mark}"
     return Score(result.score, signature, str(result).split(" ", 3)[3])

@@ -14,7 +14,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from autograd import no_grad
-from minitransformer import decoding, storage
+from minitransformer import decoding
 from minitransformer.data import Corpus
 from minitransformer.data.batching import cut_into_pieces, gather, plan_epoch
 from minitransformer.devices import open_device
@@ -24,6 +24,7 @@ from minitransformer.experiments.rows import BASELINE, Row, baseline_settings, c
 from minitransformer.experiments.study import STUDY_FILE, Result, Study, run_name
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import PRESETS, checked_settings
+from minitransformer.outputs import PathLike
 from minitransformer.training import run_folder, train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.memory import piece_tokens_on_cpu
@@ -41,8 +42,8 @@ _HOUSEKEEPING = ("piece_tokens", "log_every", "valid_every", "save_every", "keep
 
 
 def ablate(
-    data: storage.PathLike | Corpus,
-    out: storage.PathLike,
+    data: PathLike | Corpus,
+    out: PathLike,
     settings: Mapping[str, Any] | None = None,
     *,
     preset: str | None = None,
@@ -82,7 +83,7 @@ def ablate(
         study = _plan(folder, corpus, preset, settings)  # again, now that nobody else can change it
         run_folder.remove_partial_files(folder)
         runs = _missing_runs(study, chosen, max(seeds, row_seeds), row_seeds)
-        study.failures = {}
+        study.failures, study.overlap = {}, corpus.overlap("valid")
         _record(study, folder)
         for number, (row, seed) in enumerate(runs, 1):
             name = run_name(row, seed)
@@ -180,9 +181,12 @@ def _score(
     model, (sources, references) = translator.model, corpus.text("valid")
     with threadpool_limits(threads, "blas"):
         perplexity = validation_perplexity(model, corpus)
-    outputs = translator.translate(sources, warn=False, progress=progress, threads=threads)
-    score = decoding.bleu(outputs, references)
-    log.info(f"{run.name}: perplexity {perplexity:.2f}, BLEU {score.bleu:.2f}")
+    outputs = translator.translate(sources, split=False, warn=False, progress=progress, threads=threads)
+    score = decoding.bleu(outputs, references).of_split(corpus, "valid")
+    overlap = corpus.overlap("valid")
+    log.info(
+        f"{run.name}: perplexity {perplexity:.2f}, BLEU {score.bleu:.2f}" + f" ({overlap})" * bool(overlap)
+    )
     return Result(row.name, model.config.seed, perplexity, score.bleu, model.parameter_count, score.signature)
 
 

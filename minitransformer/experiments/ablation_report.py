@@ -3,11 +3,11 @@
 from pathlib import Path
 from statistics import fmean
 
-from minitransformer import storage
 from minitransformer.experiments.markdown import markdown_table
 from minitransformer.experiments.noise import noise_margin
 from minitransformer.experiments.rows import BASELINE, Row, describe, table_rows
 from minitransformer.experiments.study import Study
+from minitransformer.outputs import write_output
 from minitransformer.plots import save_figure
 from minitransformer.plots.ablation import Line, plot_ablation
 
@@ -16,7 +16,7 @@ _HEADER = ("Row", "Change", "PPL", "BLEU", "Parameters", "The paper's change", "
 
 
 def write_table(study: Study, folder: Path) -> None:
-    storage.write_bytes(folder / TABLE_FILE, f"{format_ablation(study)}\n".encode())
+    write_output(folder / TABLE_FILE, f"{format_ablation(study)}\n")
 
 
 def write_picture(study: Study, folder: Path) -> None:
@@ -67,6 +67,7 @@ def _notes(study: Study) -> list[str]:
     ]
     if results:
         notes.append(f"Ours are on the valid split, with beam 4 and no averaging: `{results[0].signature}`.")
+    notes += [f"{study.overlap}."] if study.overlap else []
     if any(len(study.results_of(row)) > 1 for row in table_rows(study.preset)[1:]):
         notes.append("A row with several seeds shows their mean.")
     for name, measure in (("PPL", "perplexity"), ("BLEU", "bleu")):

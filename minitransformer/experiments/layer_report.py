@@ -9,12 +9,12 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from autograd import Array
-from minitransformer import storage
 from minitransformer.devices import CPU, open_device
 from minitransformer.errors import UserError
 from minitransformer.experiments import paths, timing
 from minitransformer.experiments.markdown import markdown_table
 from minitransformer.machine import keep_freed_memory, require_memory
+from minitransformer.outputs import PathLike, check_output, write_output
 from minitransformer.plots import save_figure
 from minitransformer.plots.layer_costs import Chart, plot_layer_costs
 
@@ -43,7 +43,7 @@ _RACES = (
 
 
 def compare_layers(
-    out: storage.PathLike,
+    out: PathLike,
     size: str = "medium",
     *,
     lengths: Sequence[int] | None = None,
@@ -73,6 +73,8 @@ def compare_layers(
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file: give a folder for --out")
     folder.mkdir(parents=True, exist_ok=True)
+    for name in (TABLE_FILE, TIMINGS_FILE, PICTURE_FILE):
+        check_output(folder / name)
 
     log.info(f"timing {len(timing.LAYERS)} layers, up to n = {n:,} and d = {d:,}")
     keep_freed_memory()
@@ -87,7 +89,7 @@ def compare_layers(
     method = f"{'CPU' if cpu_time else 'Wall'} time on {where}, forward and backward, for a batch of {batch}"
     report = LayerReport(lengths, widths, seconds, spans, depths, method)
     for name, text in {TABLE_FILE: report.tables(), TIMINGS_FILE: report.timings()}.items():
-        storage.write_bytes(folder / name, f"{text}\n".encode())
+        write_output(folder / name, f"{text}\n")
     save_figure(plot_layer_costs(report.charts(), method), folder / PICTURE_FILE)
     return report.tables()
 

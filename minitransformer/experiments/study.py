@@ -10,6 +10,7 @@ from minitransformer.errors import DamagedFile
 from minitransformer.experiments.rows import BASELINES, Row
 from minitransformer.model import Config
 from minitransformer.model.files import stored_config
+from minitransformer.outputs import PathLike
 
 STUDY_FILE = "ablation.json"
 
@@ -34,6 +35,7 @@ class Study:
     valid_sha256: str
     results: list[Result] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # the reason, by the name of the run
+    overlap: str | None = None  # what to say of validation sentences that also occur in training
 
     def results_of(self, row: Row) -> list[Result]:
         return [result for result in self.results if result.row == row.name]
@@ -42,7 +44,7 @@ class Study:
         storage.write_json(folder / STUDY_FILE, "ablation", dataclasses.asdict(self))
 
     @classmethod
-    def load(cls, folder: storage.PathLike) -> "Study":
+    def load(cls, folder: PathLike) -> "Study":
         path = Path(folder) / STUDY_FILE
         keys = {
             "preset": str, "baseline": dict, "train_sha256": str, "valid_sha256": str,
@@ -53,7 +55,7 @@ class Study:
             raise DamagedFile(path, "'preset' is wrong")
         content["baseline"] = stored_config(content["baseline"], path)
         content["results"] = [_stored_result(entry, path) for entry in content["results"]]
-        return cls(**{key: content[key] for key in keys})
+        return cls(**{key: content[key] for key in keys}, overlap=content.get("overlap"))
 
 
 def _stored_result(entry: Any, path: Path) -> Result:

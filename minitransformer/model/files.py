@@ -11,7 +11,9 @@ from minitransformer.data.vocabulary import VOCABULARY_FILE, Vocabulary
 from minitransformer.devices import open_device
 from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model.config import ARCHITECTURE, Config, checked_settings
+from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.transformer import Transformer
+from minitransformer.outputs import PathLike
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -28,16 +30,17 @@ def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary, float16
     arrays = model.weights.on_host(flat.astype(np.float16) if float16 else flat)
     storage.write_arrays(folder / WEIGHTS_FILE, "model", arrays, {})
     content = {"config": model.config.to_dict(), "vocabulary_sha256": vocabulary.sha256}
+    content["trained_on"] = model.trained_on._asdict()
     storage.write_json(folder / CONFIG_FILE, "model", content)
 
 
-def locate(path: storage.PathLike) -> Path:
+def locate(path: PathLike) -> Path:
     """A name such as en-de-tiny means the package's own model, unless a folder here has that name."""
     is_included = str(path) in INCLUDED_MODELS and not Path(path).exists()
     return Path(__file__).parent.parent / "trained" / path if is_included else Path(path)
 
 
-def find_model(path: storage.PathLike) -> Path:
+def find_model(path: PathLike) -> Path:
     """The folder of a MODEL, or of a RUN's current one."""
     path = locate(path)
     if not path.exists():
@@ -55,7 +58,7 @@ def find_model(path: storage.PathLike) -> Path:
 
 
 def load_model(
-    path: storage.PathLike, device: str = "cpu", precision: str | None = None
+    path: PathLike, device: str = "cpu", precision: str | None = None
 ) -> tuple[Transformer, Vocabulary]:
     """`precision` replaces the one that the model was trained with."""
     folder = find_model(path)
@@ -66,15 +69,23 @@ def load_model(
         raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {VOCABULARY_FILE}")
     if not (folder / WEIGHTS_FILE).is_file():
         raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
-    arrays, _ = storage.read_arrays(folder / WEIGHTS_FILE, "model", {})
+    arrays, _ = storage.ArrayFile(folder / WEIGHTS_FILE).read("model", {})
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
     config = dataclasses.replace(config, precision=precision or config.precision)
     open_device(device, config.precision)  # its errors are not the folder's fault
     try:
-        return Transformer(config, arrays, device=device), vocabulary
+        model = Transformer(config, arrays, device=device)
     except UserError as error:
         raise UserError(f"cannot load {folder} with its {CONFIG_FILE}: {error}") from None
+    model.trained_on = stored_trained_on(folder)
+    return model, vocabulary
+
+
+def stored_trained_on(folder: Path) -> TrainedOn:
+    """A model of the first format has none of these facts."""
+    facts = TrainedOn(**storage.read_json(folder / CONFIG_FILE, "model", {}).get("trained_on", {}))
+    return facts._replace(languages=facts.languages and (facts.languages[0], facts.languages[1]))
 
 
 def stored_config(settings: dict[str, Any], path: Path) -> Config:

@@ -19,6 +19,7 @@ from minitransformer.machine import require_memory
 from minitransformer.model.config import Config
 from minitransformer.model.layers import FeedForward, MultiHeadAttention, Pass
 from minitransformer.model.positions import sinusoids
+from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.weights import Weights, count_parameters
 from minitransformer.ops.dropout import Key
 from minitransformer.symbols import PAD, START
@@ -43,6 +44,7 @@ class Transformer:
         device: str = "cpu",
     ) -> None:
         self.config, self.device = config, open_device(device, config.precision)
+        self.trained_on = TrainedOn()
         self.parameter_count = count_parameters(config)
         needed = 2 * self.parameter_count * np.dtype(dtype).itemsize
         require_memory(needed, f"a model of {self.parameter_count:,} parameters")

@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd import Array, Backward, array_module, op
 from autograd.arrays import is_array
+from minitransformer.ops.checks import check_dropout
 
 # (seed, step, piece of the batch, site in the model). The same key always gives the same mask.
 Key = tuple[int, ...]
@@ -27,6 +28,7 @@ def dropout(x: Array, rate: float, key: Key | None) -> tuple[Array, Backward]:
 
     To compare two versions, give the boolean array `keep` itself as the key.
     """
+    check_dropout(rate, key)
     if key is None or rate == 0:
         return x, lambda dy: (dy,)
     keep = array_module(x).asarray(key if is_array(key) else keep_mask(x.shape, rate, key))

@@ -2,7 +2,8 @@
 
 from autograd import Array, Backward, Grads, array_module, op
 from autograd.arrays import widen
-from minitransformer.ops.rows import as_rows
+from minitransformer.ops.checks import checked_ids
+from minitransformer.ops.rows import add_rows
 
 
 @op
@@ -13,15 +14,14 @@ def embedding(table: Array, ids: Array, scale: float = 1.0) -> tuple[Array, Back
     Backward:  row v reaches every position that holds token v, so their gradients add up:
                dtable_v = scale * Σ dy_n over the n with ids_n = v.
     """
-    xp = array_module(table)
-    ids = xp.asarray(ids)
+    ids = checked_ids(ids, table)
     y = table[ids]  # (..., D)
     y *= scale
 
     def backward(dy: Array) -> Grads:
-        rows = widen(as_rows(dy)) * scale  # (N, D)
-        dtable = xp.zeros(table.shape, rows.dtype)
-        xp.add.at(dtable, ids.ravel(), rows)  # dtable[ids] += rows would count a repeated token once
+        rows = widen(dy) * scale  # (..., D)
+        dtable = array_module(table).zeros(table.shape, rows.dtype)
+        add_rows(dtable, ids, rows)
         return (dtable,)
 
     return y, backward

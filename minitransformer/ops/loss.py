@@ -1,6 +1,7 @@
 """The output projection (section 3.4) and label-smoothed cross-entropy (section 5.4), as one op."""
 
 from autograd import Array, Backward, Grads, array_module, matmul, op
+from minitransformer.ops.checks import checked_targets
 from minitransformer.ops.rows import row_sum
 
 
@@ -20,8 +21,8 @@ def projected_cross_entropy(
 
     The logits (N, V) are the largest array in training. As one op, they can turn into dz in place.
     """
-    xp = array_module(x)
-    at_target = xp.arange(len(targets)), xp.asarray(targets)
+    xp, targets = array_module(x), checked_targets(x, table, targets, smoothing)
+    at_target = xp.arange(len(x)), targets
     everywhere = smoothing / (len(table) - 1)  # q is this on every token,
     on_target = 1 - smoothing - everywhere  # and this much more on the target
 

@@ -1,6 +1,6 @@
 """Sums along the rows and columns of an array, in at least float32.
 
-einsum does these several times faster than `.sum()` when rows are short, and needs no temporary.
+einsum does them several times faster than `.sum()` when rows are short, and needs no temporary.
 """
 
 from autograd import Array, array_module
@@ -25,3 +25,10 @@ def row_dot(x: Array, y: Array) -> Array:
 def column_sum(x: Array) -> Array:
     """(..., D) -> (D,): the sum over all tokens."""
     return array_module(x).einsum("ni->i", as_rows(widen(x)))
+
+
+def add_rows(table: Array, ids: Array, rows: Array) -> None:
+    """table[ids] += rows, but an id that occurs twice gets both rows. `add.at` is quick only on one axis."""
+    xp, width = array_module(table), table.shape[1]
+    places = ids.astype("int64").reshape(-1, 1) * width + xp.arange(width)  # (N, D)
+    xp.add.at(table.reshape(-1), places.ravel(), rows.ravel())

@@ -2,12 +2,13 @@
 
 from autograd import Array, Backward, Grads, array_module, op
 from autograd.arrays import widen
+from minitransformer.ops.checks import checked_mask
 from minitransformer.ops.rows import row_dot, row_sum
 
 
 @op
 def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
-    """Softmax over the last axis. Where `mask` is False the result is exactly 0.
+    """Softmax over the last axis. Where the boolean `mask` is False the result is exactly 0.
 
     Forward:   y_i = exp(x_i) / Σ_k exp(x_k).  Subtracting the row's maximum changes nothing, and
                keeps exp from overflowing.
@@ -18,7 +19,7 @@ def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
     """
     xp, dtype, x = array_module(x), x.dtype, widen(x)
     if mask is not None:
-        x = xp.where(xp.asarray(mask), x, -xp.inf)  # exp(-inf) is exactly 0
+        x = xp.where(checked_mask(mask, x), x, -xp.inf)  # exp(-inf) is exactly 0
     top = x.max(-1, keepdims=True)
     y = x - xp.where(top == -xp.inf, 0, top)  # a wholly masked row would give -inf - -inf = NaN
     xp.exp(y, out=y)
@@ -40,5 +41,6 @@ def log_sum_exp(x: Array) -> tuple[Array, Backward]:
     Backward:  the derivative in x_j is exp(x_j) / Σ exp(x) = exp(x_j - y), the softmax itself.
     """
     xp, top = array_module(x), x.max(-1, keepdims=True)
-    y = top + xp.log(row_sum(xp.exp(x - top))).astype(x.dtype, copy=False)
+    shifted = x - top
+    y = top + xp.log(row_sum(xp.exp(shifted, out=shifted))).astype(x.dtype, copy=False)
     return y, lambda dy: (dy * xp.exp(x - y),)

@@ -3,9 +3,9 @@
 import logging
 from typing import Any, NamedTuple
 
-from minitransformer.data.text import clean, read_lines
+from minitransformer.data.text import Encoding, clean, held, read_lines
 from minitransformer.errors import UserError
-from minitransformer.storage import PathLike
+from minitransformer.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,10 @@ _LABELS = {"DELETE_LABEL": "deleted", "DELETE_LABEL_FOR_LENGTH": "deleted_for_le
 _PAIRS = {"EQ_LABEL": "equal_labels", "EQ_WORD": "equal_words"}
 
 
-def read_parameters(path: PathLike, encoding: str | None = None) -> Parameters:
+def read_parameters(path: PathLike, encoding: Encoding = None) -> Parameters:
     """DEBUG and MAX_ERROR make no difference: scoring never stops early."""
     found: dict[str, Any] = Parameters()._asdict()
-    for number, line in enumerate(map(clean, read_lines(path, encoding)), 1):
+    for number, line in enumerate(map(clean, held(read_lines(path, encoding), path)), 1):
         if not line or line.startswith("#"):
             continue
         key, *values = line.split()

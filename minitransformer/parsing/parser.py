@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from minitransformer import storage
 from minitransformer.data import Vocabulary
 from minitransformer.decoding.batches import Ids, by_length, check_search, padded, search_all
 from minitransformer.decoding.beam import beam_search
@@ -15,6 +14,7 @@ from minitransformer.decoding.translator import MAX_LINE_TOKENS, not_finite
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import load_model
+from minitransformer.outputs import PathLike
 from minitransformer.parsing.constraint import BEGIN, STOP, Constraint, Partial, State
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import Move, build
@@ -27,7 +27,7 @@ MOST_WORDS = 100  # at a time. Treebanks have too few longer sentences to learn 
 _POSITIONS_A_WORD = 4  # in the cache: a tree is longer than its sentence
 
 
-def load_parser(path: storage.PathLike, device: str = "cpu", precision: str = "auto") -> "Parser":
+def load_parser(path: PathLike, device: str = "cpu", precision: str = "auto") -> "Parser":
     """Open a model's folder, or a run's."""
     return Parser(*load_model(path, device, precision), name=path)
 

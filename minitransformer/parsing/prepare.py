@@ -8,13 +8,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from minitransformer import storage
+from minitransformer import writing
 from minitransformer.data import Corpus, Vocabulary
-from minitransformer.data.corpus import split_writers
+from minitransformer.data.corpus import split_writers, write_index
 from minitransformer.data.held_out import HeldOut, Pair
-from minitransformer.data.prepare import fingerprint_of, write_index, write_text
+from minitransformer.data.pairs import announced
+from minitransformer.data.prepare import write_text
+from minitransformer.data.text import Encoding, held
 from minitransformer.data.vocabulary import MAX_VOCAB_SIZE
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import NOTATIONS, to_tokens
 from minitransformer.parsing.reading import read_trees
@@ -25,18 +28,18 @@ log = logging.getLogger(__name__)
 
 DEFAULT_VOCAB_SIZE = 3000
 
-Files = storage.PathLike | Sequence[storage.PathLike]  # each a file of trees, or a folder of such files
+Files = PathLike | Sequence[PathLike]  # each a file of trees, or a folder of such files
 
 
 def prepare_trees(
-    out: storage.PathLike,
+    out: PathLike,
     train: Files,
     valid: Files | None = None,
     test: Files | None = None,
     *,
     vocabulary: int | Vocabulary | None = None,
     notation: str | None = None,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     name: str = "trees",
 ) -> Corpus:
     """Prepare your own trees. `vocabulary` is the size of one to learn, or a parser's, to use as it is."""
@@ -57,12 +60,12 @@ def _paths(files: Files) -> list[Path]:
     return paths
 
 
-def _trees_in(paths: list[Path], encoding: str | None) -> Iterator[Tree]:
+def _trees_in(paths: list[Path], encoding: Encoding) -> Iterator[Tree]:
     return (tree for path in paths for tree in read_trees(path, encoding))
 
 
 def prepare(
-    out: storage.PathLike,
+    out: PathLike,
     name: str,
     splits: Mapping[str, Iterable[Tree]],
     vocabulary: int | Vocabulary | None = None,
@@ -74,14 +77,14 @@ def prepare(
     pairs = {split: _pairs(trees, notation, dropped[split]) for split, trees in splits.items()}
     held_out = HeldOut([] if "valid" in splits else ["valid"])
 
-    with storage.new_folder(Path(out)) as folder:
+    with writing.new_folder(Path(out)) as folder:
         for split in sorted(splits.keys() - {"train"}, reverse=True):
-            held_out.pairs[split] = list(pairs[split])
+            held_out.pairs[split] = held(pairs[split], f"the {split} split", lambda pair: len(pair[1]))
             if not held_out.pairs[split]:
                 raise UserError(f"the {split} files hold no trees: check them, or leave out --{split}")
         spool = folder / "train.tsv"  # millions of parsed sentences need not fit in memory
-        with spool.open("w", encoding="utf-8", newline="\n") as file:
-            for pair in pairs["train"]:
+        with writing.create_text(spool) as file:
+            for pair in announced(pairs["train"], "train"):
                 held_out.consider(pair)
                 print(*pair, sep="\t", file=file)
         held_out.choose()
@@ -92,7 +95,7 @@ def prepare(
         choice.vocabulary.save(folder)
 
         training = held_out.remove_from(_unspool(spool))
-        count, fingerprint = _write_tokens(folder, "train", training, choice, dropped["train"])
+        count = _write_tokens(folder, "train", training, choice, dropped["train"])
         spool.unlink()
         if count == 0:
             reasons = ", ".join(f"{number} dropped: {why}" for why, number in dropped["train"].items())
@@ -104,7 +107,7 @@ def prepare(
             _write_tokens(folder, split, iter(held_out.pairs[split]), choice, Counter())
             with_trees = [(words, rest.partition("\t")[2]) for words, rest in held_out.pairs[split]]
             write_text(folder, split, with_trees)  # for `parse` and `score-trees`
-        write_index(folder, {"name": name}, choice.vocabulary, counts, fingerprint, dropped)
+        write_index(folder, {"name": name, **held_out.facts()}, choice.vocabulary, counts, dropped)
     held_out.report()
     return Corpus(out)
 
@@ -157,8 +160,8 @@ def _learn(pairs: Iterable[Pair], notation: str, size: int) -> Lexicon:
 
 def _write_tokens(
     folder: Path, split: str, pairs: Iterator[Pair], lexicon: Lexicon, dropped: Counter[str]
-) -> tuple[int, str]:
-    """Returns how many trees were written, and a hash of their tokens."""
+) -> int:
+    """Returns how many trees were written."""
     count = unknown = 0
     with split_writers(folder, split, lexicon.vocabulary) as (sources, targets):
         while block := [_sides(pair) for pair in itertools.islice(pairs, 2000)]:
@@ -174,4 +177,4 @@ def _write_tokens(
             f"the vocabulary lacks {unknown / targets.token_count:.0%} of the moves that build these trees, "
             "so a parser cannot learn those: prepare them with a larger --vocab-size"
         )
-    return count, fingerprint_of(lexicon.vocabulary, (sources, targets))
+    return count

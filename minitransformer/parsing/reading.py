@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from minitransformer.data.text import read_lines
+from minitransformer.data.text import MAX_LINE_BYTES, Encoding, held, read_lines
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
 from minitransformer.parsing.trees import MAX_DEPTH, Tree, Word, escape
-from minitransformer.storage import PathLike
 
 # Some treebanks do not escape a word that is a bracket, as in (-LRB- () and (-RRB- )).
 # But (TOP ()) is how some parsers say that they failed.
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     trees: tuple[Tree | Word, ...]  # none for a blank line. EVALB allows several on one line
 
 
-def read_trees(path: PathLike, encoding: str | None = None) -> Iterator[Tree]:
+def read_trees(path: PathLike, encoding: Encoding = None) -> Iterator[Tree]:
     """Every tree of a file, as it is written there."""
     return trees_in_lines(read_lines(path, encoding), str(path))
 
@@ -46,9 +46,16 @@ def read_tree(text: str) -> Tree:
 
 def read_parses(lines: Iterable[str], name: str) -> list[Entry]:
     """One entry for each sentence. A blank line is one, a failed parse, only if no tree spans lines."""
-    found = list(_entries(lines, name))
-    entries = [entry for entry in found if entry]
-    if len(entries) == len(found):
+    spans_lines = False
+
+    def whole() -> Iterator[Entry]:
+        nonlocal spans_lines
+        for entry in _entries(lines, name):
+            spans_lines |= entry is None
+            yield from [entry] if entry else []
+
+    entries = held(whole(), name, lambda entry: sum(len(str(tree)) for tree in entry.trees))
+    if not spans_lines:
         return entries
     return [Entry(entry.line, (tree,)) for entry in entries for tree in entry.trees]
 
@@ -77,12 +84,16 @@ class _Builder:
         self.name = name
         self.open: list[_Phrase] = []
         self.done: list[Tree | Word] = []
-        self.first_line = self.line = 0
+        self.first_line = self.line = self.size = 0
 
     def read(self, line: str, number: int) -> None:
         self.line = number
         if not self.open:
-            self.first_line = number
+            self.first_line, self.size = number, 0
+        self.size += len(line) + 1
+        if self.size > MAX_LINE_BYTES + 1:
+            problem = f"this tree is over the limit of {MAX_LINE_BYTES:,} characters"
+            raise self._error(self.first_line, problem, "check that its brackets are balanced")
         line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))
         line = _BARE_BRACKET.sub(lambda match: f"({match[1]} {escape(match[2])})", line)
         for tag, word, token in _TOKEN.findall(line):

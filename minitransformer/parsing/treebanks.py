@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 
-from minitransformer import storage
 from minitransformer.data import Corpus, Vocabulary
 from minitransformer.data.download import fetch, has_sha256
-from minitransformer.data.text import read_blocks, read_lines
+from minitransformer.data.text import checked_lines, decoded, read_lines
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
 from minitransformer.parsing.craft_articles import ARTICLES
 from minitransformer.parsing.prepare import prepare, prepare_trees
 from minitransformer.parsing.reading import trees_in_lines
@@ -30,9 +30,9 @@ WSJ_VOCAB_SIZE = 16_000
 
 
 def prepare_craft(
-    out: storage.PathLike,
+    out: PathLike,
     *,
-    folder: storage.PathLike | None = None,
+    folder: PathLike | None = None,
     vocabulary: int | Vocabulary | None = None,
     notation: str | None = None,
 ) -> Corpus:
@@ -48,8 +48,8 @@ def prepare_craft(
                 path = fetch(f"{CRAFT_URL}/{name}", "craft", has_sha256(sha256))
                 yield from trees_in_lines(read_lines(path), str(path))
             else:
-                blocks = read_blocks(BytesIO(found[article]), name)
-                yield from trees_in_lines((line for block in blocks for line in block), name)
+                text = decoded(BytesIO(found[article]), name)
+                yield from trees_in_lines(checked_lines(text, name), name)
 
     return prepare(
         out, "craft", {split: trees(split) for split in ("train", "valid", "test")}, vocabulary, notation
@@ -109,8 +109,8 @@ def _in_archive(path: Path) -> dict[str, bytes]:
 
 
 def prepare_wsj(
-    out: storage.PathLike,
-    folder: storage.PathLike,
+    out: PathLike,
+    folder: PathLike,
     *,
     vocabulary: int | Vocabulary | None = None,
     notation: str | None = None,

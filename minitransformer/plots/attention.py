@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage
 from minitransformer.data.text import clean
 from minitransformer.decoding import Translator, load
-from minitransformer.decoding.translator import EXTRA_TOKENS
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike, write_output
 from minitransformer.plots import page
 from minitransformer.plots.files import PAGE, STILL, checked_output, save_figure
 from minitransformer.plots.labels import START_LABEL, find_word, token_labels
@@ -103,7 +102,7 @@ class Attention:
 
     def save(
         self,
-        path: storage.PathLike,
+        path: PathLike,
         kind: Kinds = None,
         layers: Numbers = None,
         heads: Numbers = None,
@@ -115,7 +114,7 @@ class Attention:
         path = checked_output(path, (*STILL, PAGE))
         if path.suffix.lower() != PAGE:
             return save_figure(self.figure(kind, layers, heads, style=style, word=word), path)
-        storage.write_bytes(path, self.html(kind, layers, heads, style=style, word=word).encode())
+        write_output(path, self.html(kind, layers, heads, style=style, word=word))
         return path
 
     def _repr_html_(self) -> str:
@@ -158,16 +157,16 @@ class Attention:
         return views if kind else [view for view in views if view.has_word]
 
 
-def attention_of(
-    model: storage.PathLike | Translator, sentence: str, translation: str | None = None
-) -> Attention:
+def attention_of(model: PathLike | Translator, sentence: str, translation: str | None = None) -> Attention:
     """Run the model on a sentence and a translation, which is the model's own unless one is given."""
     translator = model if isinstance(model, Translator) else load(model)
     source = _ids(translator, sentence, "the sentence")
     if translation is None:
-        (translation,) = translator.translate([sentence], warn=False)
+        (translation,) = translator.translate([sentence], split=False, warn=False)
         target = [*translator.vocabulary.encode(translation), END]
-        if len(target) - 1 > MAX_TOKENS + EXTRA_TOKENS:  # stray bytes grow when they are read back
+        if len(target) - 1 > translator.model.trained_on.longest_output(
+            MAX_TOKENS
+        ):  # stray bytes grow when they are read back
             raise UserError("the model's translation is too long to draw: give a translation of your own")
     else:
         target = _ids(translator, translation, "the translation")

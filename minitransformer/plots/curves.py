@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage
 from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
 from minitransformer.plots.colours import COLOURS, FAINT, INK, RULE, colour
 from minitransformer.plots.history import History, read_histories
 from minitransformer.plots.labels import printable
@@ -29,7 +29,7 @@ _PANELS = {
 _LONGEST_NAME = 100
 
 
-def plot_runs(runs: Sequence[storage.PathLike], x: str = "steps") -> "Figure":
+def plot_runs(runs: Sequence[PathLike], x: str = "steps") -> "Figure":
     """Four panels, one colour a run. `x` is "steps", "tokens" or "minutes"."""
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage
 from minitransformer.errors import UserError
 from minitransformer.model.files import MODEL_IN_RUN, find_model
+from minitransformer.outputs import PathLike
 from minitransformer.training.recipe import RECIPE_FILE
 from minitransformer.training.run_folder import LOG_FILE
 
@@ -38,7 +38,7 @@ class History(NamedTuple):
     changed: Array  # the steps after which a resume changed a setting
 
 
-def read_histories(runs: Sequence[storage.PathLike]) -> list[History]:
+def read_histories(runs: Sequence[PathLike]) -> list[History]:
     logs = list({path.resolve(): path for path in map(_find_log, runs)}.values())
     if not logs:
         raise UserError("there is nothing to plot: give at least one run")
@@ -53,7 +53,7 @@ def read_histories(runs: Sequence[storage.PathLike]) -> list[History]:
     return [history for history in histories if len(history.steps)]
 
 
-def _find_log(run: storage.PathLike) -> Path:
+def _find_log(run: PathLike) -> Path:
     path = Path(run)
     if path.is_file():
         return path

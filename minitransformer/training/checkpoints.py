@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage
+from minitransformer import storage, writing
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import ARCHITECTURE
-from minitransformer.model.files import MODEL_IN_RUN, save_model, stored_config
+from minitransformer.model.files import MODEL_IN_RUN, save_model, stored_config, stored_trained_on
+from minitransformer.outputs import PathLike
 from minitransformer.training.adam import Adam
 from minitransformer.training.workers import NOTHING, Totals
 
@@ -77,7 +79,6 @@ def checkpoint_step(path: Path) -> int:
 def save_checkpoint(
     run: Path, config: Config, vocabulary: Vocabulary, adam: Adam, progress: Progress
 ) -> None:
-    """Older ones are deleted only when the new one is safely on disk."""
     arrays = {
         f"{prefix}/{name}": view
         for prefix, flat in _buffers(adam).items()
@@ -92,13 +93,19 @@ def save_checkpoint(
     path = run / CHECKPOINTS_IN_RUN / f"step-{progress.step:08}.safetensors"
     path.parent.mkdir(exist_ok=True)
     storage.write_arrays(path, "checkpoint", arrays, content)
-    for old in list_checkpoints(run)[: -config.keep_checkpoints]:
-        old.unlink()
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
+def delete_old_checkpoints(run: Path, keep: int) -> None:
+    """Only when the new one is safely on disk."""
+    for old in list_checkpoints(run)[:-keep]:
+        with suppress(PermissionError):  # on Windows, while it is being averaged. The next save tries again
+            old.unlink()
+
+
+def load_checkpoint(source: Path | storage.ArrayFile) -> Checkpoint:
+    file = storage.ArrayFile(source) if isinstance(source, Path) else source
     keys = {"config": dict, "vocabulary_sha256": str, "progress": dict, "updates": int}
-    arrays, content = storage.read_arrays(path, "checkpoint", keys)
+    (arrays, content), path = file.read("checkpoint", keys), file.path
     try:
         progress = Progress(**content["progress"])
     except TypeError:
@@ -128,35 +135,46 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
     return None
 
 
-def average(
-    run: storage.PathLike, out: storage.PathLike, last: int = 5, *, float16: bool = False
-) -> list[int]:
+def average(run: PathLike, out: PathLike, last: int = 5, *, float16: bool = False) -> list[int]:
     """Write a model whose weights are the mean of the run's `last` checkpoints. Returns their steps."""
-    paths = list_checkpoints(Path(run))
-    if not paths:
-        raise UserError(f"{run} has no checkpoints: give the folder of a run that has saved some")
-    if not 1 <= last <= len(paths):
-        raise UserError(
-            f"cannot average {last} checkpoints, since {run} has {len(paths)}: use --last 1 to {len(paths)}, "
-            "or train with a smaller save_every and a larger keep_checkpoints"
-        )
-    with storage.new_folder(Path(out)) as folder:
-        newest = load_checkpoint(paths[-1])
+    files = _open_newest(Path(run), last)
+    steps = [checkpoint_step(file.path) for file in files]
+    with writing.new_folder(Path(out)) as folder:
+        newest = load_checkpoint(files[-1])
         vocabulary = Vocabulary.load(Path(run) / MODEL_IN_RUN, newest.vocabulary_sha256)
         model = Transformer(newest.config, newest.group("weights"))
+        model.trained_on = stored_trained_on(Path(run) / MODEL_IN_RUN)._replace(steps=steps[-1])
         del newest  # checkpoints are large, so we hold one at a time
         total = model.weights.data.astype(np.float64)
-        for path in paths[-last:-1]:
-            checkpoint = load_checkpoint(path)
+        for file in files[:-1]:
+            checkpoint = load_checkpoint(file)
             differing = [key for key in checkpoint.config.differences(model.config) if key in ARCHITECTURE]
             if differing or checkpoint.vocabulary_sha256 != vocabulary.sha256:
                 raise UserError(
-                    f"{path} and {paths[-1].name} differ in {', '.join(differing) or 'their vocabulary'}: "
-                    "only checkpoints of one run can be averaged"
+                    f"{file.path} and step {steps[-1]} differ in "
+                    f"{', '.join(differing) or 'their vocabulary'}: average those of one run only"
                 )
             model.weights.assign(checkpoint.group("weights"))
             total += model.weights.data
             del checkpoint
         model.weights.data[...] = total / last
         save_model(folder, model, vocabulary, float16)
-    return [checkpoint_step(path) for path in paths[-last:]]
+    return steps
+
+
+def _open_newest(run: Path, count: int) -> list[storage.ArrayFile]:
+    """All at once, since a run that is still training deletes its old ones."""
+    paths = list_checkpoints(run)
+    if not paths:
+        raise UserError(f"{run} has no checkpoints: give the folder of a run that has saved some")
+    if not 1 <= count <= len(paths):
+        raise UserError(
+            f"cannot average {count} checkpoints, since {run} has {len(paths)}: "
+            f"use --last 1 to {len(paths)}, or train with a smaller save_every and a larger keep_checkpoints"
+        )
+    try:
+        return list(map(storage.ArrayFile, paths[-count:]))
+    except FileNotFoundError:
+        if list_checkpoints(run) == paths:
+            raise
+        return _open_newest(run, count)

@@ -8,16 +8,19 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from minitransformer import storage
+from minitransformer import ops
 from minitransformer.data import Corpus
 from minitransformer.devices import CPU, open_device
 from minitransformer.errors import UserError
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import checked_settings
 from minitransformer.model.files import load_model, locate
+from minitransformer.model.trained_on import TrainedOn
+from minitransformer.ops.versions import describe_code
+from minitransformer.outputs import PathLike
 from minitransformer.training import run_folder
-from minitransformer.training.adam import Adam
-from minitransformer.training.checkpoints import Progress, newest_checkpoint
+from minitransformer.training.adam import Adam, adam_update
+from minitransformer.training.checkpoints import Progress, list_checkpoints, newest_checkpoint
 from minitransformer.training.display import Display
 from minitransformer.training.gpu_worker import GpuWorker
 from minitransformer.training.memory import piece_tokens_on_gpu
@@ -34,8 +37,8 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    data: storage.PathLike | Corpus,
-    out: storage.PathLike,
+    data: PathLike | Corpus,
+    out: PathLike,
     config: Config | Mapping[str, Any] | None = None,
     *,
     preset: str | None = None,
@@ -43,7 +46,7 @@ def train(
     minutes: float | None = None,
     seed: int | None = None,
     resume: bool = False,
-    init_from: storage.PathLike | None = None,
+    init_from: PathLike | None = None,
     threads: int | None = None,
     device: str = "cpu",
     gpus: int = 0,
@@ -66,7 +69,7 @@ def train(
         if gpus < 0:
             raise UserError(f"gpus must be 0 or more, not {gpus}")
         request = Request(
-            data=corpus.folder,
+            corpus=corpus,
             folder=Path(out),
             settings=_settings(config, seed, corpus),
             preset=preset,
@@ -78,6 +81,7 @@ def train(
             device="cuda" if gpus else device,
             shown=progress,
             rank_timeout=rank_timeout,
+            code=_code(),
         )
         if team.size > 1 and gpus > 1 and team.size % gpus:
             raise UserError(
@@ -88,7 +92,7 @@ def train(
             return _train(request, team)
 
     require_gpus(gpus)
-    request.plan(corpus)
+    request.plan()
     run_ranks(functools.partial(_train_for_the_parent, request), gpus)
     return load_model(out, "cuda")[0]
 
@@ -100,20 +104,21 @@ def _train_for_the_parent(request: Request, team: Team) -> None:
 
 def _train(request: Request, team: Team) -> Transformer:
     """One rank's part. Only rank 0 reads or writes the run's folder, so the others need not see it."""
-    corpus, folder, leads = Corpus(request.data), request.folder, team.rank == 0
+    corpus, folder, leads = request.corpus, request.folder, team.rank == 0
     team.timeout = request.rank_timeout
     cores = team.own_cores()
     threads = request.threads or cores
     with ExitStack() as stack:
         if team.size > 1 and request.device == "cuda":
             stack.enter_context(on_gpus(team))
-        config = team.share(request.plan(corpus)[0].config if leads else None)[0]
+        config = team.share(request.plan()[0].config if leads else None)[0]
         assert config is not None
+        _check_code(request, team)
         _check(config, corpus, threads, request.device, team)  # before anything is written
 
         if leads:
             stack.enter_context(run_folder.locked(folder))
-            recipe, stored = request.plan(corpus)  # again, now that nobody else can change the folder
+            recipe, stored = request.plan()  # again, now that nobody else can change the folder
             if request.resume and not stored:
                 log.warning(f"{folder} holds no run to resume, so a new one starts")
             model, adam, reached = _restore(folder, recipe, corpus, request.device)
@@ -125,6 +130,7 @@ def _train(request: Request, team: Team) -> Transformer:
             recipe, reached, adam.updates = message
         if team.size > 1:
             _copy_from_rank_0(adam, team)
+        model.trained_on = TrainedOn.of(corpus)
 
         log_file = _open_run(folder, recipe, stored, reached, model, corpus) if leads else None
         if has_arrived(recipe, reached):
@@ -153,6 +159,21 @@ def _settings(config: Config | Mapping[str, Any] | None, seed: int | None, corpu
     if settings.get("vocab_size", size) != size:
         raise UserError(f"vocab_size is {size}, as the data has it: change it with `prepare --vocab-size`")
     return settings
+
+
+def _code() -> dict[str, object]:
+    return describe_code([*(getattr(ops, name) for name in ops.__all__), adam_update])
+
+
+def _check_code(request: Request, team: Team) -> None:
+    """Another process imports the ops afresh, so it lacks whatever a program has changed in its own."""
+    wanted = team.share(request.code)[0]
+    if differing := [name for name, code in _code().items() if code != wanted[name]]:
+        raise UserError(
+            f"the ranks would not run your {differing[0]}: make the change in its file, on every machine, "
+            "or start your program with mpiexec, so that every rank runs it"
+        )
+    logging.getLogger(describe_code.__module__).disabled = team.rank > 0  # one line is enough
 
 
 def _check(config: Config, corpus: Corpus, threads: int, device: str, team: Team) -> None:
@@ -207,7 +228,10 @@ def _open_run(
     """Bring the folder up to date. Gives the log, unless there is nothing left to do."""
     run_folder.remove_partial_files(folder)
     if reached.step:
-        run_folder.publish_model(folder, model, corpus.vocabulary)  # a kill may have left it behind
+        run_folder.keep_later_model(folder, reached.step)
+        run_folder.publish_model(
+            folder, model, corpus.vocabulary, reached.step
+        )  # a kill may have left it behind
     if has_arrived(recipe, reached):
         log.warning(
             f"the run is at step {reached.step}, after {reached.seconds / 60:.1f} minutes, "
@@ -220,6 +244,12 @@ def _open_run(
         log_file.write({"step": reached.step, "changed": changes})
         for key, (old, new) in changes.items():
             log.warning(f"{key} changes from {old} to {new} after step {reached.step}")
+    kept, keep = list_checkpoints(folder), recipe.config.keep_checkpoints
+    if stored and (keep < stored.config.keep_checkpoints or keep < len(kept)) and keep <= len(kept):
+        going = ", ".join(path.name for path in kept[: len(kept) + 1 - keep])
+        log.warning(
+            f"with keep_checkpoints={keep}, the next save will delete {going}: copy any that you want"
+        )
     return log_file
 
 

@@ -15,9 +15,9 @@ from minitransformer.training.recipe import RECIPE_FILE, Recipe, new_config, res
 
 @dataclass(frozen=True)
 class Request:
-    """Plain values, so that it can go to another process."""
+    """It can go to another process."""
 
-    data: Path
+    corpus: Corpus
     folder: Path
     settings: dict[str, Any]
     preset: str | None
@@ -29,12 +29,14 @@ class Request:
     device: str
     shown: bool
     rank_timeout: float
+    code: dict[str, object]  # of the ops, in the process that asked
 
-    def plan(self, corpus: Corpus) -> tuple[Recipe, Recipe | None]:
+    def plan(self) -> tuple[Recipe, Recipe | None]:
         """The recipe to follow, and the stored one if the run resumes."""
-        folder = self.folder
+        folder, corpus = self.folder, self.corpus
         if self.resume and (folder / RECIPE_FILE).exists():
             stored = Recipe.load(folder)
+            run_folder.require_resumable(folder)
             return self._resumed_recipe(stored, corpus), stored
         if run_folder.is_taken(folder):
             cure = "add --resume to go on with it, or " if (folder / RECIPE_FILE).exists() else ""

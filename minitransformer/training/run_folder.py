@@ -1,22 +1,25 @@
 """The folder of a run: its lock, its log and its current model."""
 
+import itertools
 import json
+import logging
 import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from minitransformer import storage
+from minitransformer import writing
 from minitransformer.data import Vocabulary
-from minitransformer.data.disk import claim
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
-from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, save_model
-from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
+from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, WEIGHTS_FILE, save_model, stored_trained_on
+from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN, list_checkpoints
 from minitransformer.training.recipe import RECIPE_FILE
+
+log = logging.getLogger(__name__)
 
 LOG_FILE = "log.jsonl"
 LOCK_PATIENCE = 3  # seconds. mpiexec can return while its ranks are still dying
@@ -34,7 +37,7 @@ def locked(run: Path) -> Iterator[None]:
     run.mkdir(parents=True, exist_ok=True)
     with (run / ".lock").open("ab") as file:
         deadline = time.monotonic() + LOCK_PATIENCE
-        while not claim(file):
+        while writing.claim(file) is False:
             if time.monotonic() > deadline:
                 raise UserError(f"another run is training in {run}: stop it, or choose another --out")
             time.sleep(0.05)
@@ -43,20 +46,42 @@ def locked(run: Path) -> Iterator[None]:
 
 def remove_partial_files(run: Path) -> None:
     """Delete what a killed process was still writing."""
-    for folder in (run, run / CHECKPOINTS_IN_RUN, run / MODEL_IN_RUN):
-        for path in folder.glob(f".*{storage.PARTIAL}"):
+    ours = RECIPE_FILE, LOG_FILE, MODEL_IN_RUN, "ablation.json"
+    patterns = [f".{name}.*{writing.PARTIAL}" for name in ours]
+    for folder in (CHECKPOINTS_IN_RUN, MODEL_IN_RUN):
+        patterns += [f"{folder}/.*{writing.PARTIAL}", f"{folder}/.tmp??????"]  # the latter are safetensors'
+    for pattern in patterns:
+        for path in run.glob(pattern):
             if path.is_dir():
                 shutil.rmtree(path)
             else:
                 path.unlink()
 
 
-def publish_model(run: Path, model: Transformer, vocabulary: Vocabulary) -> None:
+def require_resumable(run: Path) -> None:
+    if (run / MODEL_IN_RUN / WEIGHTS_FILE).exists() and not list_checkpoints(run):
+        raise UserError(
+            f"{run} has a model but no checkpoints, so resuming would start afresh and overwrite it: "
+            f"train it further with --init-from {run} and another --out"
+        )
+
+
+def keep_later_model(run: Path, step: int) -> None:
+    """If the run goes back to `step`, its model may be the only copy of later weights."""
+    with suppress(UserError, FileNotFoundError):  # there is none, or it is damaged
+        if (later := stored_trained_on(run / MODEL_IN_RUN).steps) > step:
+            names = (run / f"{MODEL_IN_RUN}-step-{later}{'+' * again}" for again in itertools.count())
+            kept = (run / MODEL_IN_RUN).rename(next(name for name in names if not name.exists()))
+            log.warning(f"the run goes back to step {step}, so its model of step {later} is kept as {kept}")
+
+
+def publish_model(run: Path, model: Transformer, vocabulary: Vocabulary, step: int) -> None:
     """Make this RUN/model. Shape and vocabulary never change, so a reader finds a whole model at any time."""
+    model.trained_on = model.trained_on._replace(steps=step)
     if (run / MODEL_IN_RUN).exists():
         save_model(run / MODEL_IN_RUN, model, vocabulary)
     else:
-        with storage.new_folder(run / MODEL_IN_RUN) as folder:
+        with writing.new_folder(run / MODEL_IN_RUN) as folder:
             save_model(folder, model, vocabulary)
 
 
@@ -66,15 +91,15 @@ class Log:
     def __init__(self, run: Path, step: int) -> None:
         self.path = run / LOG_FILE
         lines = self.path.read_bytes().splitlines() if self.path.exists() else []
-        storage.write_bytes(self.path, b"".join(line + b"\n" for line in lines if _is_up_to(line, step)))
+        writing.write_bytes(self.path, b"".join(line + b"\n" for line in lines if _is_up_to(line, step)))
 
     def write(self, entry: Mapping[str, Any]) -> None:
-        with self.path.open("ab") as file:
+        with writing.create(self.path, "a") as file:
             file.write(json.dumps(entry).encode() + b"\n")
 
     def flush_to_disk(self) -> None:
         """Before a checkpoint, so that a power cut leaves no gap in the log."""
-        with self.path.open("ab") as file:
+        with writing.naming(self.path), self.path.open("ab") as file:
             os.fsync(file.fileno())
 
 

@@ -1,4 +1,4 @@
-"""Turn Ctrl-C, SIGTERM and a closed terminal into a request to stop, so that the run can save first."""
+"""Turn Ctrl-C, Ctrl-Break, SIGTERM and a closed terminal into a request to save and stop."""
 
 import signal
 import threading
@@ -20,6 +20,8 @@ def deferred_signals(notice: Callable[[int], object]) -> Iterator[list[int]]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
         numbers.append(signal.SIGHUP)
+    if hasattr(signal, "SIGBREAK"):  # Ctrl-Break, on Windows
+        numbers.append(signal.SIGBREAK)
     before = {number: signal.signal(number, handle) for number in numbers if in_main_thread}
     try:
         yield received
@@ -31,4 +33,5 @@ def deferred_signals(notice: Callable[[int], object]) -> Iterator[list[int]]:
 
 
 def exit_for(number: int) -> BaseException:
-    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+    from_keyboard = number in (signal.SIGINT, getattr(signal, "SIGBREAK", None))
+    return KeyboardInterrupt() if from_keyboard else SystemExit(128 + number)

@@ -15,10 +15,10 @@ from autograd import registry
 from minitransformer.data import Batch, Corpus
 from minitransformer.data.batching import gather, plan_epoch, shares
 from minitransformer.decoding import Translator
-from minitransformer.errors import UserError
+from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model import Transformer
 from minitransformer.training.adam import Adam, adam_update
-from minitransformer.training.checkpoints import Progress, save_checkpoint
+from minitransformer.training.checkpoints import Progress, delete_old_checkpoints, save_checkpoint
 from minitransformer.training.display import Display
 from minitransformer.training.gpu_worker import GpuWorker
 from minitransformer.training.recipe import Recipe
@@ -69,6 +69,7 @@ class Trainer:
                 if last or progress.step % config.log_every == 0:
                     self._log_training()
                 self._fix_horizon()
+                self._check_data()
                 if config.valid_every and (last or progress.step % config.valid_every == 0):
                     self._validate()
                 if last:
@@ -79,6 +80,19 @@ class Trainer:
         except Abandoned:
             self._log_training()
         self._save()
+
+    def _check_data(self) -> None:
+        """If a file is overwritten under the run, save what was learned before, and stop."""
+        fault = None
+        try:
+            for name in {"train", "valid"} & self.corpus.pairs.keys():
+                self.corpus.split(name)
+        except DamagedFile as error:
+            fault = error.problem
+        if fault := next(filter(None, self.team.share(fault)), None):
+            self._log_training()
+            self._save()
+            raise UserError(f"{fault}. The run is saved: put its data back, and --resume")
 
     def _rate(self, step: int) -> float:
         return scheduled_rate(self.config, step, self.recipe.horizon)
@@ -192,13 +206,14 @@ class Trainer:
         self._write({"step": self.progress.step, **entry})
         self.display.say(
             f"step {self.progress.step}: validation loss {loss:.3f}, perplexity {perplexity:.2f}"
+            + (f" ({overlap})" if (overlap := self.corpus.overlap("valid")) else "")
         )
 
         if self.display.shown:
             vocabulary = self.corpus.vocabulary
             rows = np.unique(np.arange(1, SAMPLES + 1) * len(split) // (SAMPLES + 1))
             sources = [vocabulary.decode(ids) for ids in split.source.padded(rows)]
-            outputs = Translator(self.model, vocabulary).translate(sources, beam=1, warn=False)
+            outputs = Translator(self.model, vocabulary).translate(sources, beam=1, split=False, warn=False)
             for source, output in zip(sources, outputs, strict=True):
                 self.display.say(f"    {source[:150]}\n    -> {output[:150]}")
 
@@ -212,7 +227,8 @@ class Trainer:
         if self.log_file:
             self.log_file.flush_to_disk()
             save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)
-            publish_model(self.folder, self.model, self.corpus.vocabulary)
+            publish_model(self.folder, self.model, self.corpus.vocabulary, self.progress.step)
+            delete_old_checkpoints(self.folder, self.config.keep_checkpoints)
         self._saved_step = self.progress.step
 
 

@@ -75,6 +75,27 @@ def test_gradcheck_is_not_fooled_by_a_constant_sum_or_by_nan():
             gradcheck(broken, np.arange(3.0))
 
 
+wrong_square = op(lambda x: (x * x, lambda dy: (dy * x,)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: (a * b, wrong_square(a)),
+        lambda a, b: [a, {"second": wrong_square(b)}],
+        lambda a, b: (a, b.detach()),
+        lambda a, b: a + wrong_square(b),
+    ],
+)
+def test_gradcheck_checks_every_output_and_every_float_input(function):
+    a, b = np.arange(1.0, 4), Tensor(np.arange(2.0, 5))
+    assert gradcheck(lambda a, b: (a * b, a.exp(), a > b), a, b)
+    with pytest.raises(GradcheckError):
+        gradcheck(function, a, b)
+    with pytest.raises(GradcheckError):
+        gradcheck(lambda _, both: function(*both), None, [a, b])
+
+
 def test_an_array_names_its_module(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", cupy := SimpleNamespace(ndarray=type("ndarray", (), {})))
     assert array_module(cupy.ndarray()) is cupy

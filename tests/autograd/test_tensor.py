@@ -79,3 +79,26 @@ def test_mistakes_are_explained():
         Tensor(np.arange(3), requires_grad=True)
     with pytest.raises(TypeError, match="lose"):
         np.asarray(Tensor([1.0], requires_grad=True))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_deviation_of_equal_values_has_gradient_zero():
+    x = Tensor([[1.0, 1, 1], [0, 0, 3]], requires_grad=True)
+    (std := x.std(axis=1)).sum().backward()
+    assert_allclose(std.data, [0, 2**0.5])
+    assert_allclose(x.grad, np.array([[0, 0, 0], [-1, -1, 2]]) / 18**0.5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_reductions_of_16_bits_are_summed_in_32():
+    x = Tensor(np.full(1000, 100, np.float16), requires_grad=True)
+    (mean := x.mean()).backward()
+    assert (mean.item(), mean.dtype) == (100, np.float16)
+    assert_allclose(x.grad, 0.001, rtol=1e-3)
+    assert Tensor(np.array([-300, 300] * 500, np.float16)).std().item() == 300
+    assert Tensor(np.ones((5000, 2), np.float16)).sum(axis=0).data.tolist() == [5000, 5000]
+
+
+def test_a_scalar_is_formatted_as_its_number():
+    loss = Tensor([1.0, 0.25], requires_grad=True).sum()
+    assert (f"{loss:.3f}", f"{loss}", f"{Tensor([0.5]):.0%}") == ("1.250", "1.25", "50%")

@@ -7,7 +7,7 @@ import pytest
 from minitransformer import UserError
 from minitransformer.devices import open_device
 from tests.cuda.backend import needs_stand_in, run_python
-from tests.helpers import ROOT
+from tests.helpers import plant
 
 LOSS_ON_BOTH = """
 from minitransformer import Config, Transformer
@@ -37,21 +37,6 @@ PLANTED = {
         "loss.cu", "float top = LOWEST", "float top = LOWER_STILL", "the kernel projected_cross_entropy",
     ),
 }  # fmt: skip
-
-
-@pytest.fixture
-def copy(tmp_path):
-    for package in ("autograd", "minitransformer"):
-        shutil.copytree(
-            ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("trained", "__pycache__")
-        )
-    return tmp_path
-
-
-def plant(path, old, new):
-    text = path.read_text(encoding="utf-8")
-    assert text.count(old) == 1
-    path.write_text(text.replace(old, new), encoding="utf-8")
 
 
 def assert_same_losses(done):

@@ -176,3 +176,12 @@ def test_lesson_14_goes_from_its_trial_to_its_report_on_two_gpus(real_data, tmp_
     status, output = finish(test_wmt14.begin(tmp_path, *flags, "--plain-ops", **CARDS))
     assert status == 0 and "The trial went well" in output and output.count("on 2 ranks") == 2, output
     assert "- ranks: 2, on stand-in in fp32" in (tmp_path / "runs/wmt14/en-de/base/report.md").read_text()
+
+
+def test_a_change_that_the_ranks_would_not_have_is_refused(corpus, tmp_path):
+    program = (
+        "import sys, minitransformer; from minitransformer.ops import softmax\n"
+        "softmax.register('mine')(softmax.plain); minitransformer.train(*sys.argv[1:], gpus=2, steps=1)"
+    )
+    done = run_python("-c", program, corpus.folder, tmp_path / "run", stand_in=True, STAND_IN_CARDS="2")
+    assert "would not run your softmax" in done.stderr and not (tmp_path / "run").exists()

@@ -3,7 +3,8 @@
 import subprocess
 
 from tests.cuda.backend import run_python
-from tests.cuda.test_failures import LOSS_ON_BOTH, copy, plant  # noqa: F401 (a fixture)
+from tests.cuda.test_failures import LOSS_ON_BOTH
+from tests.helpers import plant
 
 
 def sanitized(*arguments, **options):
@@ -22,7 +23,7 @@ def test_no_kernel_strays():
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[:3000]
 
 
-def test_a_planted_write_past_the_end_is_caught(copy):  # noqa: F811
+def test_a_planted_write_past_the_end_is_caught(copy):
     plant(
         copy / "minitransformer/cuda/adam.cu",
         "store(v + place, square, left)",

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data.disk import claim
 from minitransformer.data.large_download import fetch_all
+from minitransformer.writing import claim
 from tests.helpers import contents
 
 BODY = random.Random(0).randbytes(1 << 20)

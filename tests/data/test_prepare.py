@@ -20,7 +20,7 @@ def decoded(corpus, name):
 
 def test_tokens_are_mapped_and_hold_the_text(corpus):
     tokens = corpus.split("train").target.tokens
-    assert isinstance(tokens.base, np.memmap) and tokens[-1] == END
+    assert isinstance(tokens.base.base, np.memmap) and tokens[-1] == END
     assert decoded(corpus, "train") == toy_pairs(200)
 
 
@@ -98,7 +98,7 @@ def test_references_never_pass_through_the_tokeniser(tmp_path):
 def test_validation_pairs_in_training_are_counted(tmp_path, caplog):
     train, valid = write_sides(tmp_path / "train", PAIRS[:90]), write_sides(tmp_path / "valid", PAIRS[80:])
     prepare_files(tmp_path / "data", train, valid)
-    assert "10 of 20 valid pairs also occur in training" in caplog.text
+    assert "10 of the 20 valid sentences also occur in training" in caplog.text
 
 
 def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
@@ -107,7 +107,7 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     def peak(count):
         tracemalloc.start()
         pairs = ((f"{n} dogs", f"{n} Hunde") for n in range(count))
-        prepare.prepare(tmp_path / str(count), "files", {"train": pairs}, 300)
+        prepare.prepare(tmp_path / str(count), "files", None, {"train": pairs}, 300)
         highest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return highest

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data.tables import TableFormat, read_table
+from minitransformer.data.pairs import PairReader, TableFormat
 from minitransformer.data.text import clean
 
 PAIRS = [
@@ -34,6 +34,19 @@ LAYOUTS = {
     "header": [("English", "German"), *PAIRS],
     "header of roles": [("source_text", "target_text"), *PAIRS],
     "target first": [("target", "source"), *((target, source) for source, target in PAIRS)],
+    "code": [("en", "swa"), *PAIRS],
+    "names": [("English", "Swahili"), *PAIRS],
+    "own names": [("Deutsch", "Kiswahili"), *PAIRS],
+    "rare codes": [("fra_Latn", "bbj"), *PAIRS],
+    "regions": [("en-US", "en-GB"), *PAIRS],
+    "labelled": [("English sentences", "text_luo"), *PAIRS],
+    "unnamed index": [("", "english", "swahili"), *((str(n), *pair) for n, pair in enumerate(PAIRS))],
+    "ids": [("id", "en", "de"), *((f"doc{n}_a", *pair) for n, pair in enumerate(PAIRS))],
+    "dates": [("", "en", "de"), *((f"Feb-0{n}", *pair) for n, pair in enumerate(PAIRS))],
+    "indonesian": [("id", "en"), *PAIRS],
+    "notes": [("url", "en", "note", "de"), *(("a.org/x", one, "It is fine", two) for one, two in PAIRS)],
+    "provenance": [("source", "en", "de"), *(("the web", *pair) for pair in PAIRS)],
+    "padded title": [("My sentences", ""), ("en", "de"), *PAIRS],
     "credits": [(*pair, CREDIT) for pair in PAIRS],
     "row numbers": [("no", "left", "right"), *((str(n), *pair) for n, pair in enumerate(PAIRS))],
     "empty columns": [("", *pair, "") for pair in PAIRS],
@@ -42,6 +55,7 @@ LAYOUTS = {
 }
 WRITERS = {
     "plain tabs": plain,
+    "aligner": lambda rows: plain(rows).replace("\t", " ||| "),
     "tabs": lambda rows: written(rows, "\t"),
     "quoted tabs": lambda rows: written(rows, "\t", csv.QUOTE_ALL),
     "commas": lambda rows: written(rows, ","),
@@ -55,7 +69,7 @@ WRITERS = {
 def read(tmp_path):
     def read(content, dropped=None, **given):
         (path := tmp_path / "table").write_bytes(content.encode())
-        rows = read_table(path, None, TableFormat(**given), Counter() if dropped is None else dropped)
+        rows = PairReader(None, TableFormat(**given)).read([path], Counter() if dropped is None else dropped)
         return [(clean(source), clean(target)) for source, target in rows]
 
     return read
@@ -81,6 +95,14 @@ def test_a_quoted_cell_may_span_lines(read, delimiter):
         [('"Open', "Auf"), ("middle", "Mitte"), ('close"', "zu")],
         [('"Yes."', '"Ja."'), ("No.", "Nein.")],
         [("Go.", "Geh.")],
+        *(
+            [first, ("A dog runs", "Ein Hund läuft")]
+            for first in [("Yes", "Ja"), ("Hi", "Hallo"), ("No", "Nein")]
+        ),
+        [("English", "Englisch"), ("dog", "Hund")],
+        [("French fries", "Pommes"), ("dog", "Hund")],
+        [("the", "der"), ("and", "und")],
+        [("yes", "ja"), ("no", "nein")],
         [("English.", "Englisch."), ("1", "1")],
     ],
 )
@@ -95,10 +117,9 @@ def test_rows_that_do_not_fit_are_counted_and_named(read, caplog):
     assert "line 7" in caplog.text and "line 8" in caplog.text
 
 
-def test_flags_overrule_the_guesses(read, caplog):
+def test_flags_overrule_the_guesses(read):
     table = plain([("en", "fr", "de"), ("dog", "chien", "Hund")])
-    assert read(table) == [("dog", "chien")]
-    assert "--columns" in caplog.text
+    assert read(table, columns=("German", "en")) == [("Hund", "dog")]
     assert read(table, columns=(3, 1), header=False) == [("de", "en"), ("Hund", "dog")]
     assert read("a, b;c\nd, e;f\n", delimiter=";", header=True) == [("d, e", "f")]
 
@@ -113,7 +134,16 @@ def test_flags_overrule_the_guesses(read, caplog):
         ('a,b\n"c,d\ne,f\n', {"delimiter": ","}, "line 2 has a stray quotation mark"),
         ("a\tb\n", {"columns": (1, 3)}, "has 2 columns"),
         ("\n\n", {}, "is empty"),
+        ("en\tfr\tde\ndog\tchien\tHund\n", {}, "3 could be meant.*--columns, from 1 'en', 2 'fr'"),
+        ("id\ten\tde\nSaya di sini\tI am here\tIch bin hier\n", {}, "3 could be meant"),
+        ("doc7_a,Hello,Hallo\ndoc7_b,Yes,Ja\n", {}, "--columns"),
+        ("1,Hello,Hallo\nFeb-01,Yes,Ja\n", {}, "--columns"),
+        ("English\tRunyankole\nA dog.\tEmbwa.\n", {}, "--header or --no-header"),
+        (("a,b" + "," * 16_382 + "\n") * 9, {}, "limit of 1,000 columns"),
+        (("a\tb" + "\t" * 16_382 + "\n") * 9, {}, "limit of 1,000 columns"),
+        ("a,b\n" + ",\n" * 1_200_000, {}, "1,100,000 empty rows"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_ambiguity_is_named(read, content, given, message):
     with pytest.raises(UserError, match=message):

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import unicodedata
 import zipfile
@@ -8,8 +9,7 @@ import zipfile
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data import text
-from minitransformer.data.text import clean, read_blocks, read_lines, side_by_side
+from minitransformer.data.text import checked_lines, clean, decoded, read_lines, side_by_side
 
 LINES = ["Ein Mädchen läuft.", "", "Größe: 10 m² … ½"]
 CLEAN = "\n".join(LINES) + "\n"
@@ -26,12 +26,10 @@ def zipped(content, *names):
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
-    "cr": CLEAN.replace("\n", "\r").encode(),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "no final newline": CLEAN[:-1].encode(),
-    "dos end mark": CLEAN.encode() + b"\x1a",
     "decomposed": unicodedata.normalize("NFD", CLEAN).encode(),
     "odd spaces": CLEAN.replace(" ", "\xa0\t").replace("\n", " \n").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -51,10 +49,8 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("chunk", [1, 1 << 18])
 @pytest.mark.parametrize("how", SAVED)
-def test_however_it_was_saved(read, how, chunk, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK_BYTES", chunk)
+def test_however_it_was_saved(read, how):
     assert read(SAVED[how]) == LINES
 
 
@@ -74,6 +70,10 @@ def test_another_encoding_is_named_or_refused_with_its_line(read, encoding, line
     ("content", "encoding", "message"),
     [
         (b"a\n", "klingon", "no encoding 'klingon'"),
+        (b"one\rtwo\r", None, "CR alone: save it with LF"),
+        (b"one\r" * 300_000, None, "CR alone: save it with LF"),
+        (lzma.compress(CLEAN.encode())[:-20], None, "damaged or cut short"),
+        (gzip.compress(CLEAN.encode())[:10] + bytes(range(200, 250)), None, "damaged or cut short"),
         (b"a\n", "zip", "no encoding 'zip'"),
         (gzip.compress(CLEAN.encode())[:-12], None, "damaged or cut short"),
         (zipped(CLEAN)[:-30], None, "damaged or cut short"),
@@ -82,7 +82,7 @@ def test_another_encoding_is_named_or_refused_with_its_line(read, encoding, line
         (gzip.compress(b"\n" * 2_000_000), None, "blank lines in a row"),
         (b"ok\n" + "ä".encode() * 500_001 + b"\n", None, "line 2 is over the limit of 1,000,000 bytes"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_what_cannot_be_read_is_explained(read, content, encoding, message):
     with pytest.raises(UserError, match=message):
@@ -90,13 +90,30 @@ def test_what_cannot_be_read_is_explained(read, content, encoding, message):
 
 
 def test_an_endless_line_is_refused_without_reading_on():
-    bomb = gzip.open(io.BytesIO(gzip.compress(b"a" * 20_000_000)))  # noqa: SIM115
+    class Endless(io.RawIOBase):
+        given = 0
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            buffer[:] = b"a" * len(buffer)
+            self.given += len(buffer)
+            return len(buffer)
+
     with pytest.raises(UserError, match="line 1 is over the limit"):
-        list(read_blocks(bomb, "bomb"))
-    assert bomb.tell() < 2_000_000
+        list(checked_lines(decoded(bomb := Endless(), "bomb"), "bomb"))
+    assert bomb.given < 2_000_000
+
+
+def test_a_files_name_does_not_say_how_it_is_compressed(tmp_path):
+    (path := tmp_path / "unpacked by a browser.gz").write_text("plain\n")
+    assert list(read_lines(path)) == ["plain"]
 
 
 def test_sides_may_differ_only_by_blank_lines_at_the_end():
     assert list(side_by_side(["a", "", " "], ["b"], ("x", "y"))) == [("a", "b")]
     with pytest.raises(UserError, match="x has 1 lines, but y has 3"):
         list(side_by_side(["a"], ["", "b", ""], ("x", "y")))
+    with pytest.raises(UserError, match="y has at least"):
+        list(side_by_side(["a"], itertools.repeat("b"), ("x", "y")))

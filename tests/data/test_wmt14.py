@@ -10,7 +10,7 @@ import pytest
 
 from minitransformer import UserError
 from minitransformer.data import bulk, cleaning, prepare_named, wmt14
-from minitransformer.data.disk import large_new_folder
+from minitransformer.writing import new_folder
 from tests.data.wmt14_in_small import (
     PAIRS,
     TEST,
@@ -134,7 +134,7 @@ def test_each_rule_drops_and_counts_and_nothing_is_misaligned(tmp_path, caplog):
     corpus = prepared(tmp_path, with_crawl(crawl))
     assert corpus.index["dropped"] == {"train": {rule: len(pairs) for rule, pairs in dirty.items()}}
     assert training_pairs(corpus) == PAIRS[:40] + TEST[:3] + PAIRS[40:60]
-    assert "3 of 20 test pairs also occur in training" in caplog.text
+    assert "3 of the 20 test sentences also occur in training" in caplog.text
     assert "Common Crawl has 33 pairs here, and 2,399,123 as published" in caplog.text
 
 
@@ -247,13 +247,13 @@ prepare_named("wmt14", sys.argv[1], folder=sys.argv[2], vocabulary=420)
 def test_a_killed_preparation_leaves_no_corpus_and_the_next_clears_up(tmp_path, expected):
     given, out = write_files(tmp_path / "given", as_archives(members())), tmp_path / "out" / "data"
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, out, given], cwd=ROOT).returncode == 9
-    assert not out.exists() and list(out.parent.glob("*/train.source.tokens"))
+    assert not out.exists() and list(out.parent.glob("*/*/train.source.tokens"))
     prepare_named("wmt14", out, folder=given, vocabulary=420)
     assert list(out.parent.iterdir()) == [out] and contents(out) == expected
 
 
 def test_a_preparation_in_progress_is_left_alone(tmp_path):
-    with large_new_folder(tmp_path / "data") as folder:
+    with new_folder(tmp_path / "data") as folder:
         with pytest.raises(UserError, match="another process"):
             prepared(tmp_path, as_archives(members()))
         assert folder.exists()

@@ -2,8 +2,10 @@ import html
 import json
 import re
 import sys
+import unicodedata
 
 import pytest
+from sacrebleu.metrics import BLEU
 
 from minitransformer import UserError
 from minitransformer.data.text import read_lines
@@ -106,3 +108,43 @@ def test_lower_cased_tokens_are_those_of_multi30ks_own_reference(real_data):
         read_lines(real_data / f"multi30k/test_2016_flickr.{end}") for end in ("de.gz", "lc.norm.tok.de")
     )
     assert list(map(lowercase_tokeniser("de"), raw)) == list(published)
+
+
+def test_sacrebleus_signature_stands_only_beside_its_own_number():
+    reference = ["Die Mädchen laufen über die Brücke."]
+    theirs = BLEU()
+    for output in (reference, ["Die  Mädchen\xa0laufen über eine Brücke. "]):
+        assert bleu(output, reference)[:2] == (
+            theirs.corpus_score(output, [reference]).score,
+            str(theirs.get_signature()),
+        )
+    decomposed = [unicodedata.normalize("NFD", reference[0])]
+    for texts in [(decomposed, reference), (reference, decomposed)]:
+        assert bleu(*texts)[:2] == (pytest.approx(100), f"{theirs.get_signature()}|norm:nfc")
+
+
+@pytest.mark.parametrize(
+    ("line", "tokeniser"),
+    [
+        ("ང་བོད་སྐད་སློབ་ཀྱི་ཡོད།", "char"),
+        ("ꦲꦏꦸꦩꦔꦤ꧀ꦱꦼꦒ꧉", "char"),
+        ("ꆈꌠꉙꉬꀋꉬ", "char"),
+        ("ውሻው፡ይሮጣል።", "char"),
+        ("ကျွန်တော် ကျောင်း သွားမယ်။", "char"),
+        ("개가 달린다.", "char"),
+        ("我今天很高兴。", "zh"),
+        ("कुत्ता बहुत तेज़ दौड़ता है।", "13a"),
+        ("അവൻ പുസ്തകശാലയിലേക്ക് പോയിക്കൊണ്ടിരിക്കുകയാണ് ഇപ്പോൾ.", "13a"),
+        ("Собака бежит по парку.", "13a"),
+        ("Donaudampfschifffahrtsgesellschaften sind sehr groß.", "13a"),
+    ],
+)
+def test_the_tokeniser_is_found_from_the_text(line, tokeniser):
+    score = bleu([line], [line])
+    assert score.bleu == pytest.approx(100) and f"tok:{tokeniser}|" in score.signature
+
+
+@pytest.mark.parametrize("texts", [("a sentence", "a sentence"), (["a"], "a"), (["a b"], [["a b"]])])
+def test_a_string_is_not_a_list_of_lines(texts):
+    with pytest.raises(UserError, match="a list of lines"):
+        bleu(*texts)

@@ -6,8 +6,11 @@ from threadpoolctl import threadpool_info
 
 import minitransformer
 from minitransformer import Config, Transformer, UserError
+from minitransformer.data import prepare_files
 from minitransformer.decoding import Translator
-from tests.helpers import toy_pairs
+from minitransformer.decoding.sentences import join_sentences, split_sentences
+from minitransformer.training import average
+from tests.helpers import SMALL, toy_pairs, write_lines
 
 SOURCES = [source for source, _ in toy_pairs(20)]
 
@@ -70,7 +73,7 @@ def test_a_model_cannot_write_a_line_break(corpus):
 
 
 def test_a_very_long_line_is_translated_in_parts_with_a_warning(translator, caplog):
-    lines = [*SOURCES * 2, "The dog sees the cat. " * 430, *SOURCES * 3]
+    lines = [*SOURCES * 2, "The dog sees the cat, " * 430, *SOURCES * 3]
     outputs = translator.translate(lines)
     assert len(outputs) == 101 and all(outputs)
     assert outputs[:20] == outputs[-20:] == translator.translate(SOURCES)
@@ -79,19 +82,63 @@ def test_a_very_long_line_is_translated_in_parts_with_a_warning(translator, capl
         translator.translate(["", "dog " * 30_000])
 
 
+SIX = "A dog runs.|A girl is 5.|Two men are cooking.|A woman sings.|A boy plays football.|The cat sleeps."
+
+
+def test_every_sentence_of_a_line_is_translated(cli, tmp_path):
+    sentences, translator = SIX.split("|"), minitransformer.load("en-de-tiny")
+    apart, line = translator.translate(sentences), " ".join(sentences)
+    result = cli("translate", "en-de-tiny", "--input", file := write_lines(tmp_path / "in", [line, "", line]))
+    assert result.out.splitlines() == [" ".join(apart), "", " ".join(apart)] and not result.err
+    whole = cli("translate", "en-de-tiny", "--input", file, "--whole-lines").out.splitlines()[0]
+    assert [whole] == translator.translate([line], split=False) != [" ".join(apart)]
+
+
 @pytest.mark.parametrize(
-    ("line", "warns"),
+    ("language", "text"),
     [
-        (" ".join(SOURCES[:6]), True),
-        (" ".join(SOURCES[:6]).lower(), True),
-        ("Is it a dog? It is.", True),
-        ("他来了。她走了。", True),
-        ("Dr. J. Smith pays 3.50 dollars in St. Louis.", False),
+        ("en", "Dr. J. Smith pays 3.50 dollars in St. Louis."),
+        ("en", "is it a dog? |it is. |good"),
+        ("en", '"Run!" she said. |He ran.'),
+        ("en", '"A dog runs. |A cat sleeps. |A boy plays."'),
+        ("en", "1. Sit down. 😀"),
+        ("de", "Am 3. Oktober kam er. |Gut."),
+        ("zh", "他来了。|她走了。"),
+        ("hi", "मैं ठीक हूँ। |तुम कैसे हो?"),
     ],
 )
-def test_several_sentences_on_a_line_get_a_warning(translator, caplog, line, warns):
-    translator.translate(["", line], beam=1)
-    assert ("line 2 seems to hold several sentences" in caplog.text) == warns
+def test_where_a_line_is_split(language, text):
+    sentences = split_sentences(text.replace("|", ""), language)
+    assert sentences == text.split("|")
+    assert join_sentences([one.strip() for one in sentences]) == text.replace("|", "")
+
+
+def test_the_cap_follows_the_training_data_and_is_stored(tmp_path, corpus):
+    pairs = [(source, "क" * 4 * len(corpus.vocabulary.encode(source))) for source in SOURCES]  # in bytes
+    files = [
+        write_lines(tmp_path / f"a.{name}", side)
+        for name, side in zip(("en", "hi"), zip(*pairs, strict=True), strict=True)
+    ]
+    data = prepare_files(tmp_path / "data", files, files, vocabulary=corpus.vocabulary)
+    minitransformer.train(data, tmp_path / "run", SMALL, steps=1, progress=False)
+    average(tmp_path / "run", tmp_path / "mean", last=1)
+
+    talker = parrot(corpus, "▁Hund")
+    talker.model.trained_on = minitransformer.load(tmp_path / "mean").model.trained_on
+    assert talker.model.trained_on.languages == ("en", "hi")
+    for (_, target), output in zip(pairs, talker.translate(SOURCES, beam=1), strict=True):
+        assert len(output.split()) > len(corpus.vocabulary.encode(target))
+
+
+def test_a_corpus_of_even_lengths_has_the_papers_cap(translator):
+    assert translator.model.trained_on.longest_output(20) == 70
+
+
+def test_an_output_that_reaches_the_cap_is_reported_with_its_line(corpus, translator, caplog):
+    translator.translate(SOURCES)
+    assert not caplog.text
+    parrot(corpus, "▁Hund").translate(["", "A dog.", "", "A cat."], first_line=11)
+    assert "lines 12, 14 reached the cap" in caplog.text
 
 
 def test_mistakes_are_explained(translator):

@@ -19,6 +19,7 @@ from tests.helpers import (
     SMALL,
     contents,
     edit_json,
+    posix_only,
     read_log,
     set_flags,
     toy_pairs,
@@ -29,7 +30,7 @@ from tests.helpers import (
 SETTINGS = SMALL | {"d_model": 32, "warmup": 30, "batch_tokens": 200, "valid_every": 70, "save_every": 10}
 FLAGS = ["--preset", "tiny", *set_flags(SETTINGS), "--steps", 70, "--threads", 1]
 RUNS = ["baseline-seed-0", "baseline-seed-1", "E-positions-learned-seed-0"]
-FIXTURE = ROOT / "tests" / "experiments" / "fixtures" / "format-1"
+FIXTURES = sorted((ROOT / "tests" / "experiments" / "fixtures").glob("format-*"))
 
 
 def run_small(corpus, out, settings=SETTINGS, **options):
@@ -99,9 +100,10 @@ def test_a_row_that_fails_does_not_stop_the_rest_and_is_tried_again(corpus, tmp_
     assert again.status == 0 and "failed" not in again.out and "already passed" not in again.err
 
 
+@posix_only
 @pytest.mark.parametrize(
     "stop",
-    [signal.SIGINT, *(pytest.param(s, marks=pytest.mark.long) for s in (signal.SIGTERM, signal.SIGKILL))],
+    ["SIGINT", *(pytest.param(name, marks=pytest.mark.long) for name in ("SIGTERM", "SIGKILL"))],
 )
 def test_it_resumes_exactly_after_a_signal(finished, corpus, tmp_path, stop):
     out, flags = tmp_path / "out", [*map(str, FLAGS), "--rows", "E", "--seeds", "2"]
@@ -110,7 +112,7 @@ def test_it_resumes_exactly_after_a_signal(finished, corpus, tmp_path, stop):
     ) as process:
         while not any((out / "runs" / RUNS[1]).glob("checkpoints/step-*")) and process.poll() is None:
             time.sleep(0.005)
-        process.send_signal(stop)
+        process.send_signal(getattr(signal, stop))
         assert "Traceback" not in process.communicate()[1] and process.returncode != 0
     assert 1 <= len(Study.load(out).results) < 3
     assert run_small(corpus, out) == Study.load(finished)
@@ -183,9 +185,10 @@ def test_a_damaged_file_is_named(copy, corpus, cli, damage):
     assert "ablation.json is damaged" in cli("ablate", corpus.folder, "--out", copy).err
 
 
-def test_format_1_opens_and_its_stars_are_those_beyond_the_noise(tmp_path):
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_format_1_opens_and_its_stars_are_those_beyond_the_noise(fixture, tmp_path):
     """Made-up scores. Perplexities of 9, 10 and 11 have a margin of 4.30 · 1 · √(4/3) = 4.97."""
-    study = Study.load(FIXTURE)
+    study = Study.load(fixture)
     table = format_ablation(study)
     rows = [[cell.strip() for cell in line.split("|")[2:5]] for line in table.splitlines()[2:6]]
     assert rows == [

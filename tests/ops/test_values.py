@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from autograd import Tensor
-from minitransformer import ops
+from minitransformer import UserError, ops
 
 
 def random_qkv(dtype):
@@ -69,3 +69,37 @@ def test_dropout_keeps_the_mean_and_follows_its_key():
     assert_array_equal(first, again)
     assert ((first == 0) & (other == 0)).mean() == pytest.approx(0.09, abs=0.005)  # independent
     assert_array_equal(ops.dropout(x, 0.3, None).data, x)
+
+
+@pytest.mark.parametrize("mask", [[[0, -np.inf]], np.array([[0, -1e9]]), np.array([[1, 0]]), 0, -1, False])
+def test_a_mask_is_a_boolean_array(mask):
+    x = np.ones((2, 2))
+    for call in (lambda: ops.softmax(x, mask), lambda: ops.attention(x, x, x, mask)):
+        with pytest.raises(UserError, match="a mask is a boolean array"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("rate", "key"),
+    [(0.5, False), (0.5, True), (0.5, 0), (0.5, np.ones(2)), (-0.1, (1,)), (1, (1,)), (10, None)],
+)
+def test_dropout_refuses_what_is_no_rate_or_key(rate, key):
+    x = np.ones((2, 2))
+    for op, before in {
+        ops.dropout: [x],
+        ops.attention: [x, x, x, None],
+        ops.add_and_norm: [x, x, *x],
+    }.items():
+        with pytest.raises(UserError, match="dropout's"):
+            op(*before, rate, key)
+
+
+@pytest.mark.parametrize("targets", [[[0], [1], [2]], [1], [0, 1, -100], [0, 1, -1], [0, 1, 3], [True] * 3])
+def test_the_loss_takes_one_id_a_row(targets):
+    with pytest.raises(UserError, match=r"targets \(N,\)|token ids"):
+        ops.projected_cross_entropy(np.ones((3, 3)), np.eye(3), np.array(targets))
+
+
+def test_an_embedding_does_not_wrap_round():
+    with pytest.raises(UserError, match="from 0 to 2"):
+        ops.embedding(np.eye(3), np.array([-1]))

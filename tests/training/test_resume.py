@@ -3,7 +3,6 @@ import pathlib
 import random
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
@@ -11,9 +10,18 @@ import pytest
 from minitransformer import UserError
 from minitransformer.data import prepare_files
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
-from tests.helpers import PROGRAM, SMALL, contents, read_log, set_flags, toy_pairs, weights_of, write_sides
-
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+from minitransformer.training.signals import deferred_signals
+from tests.helpers import (
+    PROGRAM,
+    SMALL,
+    contents,
+    posix_only,
+    read_log,
+    set_flags,
+    toy_pairs,
+    weights_of,
+    write_sides,
+)
 
 
 def timeless(run):
@@ -179,3 +187,15 @@ def test_other_changes_are_refused_by_name(train, corpus, tmp_path, trained):
         with pytest.raises(UserError, match=message):
             train("run", 4, resume=True, **options)
     assert contents(tmp_path / "run") == before
+
+
+def test_ctrl_break_saves_as_ctrl_c_does(monkeypatch):
+    if not hasattr(signal, "SIGBREAK"):
+        monkeypatch.setattr(signal, "SIGBREAK", signal.SIGUSR1, raising=False)
+    noticed, before = [], signal.signal(signal.SIGBREAK, signal.SIG_IGN)
+    try:
+        with pytest.raises(KeyboardInterrupt), deferred_signals(noticed.append):
+            signal.raise_signal(signal.SIGBREAK)
+    finally:
+        signal.signal(signal.SIGBREAK, before)
+    assert noticed == [signal.SIGBREAK]

@@ -1,4 +1,4 @@
-"""The loss with one pass over the logits, a block of the vocabulary at a time, while it is in the cache.
+"""A fast version of loss.py for NumPy: one pass over the logits, in blocks that stay in the cache.
 
 With e = exp(z) and s = Σ e, the plain op's dz = e / s - q is never formed. Division by s moves to the
 smaller operand of each product, and q, which is a constant plus one spike a row, needs no product at all.
@@ -7,18 +7,24 @@ smaller operand of each product, and q, which is a constant plus one spike a row
 import numpy as np
 
 from autograd import Array, Backward, Grads, matmul
-from minitransformer.ops.fast.embedding import add_rows, are_ids
-from minitransformer.ops.fast.versions import alike, fast, risky, sum_rows
+from minitransformer.ops.checks import is_usual_loss
 from minitransformer.ops.loss import projected_cross_entropy
+from minitransformer.ops.rows import add_rows
+from minitransformer.ops.versions import FastVersion
 
 BLOCK_ROWS = 512  # of the table
 
 
 def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0) -> bool:
-    return alike(x, table) and x.ndim == table.ndim == 2 and are_ids(targets) and targets.shape == x.shape[:1]
+    return x.dtype == table.dtype and x.dtype.char in "fd" and is_usual_loss(x, table, targets, smoothing)
 
 
-@fast(projected_cross_entropy, _fits)
+def sum_rows(rows: Array) -> Array:
+    """(N, D) -> (N,), by BLAS, which is quicker at it than NumPy."""
+    return rows @ np.ones(rows.shape[1], rows.dtype)
+
+
+@FastVersion(projected_cross_entropy, np, "39713b91", _fits).register
 def blocked_cross_entropy(
     x: Array, table: Array, targets: Array, smoothing: float = 0.0
 ) -> tuple[Array, Backward, Array]:
@@ -32,7 +38,7 @@ def blocked_cross_entropy(
             z = matmul(x, table[block].T)  # (N, BLOCK_ROWS)
             exps.append(np.exp(z, out=z))
             sums += sum_rows(z)
-    if risky(sums).any():
+    if not ((sums > 1e-20) & (sums < 1e25)).all():  # near overflow or underflow: z needs its shift
         del exps
         return projected_cross_entropy.plain(x, table, targets, smoothing)
 

@@ -1,0 +1,209 @@
+"""Sentence pairs from a user's corpora: two files, a table, JSON Lines or TMX, in any mix."""
+
+import itertools
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from minitransformer.data import columns
+from minitransformer.data.held_out import Pair
+from minitransformer.data.languages import Languages, base, language_of, languages_of_files
+from minitransformer.data.records import Record, json_records, tmx_records
+from minitransformer.data.tables import SAMPLE_ROWS, Row, table_rows, usual_width
+from minitransformer.data.text import (
+    Encoding,
+    checked_lines,
+    clean,
+    decoded,
+    open_bytes,
+    read_lines,
+    side_by_side,
+)
+from minitransformer.errors import UserError
+from minitransformer.outputs import PathLike
+
+log = logging.getLogger(__name__)
+
+# One file of pairs, a source and a target file, or a list of such corpora, each in a list of its own.
+Files = PathLike | Sequence[PathLike | Sequence[PathLike]]
+
+_JSON, _TMX = r'\s*\[?\s*\{\s*"', r"\s*<(\?xml|tmx|!DOCTYPE tmx)"  # how such files begin
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """Whatever is None is worked out from the file."""
+
+    delimiter: str | None = None
+    columns: tuple[int | str, int | str] | None = None  # of the source and the target: from 1, or by name
+    header: bool | None = None
+
+
+def corpora_in(files: Files) -> list[list[PathLike]]:
+    def listed(one: Any) -> list[Any]:
+        return [one] if isinstance(one, str | os.PathLike) else list(one)
+
+    is_one = all(isinstance(one, str | os.PathLike) for one in listed(files))
+    corpora = [listed(files)] if is_one else list(map(listed, listed(files)))
+    for paths in corpora:
+        if len(paths) not in (1, 2):
+            raise UserError(
+                f"a corpus is two files (SRC TGT) or one file of pairs, not {len(paths)} files: "
+                "give each corpus a flag of its own, as in --train a.en a.de --train b.tsv"
+            )
+        for path in paths:
+            if not Path(path).exists() or Path(path).is_dir():
+                raise UserError(f"there is no file {path}: check the name and the folder")
+    return corpora
+
+
+def announced(pairs: Iterable[Pair], origin: object) -> Iterator[Pair]:
+    """Show the first pair as it was read, so that a wrong reading shows at once."""
+    pairs = iter(pairs)
+    first = list(itertools.islice(pairs, 1))
+    for source, target in first:
+        log.info(f"{origin}: the first pair is {clean(source)[:200]!r} -> {clean(target)[:200]!r}")
+    return itertools.chain(first, pairs)
+
+
+class PairReader:
+    """Reads all the corpora of one DATA, and keeps them in one direction.
+
+    `names` are those of the source and the target: as given, or else from the first corpus that has any.
+    """
+
+    def __init__(self, encoding: Encoding, table: TableFormat, languages: Languages | None = None) -> None:
+        self.encoding, self.table, self.names = encoding, table, languages
+        self._has_read_a_header = False
+
+    @property
+    def languages(self) -> Languages | None:
+        return self.names if self.names and all(map(language_of, self.names)) else None
+
+    def read(self, paths: Sequence[PathLike], dropped: Counter[str]) -> Iterator[Pair]:
+        """It looks at the start of the corpus at once. Rows that do not fit are counted in `dropped`."""
+        return self._two_files(*paths) if len(paths) == 2 else self._one_file(paths[0], dropped)
+
+    def _two_files(self, source: PathLike, target: PathLike) -> Iterator[Pair]:
+        if found := languages_of_files(source, target):
+            self._keep_direction(found, f"{source} {target}", "give the source's file first")
+        pairs = side_by_side(
+            read_lines(source, self.encoding), read_lines(target, self.encoding), (source, target)
+        )
+        start = list(itertools.islice(pairs, 20))
+        if start and all(map(_holds_pairs, (source, target), zip(*start, strict=True))):
+            raise UserError(
+                f"{source} and {target} each hold pairs, but two files after one flag are SRC TGT: "
+                f"give each a flag of its own, as in --train {source} --train {target}"
+            )
+        return announced(itertools.chain(start, pairs), f"{source} and {target}")
+
+    def _one_file(self, path: PathLike, dropped: Counter[str]) -> Iterator[Pair]:
+        text = decoded(open_bytes(path), path, self.encoding)
+        start = list(itertools.islice(text, 3))
+        text, head, delimiter = itertools.chain(start, text), "".join(start), ""
+        if re.match(_TMX, head):
+            rows = _as_rows(tmx_records(text, path))
+        elif re.match(_JSON, head) and "\t" not in head:
+            rows = _as_rows(json_records(checked_lines(text, path), path))
+        else:
+            rows, delimiter = table_rows(checked_lines(text, path), path, self.table.delimiter)
+        sample = list(itertools.islice(rows, SAMPLE_ROWS))
+        width = usual_width(sample)
+        full = [row for row in sample if len(row[1]) == width and sum(map(bool, map(clean, row[1]))) > 1]
+        if not full:
+            problem = "has only one column" if sample else "is empty"
+            raise UserError(f"{path} {problem}: give two files (SRC TGT), or pairs, or check --delimiter")
+
+        first, *body = (cells for _, cells in full)
+        has_header = self.table.header if delimiter else True
+        if has_header is None and (has_header := columns.is_header(first, body)) is None:
+            raise UserError(f"{path}, line {full[0][0]} may be a header: say --header or --no-header")
+        if has_header:
+            sample = sample[sample.index(full[0]) + 1 :]  # what stands above it is a title
+        chosen = self._choose(path, first if has_header else None, body if has_header else [first, *body])
+        titles = [f"{n + 1} (header {clean(first[n])!r})" if has_header else str(n + 1) for n in chosen]
+        pairs = self._cells(itertools.chain(sample, rows), chosen, width, path, delimiter, dropped)
+        return announced(pairs, f"{path}, columns {titles[0]} and {titles[1]}")
+
+    def _choose(self, path: PathLike, header: list[str] | None, body: list[list[str]]) -> list[int]:
+        given, first = self.table.columns, header or body[0]
+        shown = ", ".join(f"{n} {clean(cell)[:20]!r}" for n, cell in enumerate(first[:10], 1))
+        cure = f"choose the source and the target with --columns, from {shown}"
+        # Later tables follow the names that --columns gave in the first.
+        by_name = columns.find(header, self.names) if header and self.names else []
+        if by_name and (self._has_read_a_header or not given):
+            return by_name
+        if not given:
+            chosen = columns.candidates(header, body)
+        elif all(isinstance(column, int) for column in given):
+            chosen = [int(column) - 1 for column in given if 1 <= int(column) <= len(first)]
+        else:
+            chosen = columns.find(header or [], [columns.name_of(str(column)) for column in given])
+        if len(set(chosen)) != 2:
+            problem = "but not those two" if given else f"and {len(chosen)} could be meant"
+            quotes = (
+                "" if header or given else ". If delimiters are part of its sentences, put quotes around them"
+            )
+            raise UserError(f"{path} has {len(first)} columns, {problem}: {cure}{quotes}")
+        if header:
+            found = columns.name_of(header[chosen[0]]), columns.name_of(header[chosen[1]])
+            if self.languages and all(map(language_of, found)) and not given:
+                raise UserError(f"{path} has {'-'.join(found)}, not {'-'.join(self.languages)}: {cure}")
+            self._keep_direction(found, path, cure)
+            self._has_read_a_header = True
+        return chosen
+
+    def _keep_direction(self, found: Languages, name: object, cure: str) -> None:
+        source, target = map(base, found)
+        if self.names and source != target and (target, source) == tuple(map(base, self.names)):
+            raise UserError(
+                f"{name} would be {source} to {target}, but the corpus is {target} to {source}: {cure}"
+            )
+        if self.names is None or (not self.languages and all(map(language_of, found))):
+            self.names = found
+
+    def _cells(
+        self,
+        rows: Iterable[Row],
+        chosen: list[int],
+        width: int,
+        path: PathLike,
+        delimiter: str,
+        dropped: Counter[str],
+    ) -> Iterator[Pair]:
+        misfits = 0
+        for number, cells in rows:
+            has_extra = any(map(clean, cells[width:]))
+            if has_extra and delimiter not in ("\t", "|||"):
+                raise UserError(
+                    f"{path}, line {number} has {len(cells)} cells where most have {width}: "
+                    f"put quotes around cells that hold {delimiter!r}, or save the table with tabs"
+                )
+            # Of a row with extra cells, nobody can say which of its tabs was part of a sentence.
+            if len(cells) <= max(chosen) or (has_extra and not self.table.columns):
+                dropped["wrong number of columns"] += 1
+                if (misfits := misfits + 1) <= 3:
+                    log.warning(f"{path}, line {number} is left out: it has {len(cells)} cells, not {width}")
+            else:
+                yield cells[chosen[0]], cells[chosen[1]]
+
+
+def _as_rows(records: Iterator[Record]) -> Iterator[Row]:
+    """A header of the names that the first records use, and then each record's values."""
+    start = list(itertools.islice(records, SAMPLE_ROWS))
+    names = list(dict.fromkeys(name for _, fields in start for name in fields))
+    yield from [(0, names)] * bool(start)
+    for number, fields in itertools.chain(start, records):
+        yield number, [fields.get(name, "") for name in names]
+
+
+def _holds_pairs(path: PathLike, lines: Sequence[str]) -> bool:
+    marks = r"\S\t+\S|\|\|\||" + (r"[,;]" if ".csv" in Path(path).suffixes else "^$")
+    is_table = all(re.search(marks, line) for line in lines if line) and any(lines)
+    return is_table or bool(re.match(f"{_JSON}|{_TMX}", lines[0]))

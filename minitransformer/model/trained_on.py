@@ -1,0 +1,34 @@
+"""What a model keeps of its training data, because translating needs it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from minitransformer.data import Corpus
+from minitransformer.symbols import MAX_SENTENCE_TOKENS
+
+EXTRA_TOKENS = 50  # in the paper, an output may be this much longer than its input (section 6.1)
+
+
+class TrainedOn(NamedTuple):
+    """The defaults serve a model of which nothing is known."""
+
+    languages: tuple[str, str] | None = None
+    length_ratio: float = 1.0  # see `longest_output`
+    steps: int = 0
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "TrainedOn":
+        """The ratio leaves a quarter to spare for all but one pair in 1,000: some are always misaligned."""
+        split = corpus.split("train")
+        rows = np.arange(0, len(split), len(split) // 100_000 + 1)
+        source, target = (
+            side.offsets[rows + 1] - side.offsets[rows] for side in (split.source, split.target)
+        )
+        needed = np.quantile((target - EXTRA_TOKENS) / np.maximum(source - 1, 1), 0.999, method="higher")
+        return cls(corpus.languages, 1.0 if needed <= 1 else round(1.25 * float(needed), 2))
+
+    def longest_output(self, source_tokens: int) -> int:
+        """The paper's cap, or more where targets are much longer than sources, as when they are in bytes."""
+        return min(math.ceil(self.length_ratio * source_tokens), 2 * MAX_SENTENCE_TOKENS) + EXTRA_TOKENS

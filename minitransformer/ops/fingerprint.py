@@ -1,0 +1,77 @@
+"""A hash of a function's code, and of all that it uses: inner ops, helpers and constants.
+
+It goes by the syntax tree, so comments, docstrings, annotations and layout do not count.
+"""
+
+import ast
+import functools
+import hashlib
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from autograd.ops import Op
+
+_NOT_CODE = ("annotation", "returns", "decorator_list")  # a decorator's work shows in the function it made
+
+
+class Fingerprint:
+    def __init__(self, root: Callable[..., Any]) -> None:
+        self.ops: list[Op] = []  # the root, and those inside it
+        self._functions: dict[FunctionType, CodeType] = {}
+        self._names: list[tuple[dict[str, Any], str, object]] = []
+        self.hash = hashlib.sha256(self._describe(root).encode()).hexdigest()[:8]
+
+    def is_current(self) -> bool:
+        """A notebook can put other code in place at any time. This is quick enough for every call."""
+        for namespace, name, value in self._names:
+            if namespace.get(name) is not value:
+                return False
+        return all(function.__code__ is code for function, code in self._functions.items())
+
+    def uses(self, thing: object) -> bool:
+        return any(value is thing for _, _, value in self._names)
+
+    def _describe(self, thing: Any) -> str:
+        if isinstance(thing, Op):
+            self.ops += [thing] * (thing not in self.ops)
+            return self._follow(vars(thing), "plain")
+        if isinstance(thing, ModuleType):
+            return thing.__name__
+        if isinstance(thing, int | float | str | tuple | None):
+            return repr(thing)
+        if not isinstance(thing, FunctionType) or thing in self._functions:
+            return getattr(thing, "__name__", type(thing).__name__)
+        self._functions[thing] = thing.__code__
+        text, names = _read(thing.__code__)
+        used = [self._follow(thing.__globals__, name) for name in names if name in thing.__globals__]
+        return " ".join([text, *used])
+
+    def _follow(self, namespace: dict[str, Any], name: str) -> str:
+        self._names.append((namespace, name, namespace[name]))
+        return self._describe(namespace[name])
+
+
+@functools.cache
+def _read(code: CodeType) -> tuple[str, list[str]]:
+    """The code in a form that every version of Python agrees on, and the names in it."""
+    try:
+        parts = list(_parts(ast.parse(textwrap.dedent(inspect.getsource(code)))))
+    except (OSError, SyntaxError):  # typed at a prompt, so none of ours
+        return "", []
+    text = " ".join(type(part).__name__ if isinstance(part, ast.AST) else ascii(part) for part in parts)
+    return text, sorted({part.id for part in parts if isinstance(part, ast.Name)})
+
+
+def _parts(node: Any) -> Iterator[Any]:
+    if isinstance(node, list):
+        yield from (part for item in node for part in _parts(item))
+    elif not isinstance(node, ast.AST):
+        yield node
+    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # a docstring
+        yield node
+        for field, value in ast.iter_fields(node):
+            if field not in _NOT_CODE and value not in (None, []):
+                yield from (field, *_parts(value), "end")
