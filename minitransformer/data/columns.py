@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from minitransformer.data import languages
 from minitransformer.data.text import clean
 
+_CODE = re.compile(r"\s*[!-~]+\s*")  # one word of ASCII
+
 
 def name_of(label: str) -> str:
     """Alike for `en`, `eng` and `English`."""
@@ -23,53 +25,46 @@ def find(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 
 def is_header(first: list[str], body: list[list[str]]) -> bool | None:
-    """It names two languages or roles, or has a word above a column of numbers. None if it is unclear."""
+    """It names two languages or roles, or has a word above a column of ids. None if it is unclear."""
     named = [first[column].strip() for column in _named(first, body)]
-    counted = (
-        cell for cell, *below in zip(first, *body, strict=True) if below and all(map(_is_count, below))
-    )
-    if len(set(map(name_of, named))) > 1 or (len(first) > 2 and any(map(_has_letters, counted))):
+    labels = [label for label, *cells in zip(first, *body, strict=True) if _are_ids(cells)]
+    above_ids = any(label.strip() and not re.search(r"\d", label) for label in labels)
+    if len(set(map(name_of, named))) > 1 or (above_ids and (named or len(first) > 2)):
         return True
-    is_plain_name = (
-        len(named) == 1 and re.fullmatch(r"\w{4,}|eng?", named[0]) and languages.language_of(named[0])
-    )
-    return None if is_plain_name and not re.search(r"[.!?]", "".join(first)) else False
+    is_name = len(named) == 1 and re.fullmatch(r"\w{4,}|eng?", named[0]) and languages.language_of(named[0])
+    return None if is_name and not re.search(r"[.!?]", "".join(first)) else False
 
 
 def candidates(header: list[str] | None, body: list[list[str]]) -> list[int]:
     """The columns that may be meant, source first. Unless they are two, the user has to choose."""
-    texts = [n for n, column in enumerate(zip(*body, strict=True)) if any(map(_has_letters, column))]
-    texts = [n for n in texts if not all("CC-BY" in row[n] for row in body)]  # Tatoeba's credits
-    if header:
-        named = _named(header, body)
-        tongues = [n for n in named if languages.language_of(header[n])]
-        sources, targets = (
-            [n for n in named if role & set(languages.words_of(header[n]))]
-            for role in (languages.SOURCE_WORDS, languages.TARGET_WORDS)
-        )
-        texts = next((one for one in (tongues, sources + targets, named) if len(one) > 1), texts)
-        texts.sort(key=lambda n: (n in targets) - (n in sources))
-    return texts if len(texts) > 1 else [0, 1]
+    columns = list(zip(*body, strict=True))
+    texts = [n for n, cells in enumerate(columns) if any(map(str.isalpha, "".join(cells)))]
+    texts = [n for n in texts if not all("CC-BY" in cell for cell in columns[n])]  # Tatoeba's credits
+    if not header:
+        return [0, 1] if len(columns) == 2 else texts
+    named = _named(header, body)
+    tongues = [n for n in named if languages.language_of(header[n])]
+    sources, targets = (
+        [n for n in named if role & set(languages.words_of(header[n]))]
+        for role in (languages.SOURCE_WORDS, languages.TARGET_WORDS)
+    )
+    texts = [n for n in texts if not _are_ids(columns[n])] if tongues or len(header) > 2 else [0, 1]
+    found = next((one for one in (tongues, sources + targets, named) if len(one) > 1), texts)
+    return sorted(found, key=lambda n: (n in targets) - (n in sources))
 
 
 def _named(first: list[str], body: list[list[str]]) -> list[int]:
-    """The columns of text whose first cell is a language or a role. `id` above doc7_a is not Indonesian."""
+    """The columns whose first cell is a language or a role. `id` above doc7_a is not Indonesian."""
 
     def is_named(label: str, *cells: str) -> bool:
-        codes = [cell for cell in cells if not _has_letters(cell) or re.fullmatch(r"\s*[!-~]+\s*", cell)]
-        if sum(bool(re.search(r"\d", cell)) for cell in codes) > len(cells) / 2:
-            return False
-        if tag := languages.language_of(label):
-            is_word = len(label.strip()) == 3 and label.istitle()  # such as Yes
-            return languages.is_common(tag) or (len(codes) <= len(cells) / 2 and not is_word)
-        return set() < set(languages.words_of(label)) <= languages.LABEL_WORDS
+        if not (tag := languages.language_of(label)):
+            return set() < set(languages.words_of(label)) <= languages.LABEL_WORDS
+        holds_text = sum(not _CODE.fullmatch(cell) for cell in cells) >= len(cells) / 2
+        is_word = len(label.strip()) == 3 and label.istitle()  # such as Yes
+        return not _are_ids(cells) and (languages.is_common(tag) or (holds_text and not is_word))
 
     return [n for n, column in enumerate(zip(first, *body, strict=True)) if is_named(*column)]
 
 
-def _has_letters(cell: str) -> bool:
-    return any(map(str.isalpha, cell))
-
-
-def _is_count(cell: str) -> bool:
-    return cell.strip().isdigit()
+def _are_ids(cells: Sequence[str]) -> bool:
+    return sum(bool(_CODE.fullmatch(cell) and re.search(r"\d", cell)) for cell in cells) > len(cells) / 2

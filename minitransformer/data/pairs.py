@@ -14,7 +14,7 @@ from minitransformer.data import columns
 from minitransformer.data.held_out import Pair
 from minitransformer.data.languages import Languages, base, language_of, languages_of_files
 from minitransformer.data.records import Record, json_records, tmx_records
-from minitransformer.data.tables import SAMPLE_ROWS, Row, table_rows, usual_width
+from minitransformer.data.tables import SAMPLE_ROWS, Row, table_rows
 from minitransformer.data.text import (
     Encoding,
     checked_lines,
@@ -106,30 +106,30 @@ class PairReader:
     def _one_file(self, path: PathLike, dropped: Counter[str]) -> Iterator[Pair]:
         text = decoded(open_bytes(path), path, self.encoding)
         start = list(itertools.islice(text, 3))
-        text, head, delimiter = itertools.chain(start, text), "".join(start), ""
+        text, head = itertools.chain(start, text), "".join(start)
+        has_header: bool | None = True
         if re.match(_TMX, head):
             rows = _as_rows(tmx_records(text, path))
         elif re.match(_JSON, head) and "\t" not in head:
             rows = _as_rows(json_records(checked_lines(text, path), path))
         else:
-            rows, delimiter = table_rows(checked_lines(text, path), path, self.table.delimiter)
-        sample = list(itertools.islice(rows, SAMPLE_ROWS))
-        width = usual_width(sample)
-        full = [row for row in sample if len(row[1]) == width and sum(map(bool, map(clean, row[1]))) > 1]
-        if not full:
-            problem = "has only one column" if sample else "is empty"
-            raise UserError(f"{path} {problem}: give two files (SRC TGT), or pairs, or check --delimiter")
+            lines, has_header = checked_lines(text, path), self.table.header
+            rows = table_rows(lines, path, self.table.delimiter, dropped, is_ragged=bool(self.table.columns))
 
+        sample = list(itertools.islice(rows, SAMPLE_ROWS))
+        if not (full := [row for row in sample if sum(map(bool, map(clean, row[1]))) > 1]):
+            raise UserError(f"{path} is empty, or has one column: give two files (SRC TGT), or --delimiter")
         first, *body = (cells for _, cells in full)
-        has_header = self.table.header if delimiter else True
         if has_header is None and (has_header := columns.is_header(first, body)) is None:
             raise UserError(f"{path}, line {full[0][0]} may be a header: say --header or --no-header")
         if has_header:
-            sample = sample[sample.index(full[0]) + 1 :]  # what stands above it is a title
-        chosen = self._choose(path, first if has_header else None, body if has_header else [first, *body])
-        titles = [f"{n + 1} (header {clean(first[n])!r})" if has_header else str(n + 1) for n in chosen]
-        pairs = self._cells(itertools.chain(sample, rows), chosen, width, path, delimiter, dropped)
-        return announced(pairs, f"{path}, columns {titles[0]} and {titles[1]}")
+            del sample[: sample.index(full[0]) + 1]  # what stands above it is a title
+        source, target = self._choose(
+            path, first if has_header else None, body if has_header else [first, *body]
+        )
+        named = f" (under the header {clean(first[source])!r} and {clean(first[target])!r})" * has_header
+        pairs = ((cells[source], cells[target]) for _, cells in itertools.chain(sample, rows))
+        return announced(pairs, f"{path}, columns {source + 1} and {target + 1}{named}")
 
     def _choose(self, path: PathLike, header: list[str] | None, body: list[list[str]]) -> list[int]:
         given, first = self.table.columns, header or body[0]
@@ -168,36 +168,12 @@ class PairReader:
         if self.names is None or (not self.languages and all(map(language_of, found))):
             self.names = found
 
-    def _cells(
-        self,
-        rows: Iterable[Row],
-        chosen: list[int],
-        width: int,
-        path: PathLike,
-        delimiter: str,
-        dropped: Counter[str],
-    ) -> Iterator[Pair]:
-        misfits = 0
-        for number, cells in rows:
-            has_extra = any(map(clean, cells[width:]))
-            if has_extra and delimiter not in ("\t", "|||"):
-                raise UserError(
-                    f"{path}, line {number} has {len(cells)} cells where most have {width}: "
-                    f"put quotes around cells that hold {delimiter!r}, or save the table with tabs"
-                )
-            # Of a row with extra cells, nobody can say which of its tabs was part of a sentence.
-            if len(cells) <= max(chosen) or (has_extra and not self.table.columns):
-                dropped["wrong number of columns"] += 1
-                if (misfits := misfits + 1) <= 3:
-                    log.warning(f"{path}, line {number} is left out: it has {len(cells)} cells, not {width}")
-            else:
-                yield cells[chosen[0]], cells[chosen[1]]
-
 
 def _as_rows(records: Iterator[Record]) -> Iterator[Row]:
     """A header of the names that the first records use, and then each record's values."""
     start = list(itertools.islice(records, SAMPLE_ROWS))
-    names = list(dict.fromkeys(name for _, fields in start for name in fields))
+    fullest_first = sorted((fields for _, fields in start), key=len, reverse=True)
+    names = list(dict.fromkeys(itertools.chain(*fullest_first)))
     yield from [(0, names)] * bool(start)
     for number, fields in itertools.chain(start, records):
         yield number, [fields.get(name, "") for name in names]

@@ -2,41 +2,61 @@
 
 import csv
 import itertools
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from minitransformer.data.blocks import in_blocks
 from minitransformer.data.text import MAX_BLANK_LINES, MAX_LINE_BYTES
 from minitransformer.errors import UserError
+
+log = logging.getLogger(__name__)
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
 MAX_COLUMNS = 1000
 SAMPLE_ROWS = 1000  # the layout is judged from the start of the file
+_MISFIT = "wrong number of columns"
 
 
-def table_rows(lines: Iterator[str], name: object, delimiter: str | None) -> tuple[Iterator[Row], str]:
-    """The rows that are not blank, and the delimiter."""
-    sample, characters = [], 0
-    while characters < 4 * MAX_LINE_BYTES and (line := next(lines, None)) is not None:
-        sample.append(line)
-        characters += len(line) + 200
+def table_rows(
+    lines: Iterator[str], name: object, delimiter: str | None, dropped: Counter[str], is_ragged: bool
+) -> Iterator[Row]:
+    """The rows, all of one width. Those that do not fit are counted, unless extra cells are expected."""
+    sample = next(in_blocks(lines), [])
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?', sample[0])):  # Excel's own way to say it
         delimiter, sample[0] = delimiter or hint[1], ""
     delimiter = delimiter or _find_delimiter(sample, name)
     quoted = delimiter != "|||" and (delimiter != "\t" or _tabs_are_quoted(sample))
-    return _rows(itertools.chain(sample, lines), delimiter, quoted, name), delimiter
+    rows = _rows(itertools.chain(sample, lines), delimiter, quoted, name)
+    width = _usual_width(start := list(itertools.islice(rows, SAMPLE_ROWS)))
+    for number, cells in itertools.chain(start, rows):
+        has_extra = "".join(cells[width:]).strip()
+        if has_extra and delimiter not in ("\t", "|||"):
+            raise UserError(
+                f"{name}, line {number} has {len(cells)} cells where most have {width}: "
+                f"put quotes around cells that hold {delimiter!r}, or save the table with tabs"
+            )
+        if len(cells) > 1 and (is_ragged or not has_extra):  # or else, which tab was part of a sentence?
+            yield number, (cells + [""] * width)[:width]
+        else:
+            dropped[_MISFIT] += 1
+            if dropped[_MISFIT] <= 3 and width > 1:
+                log.warning(f"{name}, line {number} is left out: it has {len(cells)} cells, not {width}")
 
 
-def usual_width(rows: list[Row]) -> int:
+def _usual_width(rows: list[Row]) -> int:
     widths = Counter(len(cells) for _, cells in rows)
     return max(widths, key=lambda width: (width > 1, widths[width], -width), default=0)
 
 
-def _rows(lines: Iterable[str], delimiter: str, quoted: bool, name: object) -> Iterator[Row]:
+def _rows(
+    lines: Iterable[str], delimiter: str, quoted: bool, name: object, strict: bool = True
+) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     ended = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines)  # csv would end a row at a CR
-    reader = csv.reader(ended, delimiter=delimiter[0], skipinitialspace=True, strict=True)
+    reader = csv.reader(ended, delimiter=delimiter[0], skipinitialspace=True, strict=strict)
     number = filled = 1
     try:
         for cells in reader if quoted else (line.split(delimiter) for line in lines):
@@ -60,28 +80,20 @@ def _find_delimiter(sample: list[str], name: object) -> str:
     for delimiter, mark in {"|||": r"[^|]\|\|\|[^|]", "\t": "\t"}.items():
         if sum(bool(re.search(mark, line)) for line in filled) >= len(filled) / 2:
             return delimiter
-    fit, faults = {}, []  # for each delimiter, the share of rows that have the usual width
+    fit = {}  # for each delimiter, the share of rows that have the usual width
     for delimiter in ",;|":
-        try:
-            rows = list(itertools.islice(_rows(sample, delimiter, True, name), SAMPLE_ROWS))
-        except UserError as error:
-            faults += [error] * (sum(delimiter in line for line in filled) > 0.9 * len(filled))
-            continue
+        rows = list(itertools.islice(_rows(sample, delimiter, True, name, strict=False), SAMPLE_ROWS))
         rows = list(itertools.dropwhile(lambda row: len(row[1]) == 1, rows[:3])) + rows[3:]  # a title
-        if (width := usual_width(rows)) > 1:
+        if (width := _usual_width(rows)) > 1:
             fit[delimiter] = sum(len(cells) == width for _, cells in rows) / len(rows)
     best = [delimiter for delimiter in fit if fit[delimiter] == max(fit.values()) > 0.9]
     if len(best) > 1:
         raise UserError(f"{name} could be split at {best[0]!r} or at {best[1]!r}: say which with --delimiter")
     if best:
         return best[0]
-    raise (
-        faults[0]
-        if faults
-        else UserError(
-            f"{name} is not a regular table: no tab, comma or semicolon gives its rows the same number of "
-            "columns. Give two files (SRC TGT), quote the cells that hold the delimiter, or use --delimiter"
-        )
+    raise UserError(
+        f"{name} is not a regular table: no tab, comma or semicolon gives its rows the same number of "
+        "columns. Give two files (SRC TGT), quote the cells that hold the delimiter, or use --delimiter"
     )
 
 

@@ -70,7 +70,7 @@ class Translator:
         cut = [n for n, parts in enumerate(lines, first_line) if any(found[ids][-1] != END for ids in parts)]
         if cut and warn:
             log.warning(
-                f"the output of line{'s' * (len(cut) > 1)} {', '.join(map(str, cut))} reached the cap on its "
+                f"the output of line{'s' * (len(cut) > 1)} {_as_ranges(cut)} reached the cap on its "
                 "length, and is cut short. A model that runs on like this usually needs more training"
             )
         return [join_sentences([self.vocabulary.decode(found[ids]) for ids in parts]) for parts in lines]
@@ -122,3 +122,11 @@ def _best_cut(pieces: list[str]) -> int:
     word_starts = [place for place, piece in enumerate(pieces) if place and piece.startswith("▁")]
     sentence_starts = [place for place in word_starts if pieces[place - 1][-1] in ".!?"]
     return (sentence_starts or word_starts or [len(pieces) - 1])[-1]
+
+
+def _as_ranges(numbers: list[int]) -> str:
+    """Such as 3, 7-9."""
+    runs = (
+        [n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda one: one[1] - one[0])
+    )
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

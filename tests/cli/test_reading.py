@@ -103,6 +103,11 @@ def test_columns_follow_their_names(flags, step, prepare, tmp_path):
     assert pairs_in(tmp_path, "test") == pairs_in(tmp_path, "train") == [pair[::step] for pair in PAIRS]
 
 
+def test_a_first_record_with_one_side_does_not_set_the_direction(prepare, tmp_path):
+    prepare("--train", write_lines(tmp_path / "j", ['{"de": "Hallo."}', '{"en": "Yes.", "de": "Ja."}']))
+    assert pairs_in(tmp_path, "train") == [("Yes.", "Ja.")]
+
+
 def test_what_would_mix_up_the_pairs_is_refused(prepare, tmp_path):
     files, tsv = two_files(tmp_path, PAIRS), table(tmp_path, PAIRS)
     french = write_lines(tmp_path / "fr", ["en\tfr", "A dog.\tUn chien."])

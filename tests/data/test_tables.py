@@ -101,6 +101,7 @@ def test_a_quoted_cell_may_span_lines(read, delimiter):
         ),
         [("English", "Englisch"), ("dog", "Hund")],
         [("French fries", "Pommes"), ("dog", "Hund")],
+        [("12+3", "15"), ("1+1", "2")],
         [("the", "der"), ("and", "und")],
         [("yes", "ja"), ("no", "nein")],
         [("English.", "Englisch."), ("1", "1")],
@@ -108,6 +109,10 @@ def test_a_quoted_cell_may_span_lines(read, delimiter):
 )
 def test_a_regular_table_of_tabs_is_taken_literally(read, pairs):
     assert read(plain(pairs)) == pairs
+
+
+def test_roles_are_a_header_above_numbers_too(read):
+    assert read("output,input\n15,12+3\n2,1+1\n") == [("12+3", "15"), ("1+1", "2")]
 
 
 def test_rows_that_do_not_fit_are_counted_and_named(read, caplog):
@@ -138,6 +143,7 @@ def test_flags_overrule_the_guesses(read):
         ("id\ten\tde\nSaya di sini\tI am here\tIch bin hier\n", {}, "3 could be meant"),
         ("doc7_a,Hello,Hallo\ndoc7_b,Yes,Ja\n", {}, "--columns"),
         ("1,Hello,Hallo\nFeb-01,Yes,Ja\n", {}, "--columns"),
+        ("id,de\ndoc7_a,Hallo\ndoc7_b,Ja\n", {}, "1 could be meant"),
         ("English\tRunyankole\nA dog.\tEmbwa.\n", {}, "--header or --no-header"),
         (("a,b" + "," * 16_382 + "\n") * 9, {}, "limit of 1,000 columns"),
         (("a\tb" + "\t" * 16_382 + "\n") * 9, {}, "limit of 1,000 columns"),

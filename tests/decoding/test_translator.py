@@ -137,8 +137,8 @@ def test_a_corpus_of_even_lengths_has_the_papers_cap(translator):
 def test_an_output_that_reaches_the_cap_is_reported_with_its_line(corpus, translator, caplog):
     translator.translate(SOURCES)
     assert not caplog.text
-    parrot(corpus, "▁Hund").translate(["", "A dog.", "", "A cat."], first_line=11)
-    assert "lines 12, 14 reached the cap" in caplog.text
+    parrot(corpus, "▁Hund").translate(["", "A dog.", "", "A cat.", "A cow."], first_line=11)
+    assert "lines 12, 14-15 reached the cap" in caplog.text
 
 
 def test_mistakes_are_explained(translator):
