@@ -25,6 +25,7 @@ from minitransformer.cli.settings import read_settings
 from minitransformer.data.batching import Batch, made_up_batch
 from minitransformer.decoding import beam_search
 from minitransformer.decoding.stepping import first_state, next_token
+from minitransformer.devices import open_device
 from minitransformer.training import learning_rate
 from minitransformer.training.gpu_worker import GpuWorker
 
@@ -112,7 +113,7 @@ def main() -> None:
     args = parser.parse_args()
 
     config = Config.preset(args.preset, **read_settings(None, args.set))
-    model = Transformer(config, device="cuda")
+    model = Transformer(config, device=open_device("cuda", config.precision))
     cupy, adam, worker = model.device.xp, Adam(model.weights), GpuWorker(model)
     autocast = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(model.device.precision)
     torch.backends.cuda.matmul.allow_tf32 = model.device.precision != "fp32"

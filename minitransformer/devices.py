@@ -33,8 +33,8 @@ class Device(NamedTuple):
 CPU = Device("cpu", "fp32", np.dtype("float32"), "the CPU")
 
 
-def open_device(device: str = "cpu", precision: str = "auto") -> Device:
-    """The CPU always computes in fp32, whatever `precision` says."""
+def open_device(device: str = "cpu", precision: str = "auto", scales_loss: bool = True) -> Device:
+    """The CPU always computes in fp32. Without loss scaling, fp16 loses gradients, so "auto" avoids it."""
     if device not in ("cpu", "cuda"):
         raise UserError(
             f"the device must be cpu or cuda, not {device!r}. CUDA_VISIBLE_DEVICES picks the card"
@@ -47,7 +47,7 @@ def open_device(device: str = "cpu", precision: str = "auto") -> Device:
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     has_fast_path = importlib.util.find_spec("minitransformer.cuda") is not None
     if precision == "auto":
-        precision = offered[0] if has_fast_path else "fp32"
+        precision = offered[0] if has_fast_path and (scales_loss or offered[0] != "fp16") else "fp32"
     elif precision not in offered:
         raise UserError(f"the {name} has no {precision}: set precision to {' or '.join(offered)}")
     opened = Device(device, precision, _dtype(precision), f"{name} in {precision}")

@@ -106,7 +106,7 @@ def check_toy(corpus: Corpus, run: Path, device: str, precision: str) -> Finding
 
 def time_base(device: str) -> Finding:
     config = Config.preset("base", batch_tokens=BASE_TOKENS[device])
-    model = Transformer(config, device=device)
+    model = Transformer(config, device=open_device(device))
     adam, batch = Adam(model.weights), made_up_batch(config.vocab_size, config.batch_tokens)
     seconds: list[float] = []
     losses = []

@@ -23,3 +23,18 @@ jobs:
           python-version: ${{ matrix.python }}
       # make lint, test and test-cuda, with the runner's own Chrome. Tests that need real corpora skip.
       - run: bash .ci/run
+
+  other-systems:
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-latest, macos-latest]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install -e ".[test]"
+      - run: python -m pytest --numprocesses=2 --dist=loadfile

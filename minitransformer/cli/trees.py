@@ -91,18 +91,18 @@ def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool) -> Iterator
     done = 0
     for lines in blocks:
         if not done and not tokenize:
-            _warn_about_input(lines)
+            _check_input(lines)
         yield run(list(map(split_punctuation, lines)) if tokenize else lines, first_line=done + 1)
         done += len(lines)
 
 
-def _warn_about_input(lines: list[str]) -> None:
+def _check_input(lines: list[str]) -> None:
     def is_usual(pattern: str) -> bool:
         return sum(bool(re.search(pattern, line)) for line in lines) > sum(map(bool, lines)) / 2
 
-    if is_usual(r"^\s*\(.*\(\S+ [^\s()]+\)"):
-        log.warning("the input looks like trees, whose brackets would be parsed as words: add --trees")
-    elif is_usual(r"\w[.?!]\s*$"):
+    if is_usual(r"^\s*\(.*\(\S+ [^\s()]+\)\s*\)"):
+        raise UserError("the input looks like trees, whose brackets would be parsed as words: add --trees")
+    if is_usual(r"\w[.?!]\s*$"):
         log.warning("a treebank has punctuation as words of its own: add --tokenize for better trees")
 
 

@@ -73,9 +73,9 @@ def load_model(
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
     config = dataclasses.replace(config, precision=precision or config.precision)
-    open_device(device, config.precision)  # its errors are not the folder's fault
+    opened = open_device(device, config.precision)  # its errors are not the folder's fault
     try:
-        model = Transformer(config, arrays, device=device)
+        model = Transformer(config, arrays, device=opened)
     except UserError as error:
         raise UserError(f"cannot load {folder} with its {CONFIG_FILE}: {error}") from None
     model.trained_on = stored_trained_on(folder)

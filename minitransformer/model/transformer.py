@@ -13,7 +13,7 @@ import numpy as np
 from autograd import Array, Tensor, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
-from minitransformer.devices import open_device
+from minitransformer.devices import Device, open_device
 from minitransformer.errors import UserError
 from minitransformer.machine import require_memory
 from minitransformer.model.config import Config
@@ -41,9 +41,11 @@ class Transformer:
         config: Config,
         weights: Mapping[str, Array] | None = None,
         dtype: Any = np.float32,
-        device: str = "cpu",
+        device: str | Device = "cpu",
     ) -> None:
-        self.config, self.device = config, open_device(device, config.precision)
+        if isinstance(device, str):  # a loop of one's own has no loss scaling
+            device = open_device(device, config.precision, scales_loss=False)
+        self.config, self.device = config, device
         self.trained_on = TrainedOn()
         self.parameter_count = count_parameters(config)
         needed = 2 * self.parameter_count * np.dtype(dtype).itemsize

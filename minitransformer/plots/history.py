@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array
+from minitransformer.data.text import decoded, open_bytes
 from minitransformer.errors import UserError
 from minitransformer.model.files import MODEL_IN_RUN, find_model
 from minitransformer.outputs import PathLike
@@ -84,8 +85,7 @@ def _names(logs: list[Path]) -> list[str]:
 
 
 def _read(path: Path, name: str) -> History:
-    content = path.read_bytes() if path.exists() else b""  # a run that is just starting has no log
-    lines = content.decode(json.detect_encoding(content), errors="replace").splitlines(keepends=True)
+    lines = decoded(open_bytes(path), path) if path.exists() else []  # a run that is just starting has no log
     training, validation = {}, {}  # by step: where one was taken twice, the later line holds
     skipped, changed, unreadable = [], [], []
     for number, line in enumerate(lines, 1):

@@ -10,7 +10,7 @@ from typing import Any
 
 from minitransformer import ops
 from minitransformer.data import Corpus
-from minitransformer.devices import CPU, open_device
+from minitransformer.devices import CPU, Device, open_device
 from minitransformer.errors import UserError
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import checked_settings
@@ -114,17 +114,18 @@ def _train(request: Request, team: Team) -> Transformer:
         config = team.share(request.plan()[0].config if leads else None)[0]
         assert config is not None
         _check_code(request, team)
-        _check(config, corpus, threads, request.device, team)  # before anything is written
+        device = open_device(request.device, config.precision)
+        _check(config, corpus, threads, device, team)  # before anything is written
 
         if leads:
             stack.enter_context(run_folder.locked(folder))
             recipe, stored = request.plan()  # again, now that nobody else can change the folder
             if request.resume and not stored:
-                log.warning(f"{folder} holds no run to resume, so a new one starts")
-            model, adam, reached = _restore(folder, recipe, corpus, request.device)
+                log.info(f"{folder} holds no run to resume, so a new one starts")
+            model, adam, reached = _restore(folder, recipe, corpus, device)
             team.share((recipe, reached, adam.updates))
         else:
-            model = Transformer(config, device=request.device)
+            model = Transformer(config, device=device)
             adam = Adam(model.weights)
             message: Any = team.share(None)[0]
             recipe, reached, adam.updates = message
@@ -176,9 +177,9 @@ def _check_code(request: Request, team: Team) -> None:
     logging.getLogger(describe_code.__module__).disabled = team.rank > 0  # one line is enough
 
 
-def _check(config: Config, corpus: Corpus, threads: int, device: str, team: Team) -> None:
+def _check(config: Config, corpus: Corpus, threads: int, opened: Device, team: Team) -> None:
     """Find now what would otherwise stop the run later."""
-    if (opened := open_device(device, config.precision)) != CPU:
+    if opened != CPU:
         piece_tokens_on_gpu(config, opened)
     else:
         choose_workers(config, threads)
@@ -200,7 +201,9 @@ def _check(config: Config, corpus: Corpus, threads: int, device: str, team: Team
             raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
 
 
-def _restore(folder: Path, recipe: Recipe, corpus: Corpus, device: str) -> tuple[Transformer, Adam, Progress]:
+def _restore(
+    folder: Path, recipe: Recipe, corpus: Corpus, device: Device
+) -> tuple[Transformer, Adam, Progress]:
     checkpoint = newest_checkpoint(folder)
     if checkpoint is None:
         start = starting_model(recipe.init_from, corpus).weights if recipe.init_from else None

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from minitransformer import UserError
+from minitransformer import Config, Transformer, UserError
 from minitransformer.devices import open_device
 from tests.cuda.backend import needs_stand_in, run_python
 from tests.helpers import plant
@@ -95,6 +95,8 @@ def test_the_default_precision_is_the_cards_best(card, monkeypatch, capability, 
             open_device("cuda")
         monkeypatch.setattr("cupy.cuda.runtime.runtimeGetVersion", lambda: 12090)
     assert open_device("cuda").precision == best
+    config = Config.preset("toy", vocab_size=50)  # for a loop of one's own, which does not scale its loss
+    assert Transformer(config, device="cuda").device.precision == best.replace("fp16", "fp32")
     if best != "bf16":
         with pytest.raises(UserError, match=f"has no bf16: set precision to {best}"):
             open_device("cuda", "bf16")

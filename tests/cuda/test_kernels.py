@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from autograd import to_host
-from minitransformer import ops
+from minitransformer import UserError, ops
 from minitransformer.comparison import KEY, TOLERANCES, compare_op, example_arguments, moved
 from minitransformer.cuda.dropout import hashed_mask
 from minitransformer.cuda.launch import Kernel
@@ -94,7 +94,8 @@ def test_what_no_kernel_fits_goes_to_the_plain_op(device):
         fused=False,
     )
     check(ops.softmax, (rng.normal(size=(2, 3)), np.array([[True], [False]])), device, fused=False)
-    check(ops.embedding, (rng.normal(size=(4, 3)), np.array([-1, 2])), device, fused=False)
+    with pytest.raises(UserError, match="token ids"):
+        check(ops.embedding, (rng.normal(size=(4, 3)), np.array([-1, 2])), device)
 
 
 def test_a_nan_is_never_swallowed(device):

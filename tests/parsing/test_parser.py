@@ -97,7 +97,9 @@ def test_raw_text_and_trees_as_input(cli, parser_run, tmp_path):
     assert "add --tokenize" in cli("parse", parser_run, "a dog hid.").err
     assert read_tree(cli("parse", parser_run, "--tokenize", "a dog hid.").out).words()[-2:] == ["hid", "."]
     gold = write_lines(tmp_path / "gold", ONE_A_LINE)
-    assert "add --trees" in cli("parse", parser_run, "--input", gold).err
+    refused = cli("parse", parser_run, "--input", gold)
+    assert "add --trees" in refused.err and not refused.out
+    assert cli("parse", parser_run, "(A) dogs hid (Figure 1) .").status == 0
     first, _ = cli("parse", parser_run, "--input", gold, "--trees").out.splitlines()
     assert [leaf.tag for leaf in read_tree(first).leaves()] == ["DT", "NN", "VBD", "VBN", "."]
 
