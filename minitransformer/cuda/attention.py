@@ -33,7 +33,7 @@ def _fits(
     )
 
 
-@fused(ops.attention, "e85fd51f", _fits)
+@fused(ops.attention, "f79674b9", _fits)
 def attention(
     q: Array, k: Array, v: Array, mask: Array | None = None, rate: float = 0.0, key: Key | None = None
 ) -> tuple[Array, Backward, Array]:

@@ -15,7 +15,7 @@ def _fits(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> bool:
     return b1.shape == w1.shape[1:] and b2.shape == w2.shape[1:]
 
 
-@fused(ops.feed_forward, "cccbd4bf", _fits)
+@fused(ops.feed_forward, "44c50c0a", _fits)
 def feed_forward(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> tuple[Array, Backward]:
     hidden, first_backward = ops.linear.raw(x, w1)
     _finish(hidden, b1, relu=True)

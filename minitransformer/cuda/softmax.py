@@ -32,7 +32,7 @@ def mask_and_strides(mask: Array | None) -> tuple[Array | None, int, int, int]:
     return contiguous(mask), (b > 1) * h * t * s, (h > 1) * t * s, (t > 1) * s
 
 
-@fused(ops.softmax, "a8d8f5b1", lambda x, mask=None: x.ndim <= 4 and mask_fits(mask, x.shape))
+@fused(ops.softmax, "0b90e98e", lambda x, mask=None: x.ndim <= 4 and mask_fits(mask, x.shape))
 def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
     heads, queries, length = (1, 1, *x.shape)[-3:]
     rows, y = x.size // length, cupy.empty(x.shape, x.dtype)

@@ -13,6 +13,7 @@ from minitransformer.symbols import END, START
 Step = Callable[[Any, Array], tuple[Array, Any]]
 
 MOST_PASSES = 16  # over a row of scores, before NumPy's partition is the quicker way to its best
+CACHED_ROWS = 32  # stay in a processor's cache from one pass to the next
 
 
 class Hypothesis(NamedTuple):
@@ -91,6 +92,9 @@ def _largest(x: Array, count: int) -> tuple[Array, Array]:
     if xp is np and count > MOST_PASSES:
         columns = np.argpartition(x, -count, axis=1)[:, -count:]
         return columns, np.take_along_axis(x, columns, axis=1)
+    if xp is np and len(x) > CACHED_ROWS:
+        blocks = [_largest(x[row : row + CACHED_ROWS], count) for row in range(0, len(x), CACHED_ROWS)]
+        return np.vstack([block[0] for block in blocks]), np.vstack([block[1] for block in blocks])
     # Take the winner out, again and again. For a few, that is far quicker than a partition or a sort.
     x, rows, found = x.copy(), xp.arange(len(x)), xp.empty((2, len(x), count), "float64")
     for place in range(count):

@@ -1,6 +1,6 @@
 """The position-wise feed-forward network (section 3.3)."""
 
-from autograd import Array, Backward, Grads, array_module, op
+from autograd import Array, Backward, Grads, op
 from minitransformer.ops.linear import linear
 
 
@@ -16,7 +16,7 @@ def feed_forward(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> tuple[
     H > 0 exactly where A > 0, so H overwrites A and only one wide array is kept.
     """
     hidden, first_backward = linear.raw(x, w1, b1)  # (..., d_ff)
-    array_module(x).maximum(hidden, 0, out=hidden)
+    hidden *= hidden > 0
     y, second_backward = linear.raw(hidden, w2, b2)  # (..., D)
 
     def backward(dy: Array) -> Grads:

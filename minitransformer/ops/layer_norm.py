@@ -27,8 +27,10 @@ def layer_norm(x: Array, gain: Array, bias: Array) -> tuple[Array, Backward]:
 
     def backward(dy: Array) -> Grads:
         dz = dy * gain
-        dx = dz - z * (row_dot(dz, z) / width)
-        dx -= row_sum(dz) / width
+        mean_dz, mean_dz_z = row_sum(dz) / width, row_dot(dz, z) / width  # (..., 1)
+        dx = z * -mean_dz_z
+        dx += dz
+        dx -= mean_dz
         dx *= inverse_sigma
         return dx.astype(dtype, copy=False), column_sum(dy * z), column_sum(dy)
 

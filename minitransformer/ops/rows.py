@@ -1,4 +1,4 @@
-"""Sums along the rows and columns of an array, in at least float32.
+"""Work along the rows and columns of an array. Sums are in at least float32.
 
 einsum does them several times faster than `.sum()` when rows are short, and needs no temporary.
 """
@@ -20,6 +20,13 @@ def row_sum(x: Array) -> Array:
 def row_dot(x: Array, y: Array) -> Array:
     """(x * y).sum(-1, keepdims=True)"""
     return array_module(x).einsum("...i,...i->...", widen(x), widen(y))[..., None]
+
+
+def row_max(x: Array) -> Array:
+    """x.max(-1, keepdims=True). NumPy is slow along short rows, so those are first turned into columns."""
+    if x.shape[-1] > 64:
+        return x.max(-1, keepdims=True)
+    return as_rows(x).T.copy().max(0).reshape(*x.shape[:-1], 1)
 
 
 def column_sum(x: Array) -> Array:

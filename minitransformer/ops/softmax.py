@@ -3,7 +3,7 @@
 from autograd import Array, Backward, Grads, array_module, op
 from autograd.arrays import widen
 from minitransformer.ops.checks import checked_mask
-from minitransformer.ops.rows import row_dot, row_sum
+from minitransformer.ops.rows import row_dot, row_max, row_sum
 
 
 @op
@@ -20,10 +20,10 @@ def softmax(x: Array, mask: Array | None = None) -> tuple[Array, Backward]:
     xp, dtype, x = array_module(x), x.dtype, widen(x)
     if mask is not None:
         x = xp.where(checked_mask(mask, x), x, -xp.inf)  # exp(-inf) is exactly 0
-    top = x.max(-1, keepdims=True)
+    top = row_max(x)
     y = x - xp.where(top == -xp.inf, 0, top)  # a wholly masked row would give -inf - -inf = NaN
     xp.exp(y, out=y)
-    y /= xp.maximum(row_sum(y), 1)  # any other row holds exp(0) = 1, so only that row's 0 is raised
+    y *= 1 / xp.maximum(row_sum(y), 1)  # any other row holds exp(0) = 1, so only that row's 0 is raised
     y = y.astype(dtype, copy=False)
 
     def backward(dy: Array) -> Grads:
