@@ -29,7 +29,7 @@ def _sum_fits(
     )
 
 
-@fused(ops.add_and_norm, "dac72705", _sum_fits)
+@fused(ops.add_and_norm, "d9ef968a", _sum_fits)
 def add_and_norm(
     x: Array, update: Array | None, gain: Array, bias: Array, rate: float = 0.0, key: Key | None = None
 ) -> tuple[Array, Backward]:
@@ -63,7 +63,7 @@ def add_and_norm(
     return y, backward
 
 
-@fused(ops.layer_norm, "db319a32", _fits)
+@fused(ops.layer_norm, "800541e9", _fits)
 def layer_norm(x: Array, gain: Array, bias: Array) -> tuple[Array, Backward]:
     y, both_backward = add_and_norm(x, None, gain, bias)
     return y, lambda dy: both_backward(dy)[1:]

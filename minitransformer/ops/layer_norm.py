@@ -1,8 +1,9 @@
 """Layer normalisation, and the residual connection around each sub-layer (section 3.1)."""
 
 from autograd import Array, Backward, Grads, array_module, op
+from autograd.arrays import widen
 from minitransformer.ops.dropout import Key, dropout
-from minitransformer.ops.rows import column_sum, row_dot, row_sum
+from minitransformer.ops.rows import column_dot, column_sum, row_dot, row_sum
 
 EPSILON = 1e-6
 
@@ -26,13 +27,13 @@ def layer_norm(x: Array, gain: Array, bias: Array) -> tuple[Array, Backward]:
     y += bias
 
     def backward(dy: Array) -> Grads:
-        dz = dy * gain
+        dz = widen(dy) * gain
         mean_dz, mean_dz_z = row_sum(dz) / width, row_dot(dz, z) / width  # (..., 1)
-        dx = z * -mean_dz_z
-        dx += dz
+        dx = dz  # the rest is in place
+        dx -= z * mean_dz_z
         dx -= mean_dz
         dx *= inverse_sigma
-        return dx.astype(dtype, copy=False), column_sum(dy * z), column_sum(dy)
+        return dx.astype(dtype, copy=False), column_dot(dy, z), column_sum(dy)
 
     return y.astype(dtype, copy=False), backward
 

@@ -34,6 +34,11 @@ def column_sum(x: Array) -> Array:
     return array_module(x).einsum("ni->i", as_rows(widen(x)))
 
 
+def column_dot(x: Array, y: Array) -> Array:
+    """column_sum(x * y)"""
+    return array_module(x).einsum("ni,ni->i", as_rows(widen(x)), as_rows(widen(y)))
+
+
 def add_rows(table: Array, ids: Array, rows: Array) -> None:
     """table[ids] += rows, but an id that occurs twice gets both rows. `add.at` is quick only on one axis."""
     xp, width = array_module(table), table.shape[1]
