@@ -45,7 +45,7 @@ def demo(args: Namespace) -> None:
         run = Path(args.out or scratch)
         again = (run / "data" / INDEX_FILE).exists()
         if run_folder.is_taken(run) and not again:
-            raise UserError(f"{run} already holds a run or a model: choose another --out")
+            raise UserError(f"{run} already holds a run, a model or a corpus: choose another --out")
         corpus = data.Corpus(run / "data") if again else data.prepare_named("toy", run / "data")
         if corpus.name != "toy":
             raise UserError(f"{corpus.folder} holds another corpus: choose another --out")
@@ -115,7 +115,7 @@ def translate(args: Namespace) -> None:
             log.info("Type a sentence and press Enter. Ctrl-C ends.")
         options = {"split": not args.whole_lines, "progress": True, "threads": args.threads}
         done = 0
-        for lines in input_blocks(args.input, encoding, args.output):
+        for lines in input_blocks(args.input, encoding, args.output, translator.check):
             print_lines(translator.translate(lines, *search, first_line=done + 1, **options), output)
             done += len(lines)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -86,11 +86,13 @@ def read_input(name: str | None, encoding: Encoding) -> Iterator[str]:
     return checked_lines(decoded(_open(name), input_name(name), encoding), input_name(name))
 
 
-def input_blocks(name: str | None, encoding: Encoding, output: str | None) -> Iterator[list[str]]:
+def input_blocks(
+    name: str | None, encoding: Encoding, output: str | None, check: Callable[[Iterator[str]], object]
+) -> Iterator[list[str]]:
+    """An output file is all or nothing, so `check` first goes through an input that can be read twice."""
     is_file = os.path.isfile(_source(name))
     if is_file and name not in (None, "-") and output not in (None, "-"):
-        for _ in read_input(name, encoding):  # a fault must show now: later it would cost all the work
-            pass
+        check(read_input(name, encoding))
     return read_blocks(_open(name), input_name(name), encoding, is_live=not is_file)
 
 
@@ -113,7 +115,7 @@ def _source(name: str | None) -> Input:
 def open_output(name: str | None, *inputs: str | None) -> Iterator[TextIO]:
     """None, or -, is standard output or standard input."""
     sources = list(map(_source, inputs))
-    if name is None or name == "-":
+    if name is None or name == "-" or is_same_file(name, 1):
         if any(is_same_file(1, source) for source in sources):
             raise UserError("the output is redirected to the input: choose another file")
         yield sys.stdout

@@ -29,6 +29,7 @@ from minitransformer.errors import UserError
 from minitransformer.model.files import load_model
 from minitransformer.parsing import scoring
 from minitransformer.parsing.parameters import COLLINS, read_parameters
+from minitransformer.parsing.parser import check_length
 from minitransformer.parsing.reading import read_parses, trees_in_lines
 from minitransformer.parsing.trees import TRACE, Tree, split_punctuation, with_tags
 from minitransformer.plots.files import STILL, checked_output, save_figure
@@ -60,7 +61,9 @@ def parse(args: Namespace) -> None:
         log.info("Type a sentence and press Enter. Ctrl-C ends.")
     encoding = encodings(args.encoding, [args.input])
     blocks = (
-        input_blocks(args.input, encoding, args.output) if args.sentence is None else iter([[args.sentence]])
+        input_blocks(args.input, encoding, args.output, functools.partial(_check_all, args))
+        if args.sentence is None
+        else iter([[args.sentence]])
     )
     first: Tree | None = None
     with open_output(args.output, args.input) as output:
@@ -77,6 +80,14 @@ def _check_request(args: Namespace) -> None:
         raise UserError("give either a SENTENCE or --input, not both")
     if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
         raise UserError("the sentence is not UTF-8 text: put it in a file, and give --input and --encoding")
+
+
+def _check_all(args: Namespace, lines: Iterator[str]) -> None:
+    sentences = (
+        (tree.words() for tree in trees_in_lines(lines, args.input)) if args.trees else map(str.split, lines)
+    )
+    for number, words in enumerate(sentences, 1):
+        check_length(list(words), number)
 
 
 def _parser(args: Namespace) -> Parse:

@@ -31,7 +31,9 @@ def is_header(first: list[str], body: list[list[str]]) -> bool | None:
     above_ids = any(label.strip() and not re.search(r"\d", label) for label in labels)
     if len(set(map(name_of, named))) > 1 or (above_ids and (named or len(first) > 2)):
         return True
-    is_name = len(named) == 1 and re.fullmatch(r"\w{4,}|eng?", named[0]) and languages.language_of(named[0])
+    is_name = (
+        len(named) == 1 and re.fullmatch(r"\w{4,}|eng?|ENG?", named[0]) and languages.language_of(named[0])
+    )
     return None if is_name and not re.search(r"[.!?]", "".join(first)) else False
 
 
@@ -39,17 +41,24 @@ def candidates(header: list[str] | None, body: list[list[str]]) -> list[int]:
     """The columns that may be meant, source first. Unless they are two, the user has to choose."""
     columns = list(zip(*body, strict=True))
     texts = [n for n, cells in enumerate(columns) if any(map(str.isalpha, "".join(cells)))]
-    texts = [n for n in texts if not all("CC-BY" in cell for cell in columns[n])]  # Tatoeba's credits
+    # Passed over: Tatoeba's credits, and a note such as the name of the corpus.
+    texts = [n for n in texts if not all("CC-BY" in cell for cell in columns[n])]
+    texts = [n for n in texts if len(set(columns[n])) > 1 or len(body) < 3 or len(texts) < 3]
     if not header:
-        return [0, 1] if len(columns) == 2 else texts
-    named = _named(header, body)
+        is_plain = len(columns) == 2 and _are_ids(columns[0]) == _are_ids(columns[1])
+        return [0, 1] if is_plain else texts if len(columns) > 2 else []
+    named = [n for n in _named(header, body) if n in texts or len(header) == 2]
     tongues = [n for n in named if languages.language_of(header[n])]
     sources, targets = (
         [n for n in named if role & set(languages.words_of(header[n]))]
         for role in (languages.SOURCE_WORDS, languages.TARGET_WORDS)
     )
-    texts = [n for n in texts if not _are_ids(columns[n])] if tongues or len(header) > 2 else [0, 1]
-    found = next((one for one in (tongues, sources + targets, named) if len(one) > 1), texts)
+    if len(tongues) > 1:
+        found = tongues
+    elif sources and targets and not tongues:
+        found = sources + targets
+    else:
+        found = [n for n in texts if not _are_ids(columns[n])] if tongues or len(header) > 2 else [0, 1]
     return sorted(found, key=lambda n: (n in targets) - (n in sources))
 
 
@@ -59,9 +68,10 @@ def _named(first: list[str], body: list[list[str]]) -> list[int]:
     def is_named(label: str, *cells: str) -> bool:
         if not (tag := languages.language_of(label)):
             return set() < set(languages.words_of(label)) <= languages.LABEL_WORDS
-        holds_text = sum(not _CODE.fullmatch(cell) for cell in cells) >= len(cells) / 2
+        holds_text = sum(bool(cell.strip()) and not _CODE.fullmatch(cell) for cell in cells) >= len(cells) / 2
         is_word = len(label.strip()) == 3 and label.istitle()  # such as Yes
-        return not _are_ids(cells) and (languages.is_common(tag) or (holds_text and not is_word))
+        is_common = languages.is_common(tag) and label.strip().lower() not in ("id", "no")
+        return not _are_ids(cells) and (is_common or (holds_text and not is_word))
 
     return [n for n, column in enumerate(zip(first, *body, strict=True)) if is_named(*column)]
 

@@ -11,21 +11,33 @@ from minitransformer.outputs import PathLike
 Languages = tuple[str, str]  # of the source and the target
 
 # What headers and the names of files say beside a language, or in its place.
-SOURCE_WORDS, TARGET_WORDS = {"source", "src", "input", "original"}, {"target", "tgt", "trg", "output"}
-OTHER_WORDS = {"text", "sentence", "word", "phrase", "translation", "translated", "reference", "ref", "lang"}
-LABEL_WORDS = SOURCE_WORDS | TARGET_WORDS | OTHER_WORDS
+SOURCE_WORDS, TARGET_WORDS = {"source", "src", "input", "original"}, {"target", "tgt", "trg", "dst", "output"}
+LABEL_WORDS = {
+    *SOURCE_WORDS,
+    *TARGET_WORDS,
+    "text",
+    "string",
+    "segment",
+    "sentence",
+    "sent",
+    "phrase",
+    "word",
+}
+LABEL_WORDS |= {"translation", "translated", "reference", "ref", "language", "lang"}
 
 
 def words_of(label: str) -> list[str]:
-    """Those of a label such as `source_text` or `German sentences`."""
-    words = re.findall(r"[^\s_/()\[\]:-]+", label.lower())
+    """Those of a label such as `source_text`, `TargetText` or `translation.de`."""
+    words = re.findall(r"[^\s\d_/()\[\]:.-]+", re.sub(r"(?<=[a-z]{4})(?=[A-Z])", " ", label).lower())
+    if re.search(r"[,!?]|\.(\s|$)", label):
+        return []  # a sentence
     return [word.removesuffix("s") if word.removesuffix("s") in LABEL_WORDS else word for word in words]
 
 
 def language_of(label: str) -> str | None:
     """The language of `en`, `swa`, `eng_Latn`, `Deutsch` or `english_text`. None for a sentence."""
     words = [word for word in words_of(label) if word not in LABEL_WORDS]
-    if not 0 < len(words) <= 3 or re.search(r"[.,!?]", label):
+    if not 0 < len(words) <= 3:
         return None
     if (len(words) == 1 or " " not in label.strip()) and langcodes.tag_is_valid(tag := "-".join(words)):
         return langcodes.standardize_tag(tag, macro=True)

@@ -80,6 +80,7 @@ class PairReader:
     def __init__(self, encoding: Encoding, table: TableFormat, languages: Languages | None = None) -> None:
         self.encoding, self.table, self.names = encoding, table, languages
         self._has_read_a_header = False
+        self._words: list[set[str]] = []  # of each side, from the start of the first corpus
 
     @property
     def languages(self) -> Languages | None:
@@ -87,7 +88,23 @@ class PairReader:
 
     def read(self, paths: Sequence[PathLike], dropped: Counter[str]) -> Iterator[Pair]:
         """It looks at the start of the corpus at once. Rows that do not fit are counted in `dropped`."""
-        return self._two_files(*paths) if len(paths) == 2 else self._one_file(paths[0], dropped)
+        pairs = self._two_files(*paths) if len(paths) == 2 else self._one_file(paths[0], dropped)
+        start = list(itertools.islice(pairs, SAMPLE_ROWS))
+        self._compare_words(start, " ".join(map(str, paths)))
+        return itertools.chain(start, pairs)
+
+    def _compare_words(self, start: list[Pair], name: str) -> None:
+        """Where names say nothing, the text can still show that a corpus runs the other way."""
+        words = [{word for pair in start for word in pair[side].split()} for side in (0, 1)]
+        self._words = self._words or words
+        along, across = (
+            sum(len(a & b) for a, b in zip(self._words, words[::step], strict=True)) for step in (1, -1)
+        )
+        if across > 3 * along + 3:
+            raise UserError(
+                f"by its words, {name} runs the other way round from the first corpus: swap its sides, "
+                "or give the languages with --pair. For both directions, join the two in one corpus"
+            )
 
     def _two_files(self, source: PathLike, target: PathLike) -> Iterator[Pair]:
         if found := languages_of_files(source, target):
@@ -96,7 +113,7 @@ class PairReader:
             read_lines(source, self.encoding), read_lines(target, self.encoding), (source, target)
         )
         start = list(itertools.islice(pairs, 20))
-        if start and all(map(_holds_pairs, (source, target), zip(*start, strict=True))):
+        if start and not found and all(map(_holds_pairs, (source, target), zip(*start, strict=True))):
             raise UserError(
                 f"{source} and {target} each hold pairs, but two files after one flag are SRC TGT: "
                 f"give each a flag of its own, as in --train {source} --train {target}"
@@ -146,7 +163,7 @@ class PairReader:
         else:
             chosen = columns.find(header or [], [columns.name_of(str(column)) for column in given])
         if len(set(chosen)) != 2:
-            problem = "but not those two" if given else f"and {len(chosen)} could be meant"
+            problem = "but not those two" if given else "and no clear pair among them"
             quotes = (
                 "" if header or given else ". If delimiters are part of its sentences, put quotes around them"
             )

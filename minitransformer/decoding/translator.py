@@ -75,6 +75,12 @@ class Translator:
             )
         return [join_sentences([self.vocabulary.decode(found[ids]) for ids in parts]) for parts in lines]
 
+    def check(self, lines: Iterable[str]) -> None:
+        """Raise now what `translate` would raise later."""
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_LINE_TOKENS // 10:  # a shorter one cannot be over the limit
+                self._parts(line, number, split=False, warn=False)
+
     def _limit(self, ids: Ids) -> int:
         """From the sentence's own length, so that the others in its batch make no difference."""
         return min(self.model.trained_on.longest_output(len(ids)), self._positions)

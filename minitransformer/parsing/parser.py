@@ -82,17 +82,20 @@ class Parser:
 
     def _parts(self, words: list[str], number: int) -> list[tuple[str, ...]]:
         """No part for an empty line, and several for one that is too long."""
-        if len(words) > MAX_LINE_TOKENS:
-            raise UserError(
-                f"line {number} has {len(words)} words, over the limit of {MAX_LINE_TOKENS}: "
-                "give one sentence a line"
-            )
+        check_length(words, number)
         parts = []
         while len(words) > self._most_words:
             cut = _best_cut(words[: self._most_words])
             parts.append(tuple(words[:cut]))
             words = words[cut:]
         return [*parts, tuple(words)] if words else parts
+
+
+def check_length(words: list[str], number: int) -> None:
+    if len(words) > MAX_LINE_TOKENS:
+        raise UserError(
+            f"line {number} has {len(words)} words, over the limit of {MAX_LINE_TOKENS}: break it into lines"
+        )
 
 
 def _best_cut(words: list[str]) -> int:

@@ -231,7 +231,7 @@ def _open_run(
     """Bring the folder up to date. Gives the log, unless there is nothing left to do."""
     run_folder.remove_partial_files(folder)
     if reached.step:
-        run_folder.keep_later_model(folder, reached.step)
+        run_folder.keep_later_model(folder, model, reached.step)
         run_folder.publish_model(
             folder, model, corpus.vocabulary, reached.step
         )  # a kill may have left it behind

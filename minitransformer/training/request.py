@@ -40,7 +40,7 @@ class Request:
             return self._resumed_recipe(stored, corpus), stored
         if run_folder.is_taken(folder):
             cure = "add --resume to go on with it, or " if (folder / RECIPE_FILE).exists() else ""
-            raise UserError(f"{folder} already holds a run or a model: {cure}choose another --out")
+            raise UserError(f"{folder} already holds a run, a model or a corpus: {cure}choose another --out")
         return self._new_recipe(corpus), None
 
     def _new_recipe(self, corpus: Corpus) -> Recipe:

@@ -11,11 +11,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from autograd import to_host
 from minitransformer import writing
 from minitransformer.data import Vocabulary
+from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.errors import UserError
 from minitransformer.model import Transformer
-from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, WEIGHTS_FILE, save_model, stored_trained_on
+from minitransformer.model.files import (
+    CONFIG_FILE,
+    MODEL_IN_RUN,
+    WEIGHTS_FILE,
+    load_model,
+    save_model,
+    stored_trained_on,
+)
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN, list_checkpoints
 from minitransformer.training.recipe import RECIPE_FILE
 
@@ -27,7 +36,7 @@ LOCK_PATIENCE = 3  # seconds. mpiexec can return while its ranks are still dying
 
 def is_taken(run: Path) -> bool:
     """Does the folder hold anything that a new run would overwrite or hide?"""
-    names = RECIPE_FILE, LOG_FILE, CHECKPOINTS_IN_RUN, MODEL_IN_RUN, CONFIG_FILE
+    names = RECIPE_FILE, LOG_FILE, CHECKPOINTS_IN_RUN, MODEL_IN_RUN, CONFIG_FILE, INDEX_FILE
     return any((run / name).exists() for name in names)
 
 
@@ -66,13 +75,17 @@ def require_resumable(run: Path) -> None:
         )
 
 
-def keep_later_model(run: Path, step: int) -> None:
+def keep_later_model(run: Path, resumed: Transformer, step: int) -> None:
     """If the run goes back to `step`, its model may be the only copy of later weights."""
     with suppress(UserError, FileNotFoundError):  # there is none, or it is damaged
-        if (later := stored_trained_on(run / MODEL_IN_RUN).steps) > step:
-            names = (run / f"{MODEL_IN_RUN}-step-{later}{'+' * again}" for again in itertools.count())
-            kept = (run / MODEL_IN_RUN).rename(next(name for name in names if not name.exists()))
-            log.warning(f"the run goes back to step {step}, so its model of step {later} is kept as {kept}")
+        later = stored_trained_on(run / MODEL_IN_RUN).steps  # 0 in the first format, which does not say
+        if later > step or (
+            not later and (load_model(run)[0].weights.data != to_host(resumed.weights.data)).any()
+        ):
+            name = f"{MODEL_IN_RUN}-step-{later or 'unknown'}"
+            places = (run / (name + "+" * again) for again in itertools.count())
+            kept = (run / MODEL_IN_RUN).rename(next(place for place in places if not place.exists()))
+            log.warning(f"the run goes back to step {step}, so its later model is kept as {kept}")
 
 
 def publish_model(run: Path, model: Transformer, vocabulary: Vocabulary, step: int) -> None:

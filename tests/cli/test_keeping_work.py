@@ -46,6 +46,7 @@ def data(corpus, tmp_path):
         "parse right-branching --input in.svg --output new.svg --draw new.svg",
         pytest.param("evaluate run data --output link", marks=posix_only),
         "demo --out run",
+        "train data --out data --steps 1",
     ],
 )
 def test_an_output_never_replaces_an_input_or_a_stored_file(
@@ -95,6 +96,21 @@ def test_a_run_that_goes_back_keeps_its_later_model(cli, corpus, run_copy):
     checkpoints.list_checkpoints(run_copy)[-1].unlink()
     assert "model-step-120" in cli("train", corpus.folder, "--out", run_copy, "--resume", "--steps", 81).err
     assert (run_copy / "model-step-120/model.safetensors").read_bytes() == later != weights_of(run_copy)
+
+
+def test_so_does_a_run_of_the_first_format(cli, tmp_path):
+    old = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "old")
+    later = weights_of(run := old / "run")
+    checkpoints.list_checkpoints(run)[-1].unlink()
+    cli("train", old / "data", "--out", run, "--resume", "--steps", 51)
+    assert (run / "model-step-unknown/model.safetensors").read_bytes() == later
+
+
+@posix_only
+def test_an_output_that_is_standard_output_is_not_replaced(trained, tmp_path):
+    with write_lines(tmp_path / "log", ["old"]).open("ab") as log:
+        subprocess.run([*PROGRAM, "translate", trained, "--output", "/dev/stdout"], input=b"\n", stdout=log)
+    assert (tmp_path / "log").read_text() == "old\n\n"
 
 
 def test_keeping_fewer_checkpoints_is_announced_and_waits_for_a_good_save(cli, corpus, run_copy, monkeypatch):

@@ -39,7 +39,9 @@ def json_lines(folder, pairs):
 
 
 def flat_json_lines(folder, pairs):
-    records = ({"id": f"doc{n}", "de": de, "fr": "Bonjour", "en": en} for n, (en, de) in enumerate(pairs))
+    records = (
+        {"id": f"doc{n}", "de": de, "fr": f"Bonjour {n} fois", "en": en} for n, (en, de) in enumerate(pairs)
+    )
     return [write_lines(folder / "flat", map(json.dumps, records))]
 
 
@@ -114,6 +116,10 @@ def test_what_would_mix_up_the_pairs_is_refused(prepare, tmp_path):
     for flags, message in [
         (["--train", *files, "--test", *files[::-1]], "source's file first"),
         (["--train", *tsv, *reversed_table(tmp_path, PAIRS)], "a flag of its own"),
+        (
+            ["--train", *aligner(tmp_path, PAIRS), "--test", *reversed_table(tmp_path, PAIRS)],
+            "other way.*--pair",
+        ),
         (["--train", *tsv, "--train", french], "has en-fr, not en-de.*--columns"),
         (["--train", *flat_json_lines(tmp_path, PAIRS)], "--columns"),
         (["--train", write_lines(tmp_path / "j", ['{"en": "a", "de": "b"}', "{"])], "line 2 is not a JSON"),
@@ -202,6 +208,8 @@ def test_a_file_is_translated_a_block_at_a_time(cli, trained, tmp_path, monkeypa
     # With --output, nothing is kept unless all is. So a fault must show before any work.
     file.write_bytes(file.read_bytes() + b"\xff\n")
     assert "line 11" in cli("translate", trained, "--input", file, "--output", tmp_path / "out").err
+    write_lines(file, [*range(10), "dog " * 30_000])
+    assert "line 11 has 30000" in cli("translate", trained, "--input", file, "--output", tmp_path / "out").err
     assert len(blocks) == 3
 
 

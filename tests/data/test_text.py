@@ -108,7 +108,7 @@ def test_an_endless_line_is_refused_without_reading_on():
 
 def test_a_files_name_does_not_say_how_it_is_compressed(tmp_path):
     (path := tmp_path / "unpacked by a browser.gz").write_text("plain\n")
-    assert list(read_lines(path)) == ["plain"]
+    assert list(read_lines(str(path))) == ["plain"]
 
 
 def test_sides_may_differ_only_by_blank_lines_at_the_end():
