@@ -95,6 +95,9 @@ class MappedFile:
         return self.hash
 
     def _read_through(self) -> str:
+        with suppress(OSError), self.path.open("rb") as file:  # the mapping would count as our memory
+            if os.path.samestat(os.fstat(file.fileno()), self._seen):
+                return hashlib.file_digest(file, "sha256").hexdigest()
         return hashlib.sha256(self._bytes.data).hexdigest()
 
     def check_unchanged(self) -> None:
