@@ -76,7 +76,7 @@ class Corpus:
         self.fingerprint: str = self.index["train_sha256"]
         languages = self.index.get("languages") or self.index.get("pair", "").split("-")
         self.languages = (languages[0], languages[1]) if len(languages) == 2 else None
-        self._files = _map_splits(self.folder)
+        self.files = _map_splits(self.folder)
         self._splits: dict[str, Split] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -120,10 +120,10 @@ class Corpus:
                 f"choose another with --split, or prepare it again with --{split}"
             )
         names = [f"{split}.{side}.{kind}" for side in SIDES for kind in kinds]
-        if missing := [name for name in names if name not in self._files]:
+        if missing := [name for name in names if name not in self.files]:
             raise DamagedFile(self.folder, f"{missing[0]} is missing")
-        storage.check_files([self._files[name] for name in names], self.index.get("sha256", {}))
-        return [self._files[name] for name in names]
+        storage.check_files([self.files[name] for name in names], self.index.get("sha256", {}))
+        return [self.files[name] for name in names]
 
     def _check_first_format(self, name: str, split: Split, files: list[MappedFile]) -> None:
         """It has one hash, of the training tokens. The rest must at least be made of whole sentences."""

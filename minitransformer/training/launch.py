@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from minitransformer import ops
 from minitransformer.data import Corpus
 from minitransformer.devices import CPU, Device, open_device
 from minitransformer.errors import UserError
@@ -16,14 +15,12 @@ from minitransformer.model import Config, Transformer
 from minitransformer.model.config import checked_settings
 from minitransformer.model.files import load_model, locate
 from minitransformer.model.trained_on import TrainedOn
-from minitransformer.ops.versions import describe_code
 from minitransformer.outputs import PathLike
-from minitransformer.training import run_folder
-from minitransformer.training.adam import Adam, adam_update
+from minitransformer.training import preflight, run_folder
+from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import Progress, list_checkpoints, newest_checkpoint
 from minitransformer.training.display import Display
 from minitransformer.training.gpu_worker import GpuWorker
-from minitransformer.training.memory import piece_tokens_on_gpu
 from minitransformer.training.parallel import Team, find_team, run_ranks
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.parallel.team import TIMEOUT
@@ -31,7 +28,7 @@ from minitransformer.training.recipe import Recipe
 from minitransformer.training.request import Request, starting_model
 from minitransformer.training.signals import deferred_signals
 from minitransformer.training.trainer import Trainer, has_arrived
-from minitransformer.training.workers import Workers, choose_workers
+from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +78,7 @@ def train(
             device="cuda" if gpus else device,
             shown=progress,
             rank_timeout=rank_timeout,
-            code=_code(),
+            code=preflight.code_in_use(),
         )
         if team.size > 1 and gpus > 1 and team.size % gpus:
             raise UserError(
@@ -113,9 +110,9 @@ def _train(request: Request, team: Team) -> Transformer:
             stack.enter_context(on_gpus(team))
         config = team.share(request.plan()[0].config if leads else None)[0]
         assert config is not None
-        _check_code(request, team)
+        preflight.check_code(request.code, team)
         device = open_device(request.device, config.precision)
-        _check(config, corpus, threads, device, team)  # before anything is written
+        preflight.check_run(config, corpus, threads, device, team)  # before anything is written
 
         if leads:
             stack.enter_context(run_folder.locked(folder))
@@ -160,45 +157,6 @@ def _settings(config: Config | Mapping[str, Any] | None, seed: int | None, corpu
     if settings.get("vocab_size", size) != size:
         raise UserError(f"vocab_size is {size}, as the data has it: change it with `prepare --vocab-size`")
     return settings
-
-
-def _code() -> dict[str, object]:
-    return describe_code([*(getattr(ops, name) for name in ops.__all__), adam_update])
-
-
-def _check_code(request: Request, team: Team) -> None:
-    """Another process imports the ops afresh, so it lacks whatever a program has changed in its own."""
-    wanted = team.share(request.code)[0]
-    if differing := [name for name, code in _code().items() if code != wanted[name]]:
-        raise UserError(
-            f"the ranks would not run your {differing[0]}: make the change in its file, on every machine, "
-            "or start your program with mpiexec, so that every rank runs it"
-        )
-    logging.getLogger(describe_code.__module__).disabled = team.rank > 0  # one line is enough
-
-
-def _check(config: Config, corpus: Corpus, threads: int, opened: Device, team: Team) -> None:
-    """Find now what would otherwise stop the run later."""
-    if opened != CPU:
-        piece_tokens_on_gpu(config, opened)
-    else:
-        choose_workers(config, threads)
-        if config.precision not in ("auto", "fp32") and team.rank == 0:
-            log.warning(f"precision={config.precision} is for --device cuda: the CPU computes in fp32")
-    fingerprint, precision = team.share((corpus.fingerprint, opened.precision))[0]
-    if corpus.fingerprint != fingerprint:
-        raise UserError(f"{corpus.folder} is not the data that rank 0 has: copy that folder to every machine")
-    if opened.precision != precision:
-        raise UserError(
-            f"this card would use {opened.precision}, and rank 0's {precision}: set a precision that all have"
-        )
-    splits = [corpus.split(name) for name in ("train", "valid") if name in corpus.pairs]
-    if config.positions == "learned":
-        longest = max(
-            side.lengths().max(initial=0) for split in splits for side in (split.source, split.target)
-        )
-        if longest > config.max_positions:
-            raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
 
 
 def _restore(
