@@ -4,7 +4,8 @@ Shapes: B batch, S source length, T target length, D width, H heads, V vocabular
 In derivations, dx stands for the gradient of the loss with respect to x, and has x's shape.
 """
 
-from minitransformer.ops import fast_loss as fast_loss  # registers itself
+from minitransformer.ops import fast_loss as fast_loss  # these two register themselves
+from minitransformer.ops import fast_softmax as fast_softmax
 from minitransformer.ops.attention import attention
 from minitransformer.ops.dropout import dropout
 from minitransformer.ops.embedding import embedding

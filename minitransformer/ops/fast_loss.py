@@ -24,6 +24,11 @@ def sum_rows(rows: Array) -> Array:
     return rows @ np.ones(rows.shape[1], rows.dtype)
 
 
+def is_safe(sums: Array) -> Array:
+    """Which sums of exp(x) are so far from overflow and underflow that x needs no shift by its maximum?"""
+    return (sums > 1e-20) & (sums < 1e25)
+
+
 @FastVersion(projected_cross_entropy, np, "39713b91", _fits).register
 def blocked_cross_entropy(
     x: Array, table: Array, targets: Array, smoothing: float = 0.0
@@ -38,7 +43,7 @@ def blocked_cross_entropy(
             z = matmul(x, table[block].T)  # (N, BLOCK_ROWS)
             exps.append(np.exp(z, out=z))
             sums += sum_rows(z)
-    if not ((sums > 1e-20) & (sums < 1e25)).all():  # near overflow or underflow: z needs its shift
+    if not is_safe(sums).all():
         del exps
         return projected_cross_entropy.plain(x, table, targets, smoothing)
 

@@ -41,6 +41,5 @@ def log_sum_exp(x: Array) -> tuple[Array, Backward]:
     Backward:  the derivative in x_j is exp(x_j) / Σ exp(x) = exp(x_j - y), the softmax itself.
     """
     xp, top = array_module(x), x.max(-1, keepdims=True)
-    shifted = x - top
-    y = top + xp.log(row_sum(xp.exp(shifted, out=shifted))).astype(x.dtype, copy=False)
+    y = top + xp.log(row_sum(xp.exp(x - top))).astype(x.dtype, copy=False)
     return y, lambda dy: (dy * xp.exp(x - y),)

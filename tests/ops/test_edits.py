@@ -13,7 +13,6 @@ from minitransformer.ops.fingerprint import Fingerprint
 from tests.helpers import plant
 
 LOSS = ops.projected_cross_entropy
-(FAST_LOSS,) = (version.applies for version in LOSS.versions if version.label == "cpu")
 
 # Prints the loss of 120 tokens as it is by default, and then with every fast version off.
 BOTH_WAYS = """
@@ -64,9 +63,10 @@ def test_comments_and_layout_keep_the_fast_version(copy):
     assert not losses(copy)[2]
 
 
-def test_the_fast_loss_was_tested_against_todays_code():
+@pytest.mark.parametrize("op", [LOSS, ops.log_sum_exp], ids=lambda op: op.name)
+def test_each_fast_version_was_tested_against_todays_code(op):
     """After a change, make the fast version agree, and then give it the new fingerprint."""
-    assert FAST_LOSS.tested == Fingerprint(LOSS).hash
+    assert [one.applies.tested for one in op.versions if one.label == "cpu"] == [Fingerprint(op).hash]
 
 
 def runs_fast():

@@ -39,6 +39,7 @@ def test_in_float32_and_over_several_blocks(op):
 def test_scores_far_from_zero(shift):
     scores = np.random.default_rng(0).normal(size=(3, 5))
     scores[1] += shift
+    assert_like_the_plain_op(ops.log_sum_exp, (scores,), 1e-4)
     assert_like_the_plain_op(ops.projected_cross_entropy, (scores, np.eye(5), np.array([4, 0, 4]), 0.1), 1e-4)
 
 
