@@ -16,8 +16,8 @@ import minitransformer
 from benchmarks.speed import OURS, in_turns, speed_ratio
 from minitransformer.data import Corpus
 from minitransformer.decoding import bleu
-from minitransformer.export import export_ctranslate2
-from minitransformer.machine import core_count
+from minitransformer.model.export import export_ctranslate2
+from minitransformer.system.machine import core_count
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ from minitransformer.cli.settings import read_settings
 from minitransformer.data.batching import Batch, made_up_batch
 from minitransformer.decoding import beam_search
 from minitransformer.decoding.stepping import first_state, next_token
-from minitransformer.devices import open_device
+from minitransformer.model.devices import open_device
 from minitransformer.training import learning_rate
 from minitransformer.training.gpu_worker import GpuWorker
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.made_up import default_folder, made_up_corpus
 from minitransformer.data import Corpus
-from minitransformer.data.batching import cut_into_pieces, plan_epoch, shares
+from minitransformer.data.batching import micro_batches, plan_epoch, shares
 
 BATCH_TOKENS = 25_000
 # The model is as small as can be, so that the time to the first step is the data's.
@@ -69,7 +69,7 @@ def time_batches(corpus: Corpus, ranks: int) -> None:
     for _ in range(3):  # the first may have to wait for the disk
         began = time.perf_counter()
         for batch, _, _ in itertools.islice(stream, count):
-            cut_into_pieces(batch, 100_000)
+            micro_batches(batch, 100_000)
         turns.append(f"{1000 * (time.perf_counter() - began) / count:.1f}")
     print(
         f"one of {ranks} shares of {BATCH_TOKENS:,} tokens: {', '.join(turns)} ms in turns of {count}. "

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from minitransformer import writing
 from minitransformer.data import Corpus, Vocabulary
 from minitransformer.data.corpus import SIDES, write_index
-from minitransformer.symbols import END, MAX_SENTENCE_TOKENS
+from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS
+from minitransformer.system import writing
 
 BLOCK = 100_000  # pairs. One block of tokens is written again and again, cut at new places
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from minitransformer import Config, Transformer
 from minitransformer.data import Batch
-from minitransformer.symbols import PAD, START
+from minitransformer.data.symbols import PAD, START
 from minitransformer.training.schedule import scheduled_rate
 
 

@@ -23,7 +23,7 @@ from benchmarks.wmt14_archives import build
 from minitransformer.data import prepare_named
 from minitransformer.data.large_download import Download
 from minitransformer.data.wmt14_files import ARCHIVES
-from minitransformer.machine import core_count
+from minitransformer.system.machine import core_count
 
 SPAWN = multiprocessing.get_context("spawn")
 

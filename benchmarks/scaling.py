@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.made_up import default_folder, made_up_corpus
 from minitransformer import Config, train
 from minitransformer.cli.settings import read_settings
-from minitransformer.devices import card_count
+from minitransformer.model.devices import card_count
 
 
 def main() -> None:

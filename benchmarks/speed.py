@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 from minitransformer import Adam, Config, Transformer
 from minitransformer.cli.settings import read_settings
 from minitransformer.data import Batch, Corpus, batches
-from minitransformer.machine import core_count
-from minitransformer.symbols import PAD
+from minitransformer.data.symbols import PAD
+from minitransformer.system.machine import core_count
 from minitransformer.training.schedule import scheduled_rate
 from minitransformer.training.workers import Workers
 

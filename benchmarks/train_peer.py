@@ -11,10 +11,11 @@ from pathlib import Path
 import torch
 
 from benchmarks.peer import Peer, PeerTrainer
-from minitransformer import Config, Transformer, writing
+from minitransformer import Config, Transformer
 from minitransformer.data import Corpus, batches
-from minitransformer.machine import core_count
 from minitransformer.model.files import save_model
+from minitransformer.system import writing
+from minitransformer.system.machine import core_count
 from minitransformer.training.schedule import horizon_by_clock
 
 

@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from minitransformer import writing
 from minitransformer.data.wmt14_files import ARCHIVES, Folder, Part, held_out_parts, training_parts
+from minitransformer.system import writing
 
 BLOCK_PAIRS = 10_000
 RAREST_RANK = 1e8

@@ -17,9 +17,9 @@ from kit import Backward, Grads, agree, heading, new_figure, save, show
 
 from autograd import Array, Tensor, gradcheck, op
 from minitransformer import Config, Transformer, ops
+from minitransformer.data.symbols import END, PAD, START
 from minitransformer.model.positions import sinusoids
 from minitransformer.model.weights import count_parameters
-from minitransformer.symbols import END, PAD, START
 
 # %% [markdown]
 # ## Attention gathers, and something must conclude

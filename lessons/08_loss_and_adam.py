@@ -12,8 +12,8 @@ from kit import Backward, Grads, agree, heading, new_figure, save, show
 
 from autograd import Array, gradcheck, op
 from minitransformer import Adam, Config, Transformer, ops
+from minitransformer.data.symbols import END, START
 from minitransformer.model.layers import Pass
-from minitransformer.symbols import END, START
 from minitransformer.training import learning_rate
 
 # %% [markdown]

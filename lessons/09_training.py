@@ -20,7 +20,7 @@ from kit import agree, heading, heat_map, new_figure, save, show
 from autograd import Array, no_grad
 from minitransformer import Adam, Config, Transformer, train
 from minitransformer.data import batches, prepare_named, toy
-from minitransformer.symbols import END, PAD
+from minitransformer.data.symbols import END, PAD
 from minitransformer.training import learning_rate
 
 # %% [markdown]

@@ -18,10 +18,10 @@ from kit import agree, heading, new_figure, picture_path, save, show
 import minitransformer
 from autograd import Array, no_grad
 from minitransformer import ops
+from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.decoding import Hypothesis, beam_search, bleu
 from minitransformer.decoding.stepping import first_state, next_token
 from minitransformer.plots import attention_of
-from minitransformer.symbols import END, PAD, START, UNKNOWN
 
 # %% [markdown]
 # ## Greedy search

@@ -18,7 +18,7 @@ from kit import agree, heading, new_figure, save, show
 from autograd import Array, array_module, plain_ops, to_host
 from minitransformer import Config, Transformer, UserError, ops
 from minitransformer.data.batching import made_up_batch
-from minitransformer.devices import Device, open_device
+from minitransformer.model.devices import Device, open_device
 
 rng = np.random.default_rng(0)
 left_out: list[str] = []

@@ -17,9 +17,9 @@ from kit import agree, heading, new_figure, save, show
 from autograd import Array
 from minitransformer import Adam, Config, Transformer, UserError
 from minitransformer.data import Batch
-from minitransformer.devices import card_count
-from minitransformer.selftest import check_nccl
-from minitransformer.symbols import END, PAD
+from minitransformer.data.symbols import END, PAD
+from minitransformer.experiments.selftest import check_nccl
+from minitransformer.model.devices import card_count
 from minitransformer.training.parallel.nccl import Nccl
 
 rng = np.random.default_rng(0)

@@ -23,22 +23,23 @@ from kit import agree, heading, in_notebook, new_figure, save
 from wmt14_kit import Job, describe_needs, explained, read_job, rehearsal_files, write_report
 
 from autograd import plain_ops
-from minitransformer import UserError, load, train, writing
+from minitransformer import UserError, load, train
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
 from minitransformer.decoding.bleu import Score
 from minitransformer.decoding.moses_bleu import paper_tokeniser
-from minitransformer.devices import card_count
+from minitransformer.model.devices import card_count
+from minitransformer.system import writing
 from minitransformer.training import average, learning_rate
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
-from minitransformer.training.parallel import find_team
+from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
 
 FLAGS: list[str] = []  # in a notebook, put them here: ["--rehearse"]
 
 with explained():
-    team = find_team()  # of one, unless mpiexec or srun started this script
+    team = find_group()  # of one, unless mpiexec or srun started this script
     job = read_job(FLAGS if in_notebook() else None, team)
 
 # %% [markdown]

@@ -18,11 +18,11 @@ from kit import agree, heading, new_figure, save, show
 import minitransformer
 from autograd import no_grad
 from minitransformer import UserError, parsing
+from minitransformer.data.symbols import END, PAD
 from minitransformer.decoding import Translator
 from minitransformer.parsing import Parser, Tree, Word, read_tree, right_branching, score_trees
 from minitransformer.parsing.moves import to_tokens
 from minitransformer.plots.trees import draw_tree
-from minitransformer.symbols import END, PAD
 
 STEPS = 400  # for each of two models
 

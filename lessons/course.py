@@ -123,7 +123,7 @@ def coursework(name: str, **arguments: Any) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         from minitransformer import UserError, require_own_engine
-        from minitransformer.console import messages_on_stderr, silence
+        from minitransformer.system.console import messages_on_stderr, silence
 
         require_own_engine()
         command = getattr(importlib.import_module(f"marking.{name}"), name)

@@ -15,25 +15,26 @@ from typing import Any
 import requests
 
 import minitransformer
-from minitransformer import Config, UserError, writing
+from minitransformer import Config, UserError
 from minitransformer.cli.flags import Parser
 from minitransformer.cli.settings import read_settings
-from minitransformer.console import messages_on_stderr
 from minitransformer.data import Corpus, wmt14, wmt14_files
 from minitransformer.data.disk import require_room
 from minitransformer.data.download import cache_folder
 from minitransformer.data.large_download import fetch_all
 from minitransformer.decoding.bleu import Score
-from minitransformer.devices import open_device
-from minitransformer.errors import explain
-from minitransformer.machine import memory_bytes
 from minitransformer.model.config import checked_settings
+from minitransformer.model.devices import open_device
 from minitransformer.model.weights import count_parameters
 from minitransformer.plots import plot_runs, save_figure
+from minitransformer.system import writing
+from minitransformer.system.console import messages_on_stderr
+from minitransformer.system.errors import explain
+from minitransformer.system.machine import memory_bytes
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.memory import values_per_token
-from minitransformer.training.parallel import Team, find_team
-from minitransformer.training.parallel.team import TIMEOUT
+from minitransformer.training.parallel import ProcessGroup, find_group
+from minitransformer.training.parallel.group import TIMEOUT
 from minitransformer.training.recipe import Recipe
 
 RECIPES = Path(__file__).resolve().parent.parent / "recipes"
@@ -107,7 +108,7 @@ class Job:
 
     def is_trained(self) -> bool:
         """As rank 0 sees it: the others' view of a network disk can lag."""
-        team = find_team()
+        team = find_group()
         done = team.rank == 0 and self.step() >= self.config().steps and (self.run / "model").exists()
         if done:
             stored = Recipe.load(self.run).config
@@ -120,7 +121,7 @@ class Job:
 
     def wait_for_data(self) -> None:
         """For as long as rank 0 takes to prepare it, and then for a network disk to show it."""
-        find_team().share(None, patient=True)
+        find_group().share(None, patient=True)
         deadline = time.monotonic() + 90
         while not (self.data / "data.json").exists():
             if time.monotonic() > deadline:
@@ -146,12 +147,12 @@ class Job:
         return needs
 
     def require_room(self) -> None:
-        if find_team().rank == 0:
+        if find_group().rank == 0:
             cure = "make room, or choose another disk with --out, and MINITRANSFORMER_CACHE for the downloads"
             require_room(self.disk(), cure)
 
 
-def read_job(flags: list[str] | None, team: Team) -> Job:
+def read_job(flags: list[str] | None, team: ProcessGroup) -> Job:
     """From the command line, unless `flags` are given. Only rank 0 prints from now on."""
     parser = Parser(description="The paper's run, from the download to the score.")
     add = parser.add_argument
@@ -193,7 +194,7 @@ def read_job(flags: list[str] | None, team: Team) -> Job:
 def explained() -> Iterator[None]:
     """Show the library's messages, and end with a line, not a traceback, where the user can help it."""
     try:
-        with messages_on_stderr(), find_team().failing_together():
+        with messages_on_stderr(), find_group().failing_together():
             yield
     except KeyboardInterrupt:
         print("\nStopped. Run the same command to go on.", file=sys.stderr)
@@ -230,7 +231,7 @@ def describe_needs(job: Job) -> None:
         )
         print("The real run would need the following.")
         job = dataclasses.replace(job, root=job.root.parent, rehearse=False, changes={})
-    config, team = job.config(), find_team()
+    config, team = job.config(), find_group()
     cards = max(team.size, job.gpus) if job.gpus else 8
     parameters, tokens = count_parameters(config), config.steps * config.batch_tokens
     print(f"Estimates for {job.size} on {job.pair}, with {parameters:,} parameters, on {cards} GPUs:")
@@ -306,7 +307,7 @@ def _cell(text: str) -> str:
 
 def _versions(job: Job, config: Config) -> dict[str, str]:
     """Of the machine that finished the run."""
-    ranks = max(find_team().size, job.gpus, 1)
+    ranks = max(find_group().size, job.gpus, 1)
     device = open_device("cuda" if job.gpus else "cpu", config.precision).name
     found = {"ranks": f"{ranks}, on {device}", "system": platform.platform()}
     found |= {"python": platform.python_version(), "minitransformer": minitransformer.__version__}

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 if TYPE_CHECKING:
     from minitransformer.decoding import load

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from minitransformer import Config, Transformer, storage
+from minitransformer import Config, Transformer
 from minitransformer.data import Batch, toy
-from minitransformer.symbols import END, PAD
+from minitransformer.data.symbols import END, PAD
+from minitransformer.system import storage
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, "-m", "minitransformer"]

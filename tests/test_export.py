@@ -8,9 +8,9 @@ import pytest
 import sentencepiece
 
 import minitransformer
+from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import read_lines
 from minitransformer.model.files import save_model
-from minitransformer.symbols import END, PAD, START, UNKNOWN
 from tests.helpers import contents, small_model
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import minitransformer
 from minitransformer.data import Corpus
-from minitransformer.storage import FORMAT_VERSIONS
+from minitransformer.system.storage import FORMAT_VERSIONS
 from minitransformer.training import average
 from tests.helpers import ROOT, read_log
 

@@ -3,8 +3,9 @@ import sys
 import pytest
 
 import minitransformer
-from minitransformer import ops, selftest
+from minitransformer import ops
 from minitransformer.data import toy
+from minitransformer.experiments import selftest
 from minitransformer.model.config import PRESETS
 from tests.helpers import run_program
 

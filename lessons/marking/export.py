@@ -11,7 +11,7 @@ from marking.parts import Part
 from marking.reward import REPLACEMENTS
 from marking.source import SHIPPED, Exercise, read_exercises, refuse_inside
 from minitransformer import UserError
-from minitransformer.console import tell
+from minitransformer.system.console import tell
 
 HERE = Path(__file__).parent
 INSTRUCTORS_ONLY = ("export.py", "generating.py", "grade.py", "source.py")

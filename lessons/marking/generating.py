@@ -22,7 +22,7 @@ from marking.judging import Case, Clue, Exam, Question, size
 from marking.parts import Draw, Gradients, Inputs, Part, Results, run_text
 from marking.source import Exercise, blaming
 from minitransformer import UserError
-from minitransformer.console import tell
+from minitransformer.system.console import tell
 
 CLUE_CASES = 3
 TRIED_ON_THE_SOLUTION = 5

@@ -21,9 +21,9 @@ from marking.reports import Row
 from marking.source import SHIPPED, read_exercises, refuse_inside
 from marking.submissions import name_of, read_submission
 from minitransformer import UserError
-from minitransformer.console import tell
-from minitransformer.machine import core_count
-from minitransformer.outputs import check_output, output_file
+from minitransformer.system.console import tell
+from minitransformer.system.machine import core_count
+from minitransformer.system.outputs import check_output, output_file
 
 NOT_CONFINED = 3  # the exit status, so that a script can tell this refusal from any other
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from minitransformer.cli.flags import add_command, add_device, add_threads
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -27,14 +27,14 @@ from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import held, side_by_side
 from minitransformer.decoding.batches import check_search
 from minitransformer.decoding.moses_bleu import paper_tokeniser
-from minitransformer.errors import UserError
-from minitransformer.export import export_ctranslate2
+from minitransformer.model.export import export_ctranslate2
 from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.weights import count_parameters
+from minitransformer.system.errors import UserError
 from minitransformer.training import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
-from minitransformer.training.parallel import find_team
+from minitransformer.training.parallel import find_group
 from minitransformer.training.recipe import RECIPE_FILE, Recipe
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def demo(args: Namespace) -> None:
 
 
 def selftest(args: Namespace) -> None:
-    from minitransformer.selftest import report
+    from minitransformer.experiments.selftest import report
 
     if failures := report(args.device, lambda line: print(line, flush=True)):
         raise UserError(f"{failures} of the checks failed: please report this, with the lines above")
@@ -86,7 +86,7 @@ def prepare(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    with find_team().failing_together():
+    with find_group().failing_together():
         preset, settings = read_preset_and_settings(args)
     training.train(
         args.data,

@@ -9,9 +9,9 @@ from contextlib import nullcontext
 
 from minitransformer import require_own_engine
 from minitransformer.cli.arguments import make_parser
-from minitransformer.console import messages_on_stderr, silence, tell
-from minitransformer.errors import explain
-from minitransformer.writing import naming
+from minitransformer.system.console import messages_on_stderr, silence, tell
+from minitransformer.system.errors import explain
+from minitransformer.system.writing import naming
 
 
 def main(argv: Sequence[str] | None = None) -> int:

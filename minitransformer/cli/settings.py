@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from minitransformer.data.text import NotText, held, read_lines
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 
 def read_settings(file: str | None, assignments: list[str]) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from minitransformer import data, writing
+from minitransformer import data
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import Encoding, checked_lines, decoded, open_bytes, read_blocks
-from minitransformer.errors import UserError
-from minitransformer.outputs import Input, is_same_file, output_file
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import Input, is_same_file, output_file
 
 STDIN = "stdin"  # its name in messages, and in --encoding
 

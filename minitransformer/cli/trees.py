@@ -25,7 +25,6 @@ from minitransformer.cli.streams import (
     show,
 )
 from minitransformer.decoding.batches import check_search
-from minitransformer.errors import UserError
 from minitransformer.model.files import load_model
 from minitransformer.parsing import scoring
 from minitransformer.parsing.parameters import COLLINS, read_parameters
@@ -33,6 +32,7 @@ from minitransformer.parsing.parser import check_length
 from minitransformer.parsing.reading import read_parses, trees_in_lines
 from minitransformer.parsing.trees import TRACE, Tree, split_punctuation, with_tags
 from minitransformer.plots.files import STILL, checked_output, save_figure
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from autograd import arrays, replace_matmul
 from autograd.ops import is_plain_only
-from minitransformer.comparison import TOLERANCES, compare_op, compare_product, op_examples
 from minitransformer.cuda.dropout import hashed_mask
 from minitransformer.cuda.products import TESTED_PRODUCT, product
 from minitransformer.cuda.versions import fused_versions, passed
-from minitransformer.devices import Device, gist
-from minitransformer.errors import UserError
+from minitransformer.model.devices import Device, gist
+from minitransformer.ops.comparison import TOLERANCES, compare_op, compare_product, op_examples
 from minitransformer.ops.fingerprint import Fingerprint
 from minitransformer.ops.versions import is_users_product, our_products
+from minitransformer.system.errors import UserError
 from minitransformer.training.adam import adam_update
 
 log = logging.getLogger(__name__)

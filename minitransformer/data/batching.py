@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd import Array
 from minitransformer.data.corpus import Split
-from minitransformer.symbols import END, PAD
+from minitransformer.data.symbols import END, PAD
 
 
 class Position(NamedTuple):
@@ -125,7 +125,7 @@ def made_up_batch(vocab_size: int, tokens: int, length: int = 32, seed: int = 0)
     return Batch(side(length - rng.integers(0, 3, len(target_lengths))), side(target_lengths))
 
 
-def cut_into_pieces(batch: Batch, piece_tokens: int, workers: int = 1) -> list[Batch]:
+def micro_batches(batch: Batch, piece_tokens: int, workers: int = 1) -> list[Batch]:
     """Pieces of equal work, as many for each worker. Each has at most `piece_tokens` a side, or one pair."""
     if len(batch.source) == 0:
         return []

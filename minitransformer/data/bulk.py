@@ -11,9 +11,9 @@ import numpy as np
 from minitransformer.data.cleaning import faults_in_lengths
 from minitransformer.data.corpus import split_writers
 from minitransformer.data.held_out import Pair
+from minitransformer.data.symbols import END
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.data.word_cache import WordCache, gather
-from minitransformer.symbols import END
 
 BLOCK_PAIRS = 5000
 

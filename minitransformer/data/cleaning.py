@@ -1,7 +1,7 @@
 """The rules by which a training pair of WMT14 is dropped."""
 
 from autograd import Array
-from minitransformer.symbols import MAX_SENTENCE_TOKENS
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 
 MOST_RATIO, RATIO_SLACK = 1.5, 5  # the slack, in tokens, spares short sentences
 

@@ -12,13 +12,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage, writing
 from minitransformer.data.held_out import describe_overlap
+from minitransformer.data.symbols import END, PAD
 from minitransformer.data.vocabulary import Vocabulary
-from minitransformer.errors import DamagedFile, UserError
-from minitransformer.outputs import PathLike
-from minitransformer.storage import MappedFile
-from minitransformer.symbols import END, PAD
+from minitransformer.system import storage, writing
+from minitransformer.system.errors import DamagedFile, UserError
+from minitransformer.system.outputs import PathLike
+from minitransformer.system.storage import MappedFile
 
 INDEX_FILE = "data.json"
 SIDES = ("source", "target")
@@ -68,8 +68,7 @@ class Corpus:
                 f"{folder} is not a prepared corpus ({INDEX_FILE} is missing): "
                 "make one with `minitransformer prepare`"
             )
-        keys = {"name": str, "pairs": dict, "dropped": dict, "vocabulary_sha256": str, "train_sha256": str}
-        self.index = storage.read_json(self.folder / INDEX_FILE, "data", keys)
+        self.index = storage.read_json(self.folder / INDEX_FILE, "data", dict[str, Any])
         self.name: str = self.index["name"]
         self.pairs: dict[str, int] = self.index["pairs"]
         self.vocabulary = Vocabulary.load(self.folder, self.index["vocabulary_sha256"])

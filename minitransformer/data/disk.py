@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 
 def require_room(needs: Mapping[Path, int], cure: str) -> None:

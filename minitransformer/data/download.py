@@ -8,8 +8,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from minitransformer import __version__, writing
-from minitransformer.errors import UserError
+from minitransformer import __version__
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import langcodes
 
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 Languages = tuple[str, str]  # of the source and the target
 

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from minitransformer import writing
 from minitransformer.data.download import HEADERS, cannot_download, has_checksum
-from minitransformer.errors import UserError
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

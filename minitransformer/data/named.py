@@ -13,8 +13,8 @@ from minitransformer.data.languages import languages_of_pair
 from minitransformer.data.pairs import PairReader, TableFormat, announced
 from minitransformer.data.prepare import prepare
 from minitransformer.data.vocabulary import Vocabulary
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

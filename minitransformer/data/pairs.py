@@ -24,8 +24,8 @@ from minitransformer.data.text import (
     read_lines,
     side_by_side,
 )
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from minitransformer import writing
 from minitransformer.data.corpus import SIDES, Corpus, split_writers, write_index
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.languages import Languages, languages_of_files, languages_of_pair
 from minitransformer.data.pairs import Files, PairReader, TableFormat, corpora_in
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.data.text import Encoding, clean
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, MAX_VOCAB_SIZE, Vocabulary
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
-from minitransformer.symbols import MAX_SENTENCE_TOKENS
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

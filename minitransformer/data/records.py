@@ -6,8 +6,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from minitransformer.data.text import MAX_LINE_BYTES, NotText
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 Record = tuple[int, dict[str, str]]  # the line's number, and its fields
 

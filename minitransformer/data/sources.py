@@ -13,7 +13,7 @@ from typing import Any
 
 from minitransformer.data.held_out import Pair
 from minitransformer.data.text import checked_lines, damaged, decoded, held, open_bytes, side_by_side
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg\s*>", re.DOTALL | re.IGNORECASE)
 

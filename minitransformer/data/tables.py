@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from minitransformer.data.blocks import in_blocks
 from minitransformer.data.text import MAX_BLANK_LINES, MAX_LINE_BYTES
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from xopen import xopen
 
 from minitransformer.data.blocks import in_blocks, with_pauses
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 T = TypeVar("T")
 Encoding = str | Mapping[Any, str] | None  # of all files, or by file or folder. Otherwise UTF-8

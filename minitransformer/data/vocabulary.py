@@ -8,10 +8,10 @@ from pathlib import Path
 
 import sentencepiece
 
-from minitransformer import writing
+from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import clean
-from minitransformer.errors import DamagedFile, UserError
-from minitransformer.symbols import END, PAD, START, UNKNOWN
+from minitransformer.system import writing
+from minitransformer.system.errors import DamagedFile, UserError
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from minitransformer import writing
 from minitransformer.data import cleaning, wmt14_files
 from minitransformer.data.bulk import write_training_pairs
 from minitransformer.data.corpus import Corpus
@@ -28,7 +27,8 @@ from minitransformer.data.prepare import SAMPLE_PAIRS, check_size, finish, learn
 from minitransformer.data.text import clean
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, Vocabulary
 from minitransformer.data.wmt14_files import Folder, Part, Source
-from minitransformer.errors import UserError
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

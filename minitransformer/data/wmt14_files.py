@@ -12,7 +12,7 @@ from minitransformer.data.held_out import Pair
 from minitransformer.data.large_download import Download
 from minitransformer.data.sources import ParquetFiles, Text, TwoTexts, parquet_languages
 from minitransformer.data.text import clean
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import Array
+from minitransformer.data.symbols import END
 from minitransformer.data.vocabulary import Vocabulary
-from minitransformer.symbols import END
 
 SLOTS = 1 << 21
 POOL_TOKENS = 1 << 25

@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from autograd import Array, no_grad
-from minitransformer.devices import CPU
-from minitransformer.errors import UserError
-from minitransformer.machine import core_count, keep_freed_memory, memory_bytes
+from minitransformer.data.symbols import END, PAD
 from minitransformer.model import Transformer
-from minitransformer.symbols import END, PAD
+from minitransformer.model.devices import CPU
+from minitransformer.system.errors import UserError
+from minitransformer.system.machine import core_count, keep_freed_memory, memory_bytes
 
 Ids = tuple[int, ...]
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array, array_module, to_host
-from minitransformer.symbols import END, START
+from minitransformer.data.symbols import END, START
 
 # (state, last tokens (N,)) -> (log-probabilities of the next token (N, V), new state).
 # A state has one row for each live hypothesis, and `state[rows]` must pick among them, as an array does.

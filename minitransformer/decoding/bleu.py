@@ -9,7 +9,7 @@ import regex
 
 from minitransformer.data import Corpus
 from minitransformer.data.text import clean, is_changed_by_cleaning, side_by_side
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minitransformer.decoding.bleu import Score, scorable_lines
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 Tokeniser = Callable[[str], str]  # from a line to its tokens, with spaces between them
 

@@ -7,10 +7,10 @@ import numpy as np
 from autograd import Array, Tensor, array_module
 from autograd.arrays import widen
 from minitransformer import ops
+from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.model import Transformer
 from minitransformer.model.cache import Cache
 from minitransformer.model.layers import Pass
-from minitransformer.symbols import END, PAD, START, UNKNOWN
 
 
 @dataclass

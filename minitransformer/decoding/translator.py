@@ -9,16 +9,16 @@ import numpy as np
 
 from minitransformer.data import Vocabulary
 from minitransformer.data.languages import base
+from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS
 from minitransformer.data.text import clean
 from minitransformer.decoding.batches import Ids, by_length, check_search, padded, search_all
 from minitransformer.decoding.beam import beam_search
 from minitransformer.decoding.sentences import join_sentences, split_sentences
 from minitransformer.decoding.stepping import first_state, next_token
-from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import load_model
-from minitransformer.outputs import PathLike
-from minitransformer.symbols import END, MAX_SENTENCE_TOKENS
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

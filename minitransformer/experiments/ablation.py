@@ -16,19 +16,19 @@ from threadpoolctl import threadpool_limits
 from autograd import no_grad
 from minitransformer import decoding
 from minitransformer.data import Corpus
-from minitransformer.data.batching import cut_into_pieces, gather, plan_epoch
-from minitransformer.devices import open_device
-from minitransformer.errors import UserError
+from minitransformer.data.batching import gather, micro_batches, plan_epoch
 from minitransformer.experiments.ablation_report import write_picture, write_table
 from minitransformer.experiments.rows import BASELINE, Row, baseline_settings, chosen_rows, table_rows
 from minitransformer.experiments.study import STUDY_FILE, Result, Study, run_name
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import PRESETS, checked_settings
-from minitransformer.outputs import PathLike
+from minitransformer.model.devices import open_device
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 from minitransformer.training import run_folder, train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.memory import piece_tokens_on_cpu
-from minitransformer.training.parallel import find_team
+from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
 from minitransformer.training.recipe import RECIPE_FILE
 
@@ -67,7 +67,7 @@ def ablate(
             raise UserError(f"{name} must be 1 or more, not {count}")
     if gpus < 0:
         raise UserError(f"gpus must be 0 or more, not {gpus}")
-    if find_team().size > 1:
+    if find_group().size > 1:
         raise UserError("an ablation runs on one machine: start it without mpiexec or srun, with --gpus N")
     device = "cuda" if gpus else device
     where = {"threads": threads, "device": device, "gpus": gpus}
@@ -196,7 +196,7 @@ def validation_perplexity(model: Transformer, corpus: Corpus) -> float:
     piece_tokens = piece_tokens_on_cpu(model.config)
     with no_grad():
         for pairs in plan_epoch(split, piece_tokens, seed=0, epoch=0):
-            for piece in cut_into_pieces(gather(split, pairs), piece_tokens):
+            for piece in micro_batches(gather(split, pairs), piece_tokens):
                 loss = model.loss(*piece)
                 nats, tokens = nats + float(loss.unsmoothed), tokens + loss.tokens
     if not nats / tokens < 700:

@@ -7,9 +7,9 @@ from minitransformer.experiments.markdown import markdown_table
 from minitransformer.experiments.noise import noise_margin
 from minitransformer.experiments.rows import BASELINE, Row, describe, table_rows
 from minitransformer.experiments.study import Study
-from minitransformer.outputs import write_output
 from minitransformer.plots import save_figure
 from minitransformer.plots.ablation import Line, plot_ablation
+from minitransformer.system.outputs import write_output
 
 TABLE_FILE, PICTURE_FILE = "table3.md", "table3.png"
 _HEADER = ("Row", "Change", "PPL", "BLEU", "Parameters", "The paper's change", "PPL", "BLEU", "Parameters")

@@ -9,14 +9,14 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from autograd import Array
-from minitransformer.devices import CPU, open_device
-from minitransformer.errors import UserError
 from minitransformer.experiments import paths, timing
 from minitransformer.experiments.markdown import markdown_table
-from minitransformer.machine import keep_freed_memory, require_memory
-from minitransformer.outputs import PathLike, check_output, write_output
+from minitransformer.model.devices import CPU, open_device
 from minitransformer.plots import save_figure
 from minitransformer.plots.layer_costs import Chart, plot_layer_costs
+from minitransformer.system.errors import UserError
+from minitransformer.system.machine import keep_freed_memory, require_memory
+from minitransformer.system.outputs import PathLike, check_output, write_output
 
 log = logging.getLogger(__name__)
 

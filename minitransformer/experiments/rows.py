@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from minitransformer.errors import UserError
 from minitransformer.model import Config
 from minitransformer.model.config import PRESETS
+from minitransformer.system.errors import UserError
 
 # `micro` is small enough for a laptop to train every row in an hour, and has half of base's depth.
 BASELINES: dict[str, dict[str, Any]] = {

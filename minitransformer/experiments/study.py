@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from minitransformer import storage
-from minitransformer.errors import DamagedFile
 from minitransformer.experiments.rows import BASELINES, Row
 from minitransformer.model import Config
 from minitransformer.model.files import stored_config
-from minitransformer.outputs import PathLike
+from minitransformer.system import storage
+from minitransformer.system.errors import DamagedFile
+from minitransformer.system.outputs import PathLike
 
 STUDY_FILE = "ablation.json"
 
@@ -50,7 +50,7 @@ class Study:
             "preset": str, "baseline": dict, "train_sha256": str, "valid_sha256": str,
             "results": list, "failures": dict,
         }  # fmt: skip
-        content = storage.read_json(path, "ablation", keys)
+        content = storage.read_json(path, "ablation", dict[str, Any])
         if content["preset"] not in BASELINES:
             raise DamagedFile(path, "'preset' is wrong")
         content["baseline"] = stored_config(content["baseline"], path)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 PRESETS: dict[str, dict[str, Any]] = {
     "toy": {

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from minitransformer import storage
 from minitransformer.data.vocabulary import VOCABULARY_FILE, Vocabulary
-from minitransformer.devices import open_device
-from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model.config import ARCHITECTURE, Config, checked_settings
+from minitransformer.model.devices import open_device
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.transformer import Transformer
-from minitransformer.outputs import PathLike
+from minitransformer.system import storage
+from minitransformer.system.errors import DamagedFile, UserError
+from minitransformer.system.outputs import PathLike
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -62,14 +62,14 @@ def load_model(
 ) -> tuple[Transformer, Vocabulary]:
     """`precision` replaces the one that the model was trained with."""
     folder = find_model(path)
-    content = storage.read_json(folder / CONFIG_FILE, "model", {"config": dict, "vocabulary_sha256": str})
+    content = storage.read_json(folder / CONFIG_FILE, "model", dict[str, Any])
     config = stored_config(content["config"], folder / CONFIG_FILE)
     vocabulary = Vocabulary.load(folder, content["vocabulary_sha256"])
     if len(vocabulary) != config.vocab_size:
         raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {VOCABULARY_FILE}")
     if not (folder / WEIGHTS_FILE).is_file():
         raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
-    arrays, _ = storage.ArrayFile(folder / WEIGHTS_FILE).read("model", {})
+    arrays, _ = storage.ArrayFile(folder / WEIGHTS_FILE).read("model")
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
     config = dataclasses.replace(config, precision=precision or config.precision)
@@ -84,7 +84,7 @@ def load_model(
 
 def stored_trained_on(folder: Path) -> TrainedOn:
     """A model of the first format has none of these facts."""
-    facts = TrainedOn(**storage.read_json(folder / CONFIG_FILE, "model", {}).get("trained_on", {}))
+    facts = TrainedOn(**storage.read_json(folder / CONFIG_FILE, "model", dict).get("trained_on", {}))
     return facts._replace(languages=facts.languages and (facts.languages[0], facts.languages[1]))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minitransformer.data import Corpus
-from minitransformer.symbols import MAX_SENTENCE_TOKENS
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 
 EXTRA_TOKENS = 50  # in the paper, an output may be this much longer than its input (section 6.1)
 

@@ -13,16 +13,16 @@ import numpy as np
 from autograd import Array, Tensor, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
-from minitransformer.devices import Device, open_device
-from minitransformer.errors import UserError
-from minitransformer.machine import require_memory
+from minitransformer.data.symbols import PAD, START
 from minitransformer.model.config import Config
+from minitransformer.model.devices import Device, open_device
 from minitransformer.model.layers import FeedForward, MultiHeadAttention, Pass
 from minitransformer.model.positions import sinusoids
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.weights import Weights, count_parameters
 from minitransformer.ops.dropout import Key
-from minitransformer.symbols import PAD, START
+from minitransformer.system.errors import UserError
+from minitransformer.system.machine import require_memory
 
 
 class Loss(NamedTuple):

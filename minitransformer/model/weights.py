@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array, Tensor, array_module, to_host
-from minitransformer.devices import CPU, Device
-from minitransformer.errors import UserError
 from minitransformer.model.config import Config
+from minitransformer.model.devices import CPU, Device
+from minitransformer.system.errors import UserError
 
 
 class Spec(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from autograd import Array, array_module
 from autograd.arrays import is_array, on_gpu
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 
 def checked_mask(mask: Array, x: Array) -> Array:

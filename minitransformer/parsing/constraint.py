@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array, to_host
+from minitransformer.data.symbols import END, START
 from minitransformer.decoding.beam import Step
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import Move, Stack
-from minitransformer.symbols import END, START
 
 DEEPEST = 100  # half of what we can read back, so that joined parts fit too
 STOP, BEGIN = 0, -1  # the search's end and start symbols

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from minitransformer.data import Vocabulary
+from minitransformer.data.symbols import UNKNOWN
 from minitransformer.data.vocabulary import TREES_MARK
-from minitransformer.errors import UserError
 from minitransformer.parsing.moves import NOTATIONS, Move, essential_tokens
-from minitransformer.symbols import UNKNOWN
+from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import logging
 from typing import Any, NamedTuple
 
 from minitransformer.data.text import Encoding, clean, held, read_lines
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from minitransformer.decoding.batches import Ids, by_length, check_search, padde
 from minitransformer.decoding.beam import beam_search
 from minitransformer.decoding.stepping import first_state, next_token
 from minitransformer.decoding.translator import MAX_LINE_TOKENS, not_finite
-from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import load_model
-from minitransformer.outputs import PathLike
 from minitransformer.parsing.constraint import BEGIN, STOP, Constraint, Partial, State
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import Move, build
 from minitransformer.parsing.trees import Tree, split_words
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -8,21 +8,21 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from minitransformer import writing
 from minitransformer.data import Corpus, Vocabulary
 from minitransformer.data.corpus import split_writers, write_index
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.pairs import announced
 from minitransformer.data.prepare import write_text
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS, UNKNOWN
 from minitransformer.data.text import Encoding, held
 from minitransformer.data.vocabulary import MAX_VOCAB_SIZE
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import NOTATIONS, to_tokens
 from minitransformer.parsing.reading import read_trees
 from minitransformer.parsing.trees import Tree, normalise
-from minitransformer.symbols import MAX_SENTENCE_TOKENS, UNKNOWN
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from minitransformer.data.text import MAX_LINE_BYTES, Encoding, held, read_lines
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
 from minitransformer.parsing.trees import MAX_DEPTH, Tree, Word, escape
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 # Some treebanks do not escape a word that is a bracket, as in (-LRB- () and (-RRB- )).
 # But (TOP ()) is how some parsers say that they failed.

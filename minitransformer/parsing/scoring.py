@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from minitransformer.errors import UserError
 from minitransformer.parsing.parameters import COLLINS, Parameters
 from minitransformer.parsing.reading import Entry
 from minitransformer.parsing.trees import NO_TAG, TRACE, WRAPPERS, Tree, Word, bare_label
+from minitransformer.system.errors import UserError
 
 SCORED, ERROR, SKIPPED = 0, 1, 2  # EVALB's numbers. An error is other words; a failed parse is skipped
 _SEVERAL = "()"  # no file can hold this label. It joins the trees of one line, and is no bracket

@@ -13,12 +13,12 @@ from pathlib import Path, PurePosixPath
 from minitransformer.data import Corpus, Vocabulary
 from minitransformer.data.download import fetch, has_sha256
 from minitransformer.data.text import checked_lines, decoded, read_lines
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
 from minitransformer.parsing.craft_articles import ARTICLES
 from minitransformer.parsing.prepare import prepare, prepare_trees
 from minitransformer.parsing.reading import trees_in_lines
 from minitransformer.parsing.trees import Tree
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from minitransformer.data.text import clean
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 MAX_DEPTH = 200  # phrases inside one another. Real trees stay below 50
 NO_TAG = "XX"  # the parser finds phrases, not parts of speech

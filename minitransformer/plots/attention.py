@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd import Array
+from minitransformer.data.symbols import END
 from minitransformer.data.text import clean
 from minitransformer.decoding import Translator, load
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike, write_output
 from minitransformer.plots import page
 from minitransformer.plots.files import PAGE, STILL, checked_output, save_figure
 from minitransformer.plots.labels import START_LABEL, find_word, token_labels
 from minitransformer.plots.views import KINDS, Numbers, View, checked_choice, checked_numbers
-from minitransformer.symbols import END
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

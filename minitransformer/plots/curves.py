@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import Array
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike
 from minitransformer.plots.colours import COLOURS, FAINT, INK, RULE, colour
 from minitransformer.plots.history import History, read_histories
 from minitransformer.plots.labels import printable
 from minitransformer.plots.series import half_window, moving_mean, moving_rate, thinned
 from minitransformer.plots.views import checked_choice
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from minitransformer import writing
-from minitransformer.errors import UserError
-from minitransformer.outputs import PathLike, check_output, output_file
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike, check_output, output_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

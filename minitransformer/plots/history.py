@@ -12,9 +12,9 @@ import numpy as np
 
 from autograd import Array
 from minitransformer.data.text import decoded, open_bytes
-from minitransformer.errors import UserError
 from minitransformer.model.files import MODEL_IN_RUN, find_model
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 from minitransformer.training.recipe import RECIPE_FILE
 from minitransformer.training.run_folder import LOG_FILE
 

@@ -3,10 +3,10 @@
 import logging
 from typing import TYPE_CHECKING
 
-from minitransformer.errors import UserError
 from minitransformer.parsing.trees import NO_TAG, Tree, Word, unescape
 from minitransformer.plots.colours import FAINT, INK, colour
 from minitransformer.plots.labels import printable
+from minitransformer.system.errors import UserError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

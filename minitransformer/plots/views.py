@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from autograd import Array
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 Numbers = int | Iterable[int] | None
 

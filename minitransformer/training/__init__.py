@@ -2,7 +2,7 @@
 
 from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import average
-from minitransformer.training.launch import train
+from minitransformer.training.run import train
 from minitransformer.training.schedule import learning_rate
 
 __all__ = ["Adam", "average", "learning_rate", "train"]

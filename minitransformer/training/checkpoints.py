@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd import Array
-from minitransformer import storage, writing
 from minitransformer.data.vocabulary import Vocabulary
-from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import ARCHITECTURE
 from minitransformer.model.files import MODEL_IN_RUN, save_model, stored_config, stored_trained_on
-from minitransformer.outputs import PathLike
+from minitransformer.system import storage, writing
+from minitransformer.system.errors import DamagedFile, UserError
+from minitransformer.system.outputs import PathLike
 from minitransformer.training.adam import Adam
 from minitransformer.training.workers import NOTHING, Totals
 
@@ -104,8 +104,7 @@ def delete_old_checkpoints(run: Path, keep: int) -> None:
 
 def load_checkpoint(source: Path | storage.ArrayFile) -> Checkpoint:
     file = storage.ArrayFile(source) if isinstance(source, Path) else source
-    keys = {"config": dict, "vocabulary_sha256": str, "progress": dict, "updates": int}
-    (arrays, content), path = file.read("checkpoint", keys), file.path
+    (arrays, content), path = file.read("checkpoint"), file.path
     try:
         progress = Progress(**content["progress"])
     except TypeError:

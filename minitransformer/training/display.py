@@ -5,7 +5,7 @@ from collections import deque
 
 from tqdm import tqdm
 
-from minitransformer.console import tell
+from minitransformer.system.console import tell
 from minitransformer.training.checkpoints import Progress
 
 SECONDS_BETWEEN_LINES = 30

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from typing import Self
 
 from autograd import Array, array_module, no_grad
-from minitransformer.data.batching import Batch, cut_into_pieces
-from minitransformer.errors import UserError
+from minitransformer.data.batching import Batch, micro_batches
 from minitransformer.model import Config, Transformer
+from minitransformer.system.errors import UserError
 from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import Progress
 from minitransformer.training.memory import piece_tokens_on_gpu
-from minitransformer.training.parallel.team import ALONE, Team
+from minitransformer.training.parallel.group import ALONE, ProcessGroup
 from minitransformer.training.workers import Abandoned, Totals, piece_key, unless_abandoned
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,9 @@ SPARE_BYTES = 1 << 29
 class GpuWorker:
     """Stands in for `Workers`. The loss scale is kept in `progress`, so that it resumes."""
 
-    def __init__(self, model: Transformer, progress: Progress | None = None, team: Team = ALONE) -> None:
+    def __init__(
+        self, model: Transformer, progress: Progress | None = None, team: ProcessGroup = ALONE
+    ) -> None:
         self.model, self.progress, self.team = model, progress or Progress(), team
         self.xp = array_module(model.weights.data)
         self.cancel = threading.Event()
@@ -115,7 +117,7 @@ class GpuWorker:
     def _within_memory(self, batch: Batch, work: Callable[[list[Batch]], list[Array]]) -> list[Array]:
         """If memory runs out, start again with smaller pieces. The other ranks need not know."""
         while True:
-            pieces = cut_into_pieces(batch, self.piece_tokens)
+            pieces = micro_batches(batch, self.piece_tokens)
             try:
                 return work(pieces)
             except MemoryError:

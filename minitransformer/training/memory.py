@@ -1,10 +1,10 @@
 """Estimates of the memory that training needs, and how much work they allow at a time."""
 
-from minitransformer.devices import Device
-from minitransformer.errors import UserError
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.model import Config
+from minitransformer.model.devices import Device
 from minitransformer.model.weights import count_parameters
-from minitransformer.symbols import MAX_SENTENCE_TOKENS
+from minitransformer.system.errors import UserError
 
 CPU_PIECE_TOKENS = 2048
 CPU_PIECE_BYTES = 170e6  # for each thread. Larger pieces of a wide model are only a little faster

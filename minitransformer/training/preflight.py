@@ -5,13 +5,13 @@ import socket
 
 from minitransformer import ops
 from minitransformer.data import Corpus
-from minitransformer.devices import CPU, Device
-from minitransformer.errors import UserError
 from minitransformer.model import Config
+from minitransformer.model.devices import CPU, Device
 from minitransformer.ops.versions import describe_code
+from minitransformer.system.errors import UserError
 from minitransformer.training.adam import adam_update
 from minitransformer.training.memory import piece_tokens_on_gpu
-from minitransformer.training.parallel import Team
+from minitransformer.training.parallel import ProcessGroup
 from minitransformer.training.workers import choose_workers
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ def code_in_use() -> dict[str, object]:
     return describe_code([*(getattr(ops, name) for name in ops.__all__), adam_update])
 
 
-def check_code(asked: dict[str, object], team: Team) -> None:
+def check_code(asked: dict[str, object], team: ProcessGroup) -> None:
     """Another process imports the ops afresh, so it lacks whatever a program has changed in its own."""
     wanted = team.share(asked)[0]
     if differing := [name for name, code in code_in_use().items() if code != wanted[name]]:
@@ -32,7 +32,7 @@ def check_code(asked: dict[str, object], team: Team) -> None:
     logging.getLogger(describe_code.__module__).disabled = team.rank > 0  # one line is enough
 
 
-def check_run(config: Config, corpus: Corpus, threads: int, opened: Device, team: Team) -> None:
+def check_run(config: Config, corpus: Corpus, threads: int, opened: Device, team: ProcessGroup) -> None:
     if opened != CPU:
         piece_tokens_on_gpu(config, opened)
     else:
@@ -56,7 +56,7 @@ def check_run(config: Config, corpus: Corpus, threads: int, opened: Device, team
             raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
 
 
-def _check_files_once(corpus: Corpus, team: Team) -> None:
+def _check_files_once(corpus: Corpus, team: ProcessGroup) -> None:
     """The ranks on a machine map the same files, so one reads them through for all."""
     place = socket.gethostname(), corpus.folder.resolve()
     reader = team.share(place).index(place)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from minitransformer import storage
 from minitransformer.data import Corpus
-from minitransformer.errors import UserError
 from minitransformer.model import Config
 from minitransformer.model.config import ARCHITECTURE
 from minitransformer.model.files import stored_config
+from minitransformer.system import storage
+from minitransformer.system.errors import UserError
 
 RECIPE_FILE = "run.json"
 
@@ -62,7 +62,7 @@ class Recipe:
             "minutes": int | float | None,
             "timed_horizon": int | None,
         }
-        content = storage.read_json(run / RECIPE_FILE, "run", keys)
+        content = storage.read_json(run / RECIPE_FILE, "run", dict[str, Any])
         content["config"] = stored_config(content["config"], run / RECIPE_FILE)
         return cls(**{key: content.get(key) for key in keys})  # type: ignore[arg-type]
 

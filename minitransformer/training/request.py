@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.data import Corpus
-from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import load_model
+from minitransformer.system.errors import UserError
 from minitransformer.training import run_folder
 from minitransformer.training.recipe import RECIPE_FILE, Recipe, new_config, resumed_config
 

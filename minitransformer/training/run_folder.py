@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from autograd import to_host
-from minitransformer import writing
 from minitransformer.data import Vocabulary
 from minitransformer.data.corpus import INDEX_FILE
-from minitransformer.errors import UserError
 from minitransformer.model import Transformer
 from minitransformer.model.files import (
     CONFIG_FILE,
@@ -25,6 +23,8 @@ from minitransformer.model.files import (
     save_model,
     stored_trained_on,
 )
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN, list_checkpoints
 from minitransformer.training.recipe import RECIPE_FILE
 

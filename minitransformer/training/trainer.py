@@ -15,8 +15,8 @@ from autograd import registry
 from minitransformer.data import Batch, Corpus
 from minitransformer.data.batching import gather, plan_epoch, shares
 from minitransformer.decoding import Translator
-from minitransformer.errors import DamagedFile, UserError
 from minitransformer.model import Transformer
+from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.training.adam import Adam, adam_update
 from minitransformer.training.checkpoints import Progress, delete_old_checkpoints, save_checkpoint
 from minitransformer.training.display import Display

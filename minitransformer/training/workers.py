@@ -16,16 +16,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autograd import Array, Tensor, no_grad
-from minitransformer.data.batching import Batch, cut_into_pieces
-from minitransformer.machine import keep_freed_memory, memory_bytes, require_memory
+from minitransformer.data.batching import Batch, micro_batches
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.model import Config, Transformer
 from minitransformer.model.transformer import Loss
 from minitransformer.model.weights import count_parameters
 from minitransformer.ops.dropout import Key
-from minitransformer.symbols import MAX_SENTENCE_TOKENS
+from minitransformer.system.machine import keep_freed_memory, memory_bytes, require_memory
 from minitransformer.training.adam import Adam, blocks
 from minitransformer.training.memory import piece_tokens_on_cpu, values_per_token
-from minitransformer.training.parallel.team import ALONE, Team
+from minitransformer.training.parallel.group import ALONE, ProcessGroup
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Abandoned(Exception):
     """Work was dropped half done, because `Workers.cancel` was set. The weights have not changed."""
 
 
-def unless_abandoned(team: Team, cancel: threading.Event, work: Callable[[], T]) -> T:
+def unless_abandoned(team: ProcessGroup, cancel: threading.Event, work: Callable[[], T]) -> T:
     """A roll call after `work`: if one rank was cancelled, all give up. It also finds a rank that hangs."""
     with suppress(Abandoned):
         result = work()
@@ -56,7 +56,7 @@ def unless_abandoned(team: Team, cancel: threading.Event, work: Callable[[], T])
     return result
 
 
-def piece_key(config: Config, step: int, number: int, team: Team) -> Key:
+def piece_key(config: Config, step: int, number: int, team: ProcessGroup) -> Key:
     """No two pieces of a run have the same dropout, on whichever ranks they are."""
     return config.seed, step, number * team.size + team.rank
 
@@ -76,7 +76,9 @@ def choose_workers(config: Config, threads: int) -> int:
 class Workers:
     """Use it in a `with` block. Threads that are not workers go to the matrix products."""
 
-    def __init__(self, model: Transformer, threads: int, most: int | None = None, team: Team = ALONE) -> None:
+    def __init__(
+        self, model: Transformer, threads: int, most: int | None = None, team: ProcessGroup = ALONE
+    ) -> None:
         self.model, self.threads, self.team = model, threads, team
         self.count = choose_workers(model.config, min(threads, most or threads))
         self.piece_tokens = piece_tokens_on_cpu(model.config)
@@ -111,7 +113,7 @@ class Workers:
     def gradient(self, batch: Batch, step: int, tokens: int = 0) -> Totals | None:
         """Leave the gradient of the batch's mean loss in `weights.grad`. None if it is not finite."""
         team, gradient = self.team, self._buffers[0]
-        pieces = cut_into_pieces(batch, self.piece_tokens, self.count)
+        pieces = micro_batches(batch, self.piece_tokens, self.count)
         share = 1 / (tokens or batch.target_tokens)  # of the whole update: a mean of means would be wrong
 
         def work(number: int) -> Totals:
@@ -141,7 +143,7 @@ class Workers:
             with no_grad():
                 return _totals(self._loss(piece, None))
 
-        return self._team_totals(work, cut_into_pieces(batch, self.piece_tokens, self.count))
+        return self._team_totals(work, micro_batches(batch, self.piece_tokens, self.count))
 
     def _team_totals(self, work: Callable[[Any], Totals], items: Sequence[Any]) -> Totals:
         ours = unless_abandoned(self.team, self.cancel, lambda: add_totals(self._map(work, items)))

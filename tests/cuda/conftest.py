@@ -1,6 +1,6 @@
 import pytest
 
-from minitransformer.devices import open_device, precisions
+from minitransformer.model.devices import open_device, precisions
 from tests.cuda.backend import HAS_GPU, PRECISIONS
 
 

@@ -15,11 +15,13 @@ import numpy as np
 from cupy_backends.cuda.api import driver, runtime
 
 from autograd import no_grad, plain_ops
-from minitransformer import Adam, Config, Transformer, comparison, selftest
+from minitransformer import Adam, Config, Transformer
 from minitransformer.data.batching import made_up_batch
 from minitransformer.decoding.beam import _largest
 from minitransformer.decoding.stepping import first_state, next_token
-from minitransformer.devices import open_device
+from minitransformer.experiments import selftest
+from minitransformer.model.devices import open_device
+from minitransformer.ops import comparison
 from minitransformer.training.gpu_worker import GpuWorker
 
 DEVICE_TO_HOST = 2

@@ -3,10 +3,10 @@
 import os
 
 from minitransformer.cli import main
-from minitransformer.training import launch
+from minitransformer.training import run
 
 
 def train(arguments, team):
     os.environ.update(NCCL_HOSTID=f"rank-{team.rank}", NCCL_SOCKET_IFNAME="lo")
-    launch.find_team = lambda: team
+    run.find_group = lambda: team
     assert main(arguments) == 0

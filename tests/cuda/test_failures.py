@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from minitransformer import Config, Transformer, UserError
-from minitransformer.devices import open_device
+from minitransformer.model.devices import open_device
 from tests.cuda.backend import needs_stand_in, run_python
 from tests.helpers import plant
 

@@ -5,11 +5,11 @@ import pytest
 
 from autograd import to_host
 from minitransformer import UserError, ops
-from minitransformer.comparison import KEY, TOLERANCES, compare_op, example_arguments, moved
 from minitransformer.cuda.dropout import hashed_mask
 from minitransformer.cuda.launch import Kernel
 from minitransformer.cuda.start_up import verdicts
 from minitransformer.cuda.versions import fused_versions
+from minitransformer.ops.comparison import KEY, TOLERANCES, compare_op, example_arguments, moved
 from minitransformer.training.adam import adam_update
 
 each_kernel = pytest.mark.parametrize("op", fused_versions, ids=lambda op: op.name)

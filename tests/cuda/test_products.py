@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from autograd import matmul, to_host
-from minitransformer.comparison import TOLERANCES, gap
-from minitransformer.devices import open_device, precisions
+from minitransformer.model.devices import open_device, precisions
+from minitransformer.ops.comparison import TOLERANCES, gap
 
 
 def laid_out(draw, shape, device):

@@ -9,8 +9,9 @@ import pytest
 
 import minitransformer
 from autograd import plain_ops, to_host
-from minitransformer import Adam, Config, Transformer, UserError, selftest
+from minitransformer import Adam, Config, Transformer, UserError
 from minitransformer.data import batches
+from minitransformer.experiments import selftest
 from minitransformer.training import gpu_worker
 from minitransformer.training.checkpoints import Progress
 from minitransformer.training.gpu_worker import GpuWorker

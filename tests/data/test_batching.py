@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minitransformer.data import batches, batching
-from minitransformer.data.batching import cut_into_pieces, gather, plan_epoch
+from minitransformer.data.batching import gather, micro_batches, plan_epoch
 from minitransformer.data.corpus import Sentences, Split
 
 pair_lengths = st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=60)
@@ -43,7 +43,7 @@ def test_a_batch_ends_only_where_the_next_pair_would_not_fit(lengths, budget):
 @given(pair_lengths, st.integers(1, 200), st.integers(1, 5))
 def test_pieces_hold_the_batch_within_their_budget(lengths, budget, workers):
     batch = gather(split_of(lengths), np.arange(len(lengths)))
-    pieces = cut_into_pieces(batch, budget, workers)
+    pieces = micro_batches(batch, budget, workers)
     for side in range(2):
         assert [token for piece in pieces for token in piece[side].flat if token] == [
             *batch[side][batch[side] > 0]

@@ -6,7 +6,7 @@ import pytest
 
 from minitransformer import UserError
 from minitransformer.data.large_download import fetch_all
-from minitransformer.writing import claim
+from minitransformer.system.writing import claim
 from tests.helpers import contents
 
 BODY = random.Random(0).randbytes(1 << 20)

@@ -6,7 +6,7 @@ import pytest
 
 from minitransformer import UserError
 from minitransformer.data import Corpus, prepare, prepare_files
-from minitransformer.symbols import END
+from minitransformer.data.symbols import END
 from tests.helpers import contents, toy_pairs, write_lines, write_sides
 
 PAIRS = toy_pairs(100)

@@ -10,7 +10,7 @@ import pytest
 
 from minitransformer import UserError
 from minitransformer.data import bulk, cleaning, prepare_named, wmt14
-from minitransformer.writing import new_folder
+from minitransformer.system.writing import new_folder
 from tests.data.wmt14_in_small import (
     PAIRS,
     TEST,

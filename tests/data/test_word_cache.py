@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minitransformer.data import word_cache
+from minitransformer.data.symbols import END
 from minitransformer.data.text import clean
-from minitransformer.symbols import END
 
 # Words that agree in their first bytes, up to the length of a key and past it.
 ALIKE = st.builds(

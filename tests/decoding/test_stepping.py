@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from autograd import no_grad
+from minitransformer.data.symbols import END, START
 from minitransformer.decoding.stepping import first_state, next_token
-from minitransformer.symbols import END, START
 from tests.helpers import random_batch, small_model
 
 

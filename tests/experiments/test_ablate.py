@@ -162,7 +162,7 @@ def test_a_bad_request_gets_one_line_and_writes_nothing(corpus, tmp_path, cli, f
 
 
 def test_ranks_that_would_share_the_folder_are_refused(corpus, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(ablation, "find_team", lambda: SimpleNamespace(size=2))
+    monkeypatch.setattr(ablation, "find_group", lambda: SimpleNamespace(size=2))
     assert "without mpiexec" in cli("ablate", corpus.folder, "--out", tmp_path).err
 
 

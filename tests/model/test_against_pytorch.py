@@ -8,7 +8,7 @@ from torch import nn
 
 from benchmarks.peer import Peer, PeerTrainer
 from minitransformer import Adam
-from minitransformer.symbols import PAD, START
+from minitransformer.data.symbols import PAD, START
 from minitransformer.training import learning_rate
 from minitransformer.training.workers import Workers
 from tests.helpers import random_batch, small_model

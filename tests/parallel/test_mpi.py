@@ -12,7 +12,7 @@ from minitransformer import UserError
 from minitransformer.data import prepare_files
 from minitransformer.data.batching import plan_epoch
 from minitransformer.training.checkpoints import list_checkpoints, load_checkpoint
-from minitransformer.training.parallel import Team, find_team
+from minitransformer.training.parallel import ProcessGroup, find_group
 from minitransformer.training.workers import piece_key
 from tests.helpers import (
     PROGRAM,
@@ -81,7 +81,7 @@ def test_an_epoch_of_5_batches_on_2_ranks_and_an_exact_resume(train, corpus, tmp
 
 
 def test_no_two_pieces_share_their_dropout():
-    config, teams = small_model().config, [Team(rank) for rank in range(3)]
+    config, teams = small_model().config, [ProcessGroup(rank) for rank in range(3)]
     for team in teams:
         team.size = 3
     assert len({piece_key(config, 1, number, team) for number in range(4) for team in teams}) == 12
@@ -93,10 +93,10 @@ def test_one_token_on_one_rank_and_three_on_another():
     (whole / 4).backward()
     code = """if True:
         from minitransformer.data import Batch
-        from minitransformer.training.parallel import find_team
+        from minitransformer.training.parallel import find_group
         from minitransformer.training.workers import Workers
         from tests.helpers import random_batch, small_model
-        team, model = find_team(), small_model()
+        team, model = find_group(), small_model()
         batch = random_batch(source_lengths=(2, 5), target_lengths=(1, 3))
         with Workers(model, 1, team=team) as workers:
             totals = workers.gradient(Batch(*(side[team.rank :: 2] for side in batch)), 1, tokens=4)
@@ -194,7 +194,7 @@ def test_srun_is_detected_and_sbatch_alone_is_not(corpus, tmp_path, monkeypatch)
     assert status == 1 and "4 ranks were started, but MPI sees 1" in output and "srun --mpi" in output
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     monkeypatch.setenv("SLURM_NTASKS", "4")
-    assert find_team().size == 1
+    assert find_group().size == 1
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
     with pytest.raises(UserError, match=r'pip install "\.\[mpi\]"'):
-        find_team()
+        find_group()

@@ -10,10 +10,10 @@ import pytest
 from minitransformer import Config
 from minitransformer.cli.settings import read_settings
 from minitransformer.data import Corpus
+from minitransformer.data.symbols import UNKNOWN
 from minitransformer.parsing import normalise, prepare_craft, prepare_trees, read_trees, treebanks
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import NOTATIONS, build
-from minitransformer.symbols import UNKNOWN
 from tests.helpers import ROOT, contents, write_lines
 from tests.parsing.samples import MRG, grammar_trees
 

@@ -14,10 +14,10 @@ from matplotlib.text import Text
 
 import minitransformer
 from minitransformer import UserError
+from minitransformer.data.symbols import END
 from minitransformer.plots import attention_of, fonts, poster
 from minitransformer.plots.colours import colour
 from minitransformer.plots.lines import FAINTEST
-from minitransformer.symbols import END
 from tests.plots.samples import AWKWARD, SENTENCE, TRANSLATION
 
 KINDS = "encoder", "decoder", "cross"

@@ -9,8 +9,8 @@ import pytest
 
 from minitransformer import UserError
 from minitransformer.data import prepare_files
+from minitransformer.system.signals import deferred_signals
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
-from minitransformer.training.signals import deferred_signals
 from tests.helpers import (
     PROGRAM,
     SMALL,

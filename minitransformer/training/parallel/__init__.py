@@ -1,7 +1,7 @@
 """Data parallelism: each rank takes a share of the batch, and all add up their gradients."""
 
-from minitransformer.training.parallel.launcher import run_ranks
-from minitransformer.training.parallel.mpi import find_team
-from minitransformer.training.parallel.team import Team
+from minitransformer.training.parallel.group import ProcessGroup
+from minitransformer.training.parallel.mpi import find_group
+from minitransformer.training.parallel.spawn import run_ranks
 
-__all__ = ["Team", "find_team", "run_ranks"]
+__all__ = ["ProcessGroup", "find_group", "run_ranks"]

@@ -10,17 +10,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from autograd import Array
-from minitransformer.console import tell
-from minitransformer.devices import gist
-from minitransformer.errors import UserError, explain
-from minitransformer.training.parallel.team import ALONE, Team
+from minitransformer.model.devices import gist
+from minitransformer.system.console import tell
+from minitransformer.system.errors import UserError, explain
+from minitransformer.training.parallel.group import ALONE, ProcessGroup
 
 # Set by Open MPI; by MPICH and Intel MPI; and by srun. sbatch sets SLURM_NTASKS even for a lone process.
 _SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
 _INSTALL = 'in the clone, run `pip install ".[mpi]"`, and `pip install mpich` if the machine has no MPI'
 
 
-def find_team() -> Team:
+def find_group() -> ProcessGroup:
     """The processes that mpiexec or srun started with this one. Otherwise a team of one, with no MPI."""
     for variable in _SIZE_VARIABLES:
         if (size := os.environ.get(variable, "")).isdecimal():
@@ -29,7 +29,7 @@ def find_team() -> Team:
 
 
 @functools.cache
-def _join(variable: str, size: int) -> Team:
+def _join(variable: str, size: int) -> ProcessGroup:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -39,10 +39,10 @@ def _join(variable: str, size: int) -> Team:
             f"{variable} says that {size} ranks were started, but MPI sees {found}: use the mpiexec of "
             f"the MPI that mpi4py loads, or `srun --mpi=pmi2` (or pmix). To train alone, unset {variable}"
         )
-    return MpiTeam(MPI)
+    return MpiGroup(MPI)
 
 
-class MpiTeam(Team):
+class MpiGroup(ProcessGroup):
     def __init__(self, mpi: Any) -> None:
         self._world = mpi.COMM_WORLD.Dup()  # so that our messages and a user's own never mix
         self._mpi = mpi

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from autograd import Array
-from minitransformer.devices import card_count, gist
-from minitransformer.errors import UserError
-from minitransformer.training.parallel.team import Team
+from minitransformer.model.devices import card_count, gist
+from minitransformer.system.errors import UserError
+from minitransformer.training.parallel.group import ProcessGroup
 
 
 def load_nccl() -> Any:
@@ -36,7 +36,7 @@ def require_gpus(count: int) -> None:
 
 
 @contextmanager
-def on_gpus(team: Team) -> Iterator[None]:
+def on_gpus(team: ProcessGroup) -> Iterator[None]:
     """In this block the rank has a card of its own, and the team's collectives are NCCL's."""
     _take_a_card(team)
     before, nccl = team.collectives, Nccl(team)
@@ -48,7 +48,7 @@ def on_gpus(team: Team) -> Iterator[None]:
     team.collectives = before
 
 
-def _take_a_card(team: Team) -> None:
+def _take_a_card(team: ProcessGroup) -> None:
     visible, cuda = card_count(), sys.modules["cupy"].cuda
     host = os.environ.get("NCCL_HOSTID") or socket.gethostname()  # as NCCL tells machines apart
     hosts = team.share(host)
@@ -67,7 +67,7 @@ def _take_a_card(team: Team) -> None:
 class Nccl:
     """NCCL takes bare addresses, and checks nothing. Its work joins the card's queue, like a kernel."""
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: ProcessGroup) -> None:
         self._nccl, self._cuda = load_nccl(), sys.modules["cupy"].cuda
         with self._explained():
             # The id holds rank 0's address. It is all that the others need in order to find it.

@@ -1,7 +1,7 @@
 import numpy as np
 
+from minitransformer.data.symbols import PAD
 from minitransformer.ops import attention as given  # allowed in multi_head
-from minitransformer.symbols import PAD
 
 
 def causal_mask(n):

@@ -43,10 +43,10 @@ def plant(faults):
 
 def _shorten_the_timeout():
     """Only now, so that a slow start on a busy machine cannot pass for a hang."""
-    from minitransformer.training.parallel import Team
+    from minitransformer.training.parallel import ProcessGroup
 
     for found in gc.get_objects():
-        if issubclass(type(found), Team):
+        if issubclass(type(found), ProcessGroup):
             found.timeout /= 100
 
 

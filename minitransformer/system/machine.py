@@ -6,7 +6,7 @@ import os
 import platform
 from pathlib import Path
 
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 
 def core_count() -> int:

@@ -19,10 +19,10 @@ from typing import Any, NoReturn, TypeVar
 
 from autograd import plain_ops
 from autograd.ops import is_plain_only
-from minitransformer.console import messages_on_stderr
-from minitransformer.errors import UserError, explain
-from minitransformer.training.parallel.team import Team
-from minitransformer.training.signals import deferred_signals, exit_for
+from minitransformer.system.console import messages_on_stderr
+from minitransformer.system.errors import UserError, explain
+from minitransformer.system.signals import deferred_signals, exit_for
+from minitransformer.training.parallel.group import ProcessGroup
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 _PROGRAM = f"import signal; signal.signal(2, signal.SIG_DFL); import {__name__} as m; m.be_a_rank()"
 
 
-def run_ranks(work: Callable[[Team], T], size: int) -> list[T]:
+def run_ranks(work: Callable[[ProcessGroup], T], size: int) -> list[T]:
     """Call `work(team)` in each of `size` new processes. They must be able to import it."""
     ranks: list[subprocess.Popen[bytes]] = []
     lines = [Pipe() for _ in range(size)]  # between the parent and each rank
@@ -85,7 +85,7 @@ def _death(rank: int, status: int) -> UserError:
     return UserError(f"rank {rank} {how}{hint}. Any checkpoint is intact: --resume goes on from it")
 
 
-class LocalTeam(Team):
+class LocalGroup(ProcessGroup):
     def __init__(self, rank: int, size: int, parent: Connection, peers: list[Connection]) -> None:
         super().__init__(rank, size)
         self._parent, self._peers = parent, dict(enumerate(peers, 0 if rank else 1))
@@ -116,7 +116,7 @@ class LocalTeam(Team):
 def be_a_rank() -> None:
     rank, size, *numbers = map(int, sys.argv[1:])
     lines: list[Connection] = [Connection(number) for number in numbers]
-    parent, team = lines[0], LocalTeam(rank, size, lines[0], lines[1:])
+    parent, team = lines[0], LocalGroup(rank, size, lines[0], lines[1:])
     try:
         work, level, plain = parent.recv()
         threading.Thread(target=_end_with, args=[parent], daemon=True).start()

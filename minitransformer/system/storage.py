@@ -14,15 +14,18 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from autograd import Array
-from minitransformer.errors import DamagedFile, UserError
-from minitransformer.writing import replacing, write_bytes
+from minitransformer.system.errors import DamagedFile, UserError
+from minitransformer.system.writing import replacing, write_bytes
+
+T = TypeVar("T")
+Array = np.ndarray[Any, Any]
 
 FORMAT_VERSIONS = {"data": 2, "model": 2, "run": 2, "checkpoint": 2, "ablation": 2}
 MAX_JSON_BYTES = 10_000_000
@@ -32,10 +35,17 @@ def write_json(path: Path, kind: str, content: Mapping[str, Any]) -> None:
     write_bytes(path, (json.dumps(_stamped(kind, content), indent=2) + "\n").encode())
 
 
-def read_json(path: Path, kind: str, keys: Mapping[str, type]) -> dict[str, Any]:
-    """The object in a file of ours, which must have these keys, of these types."""
+def read_json(path: Path, kind: str, record: type[T]) -> T:
+    """The object in a file of ours, as a dataclass or any other type that msgspec can check."""
     with path.open("rb") as file:
-        return _parse(file.read(MAX_JSON_BYTES), path, kind, keys)
+        return as_record(_parse(file.read(MAX_JSON_BYTES), path, kind), record, path)
+
+
+def as_record(content: Mapping[str, Any], record: type[T], path: Path) -> T:
+    try:
+        return msgspec.convert(content, record)
+    except msgspec.ValidationError as error:
+        raise DamagedFile(path, str(error)) from None
 
 
 def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Mapping[str, Any]) -> None:
@@ -60,20 +70,17 @@ class ArrayFile:
         except safetensors.SafetensorError as error:
             raise DamagedFile(path, str(error)) from None
 
-    def read(self, kind: str, keys: Mapping[str, type]) -> tuple[dict[str, Array], dict[str, Any]]:
-        """The arrays and the header, once. If no `keys` are asked for, another tool may have written it."""
+    def read(self, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+        """The arrays and the header, once. A file that another tool wrote has an empty header."""
         with self._file as file:
             header = (file.metadata() or {}).get("minitransformer")
-            content = _parse(header or "{}", self.path, kind, keys) if header or keys else {}
+            content = _parse(header, self.path, kind) if header else {}
             try:
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             except (safetensors.SafetensorError, TypeError) as error:
                 raise DamagedFile(self.path, str(error)) from None
-        layout = _layout(arrays)
-        if content and (content.get("crc32"), content.get("layout_crc32", layout)) != (
-            _crc32(arrays),
-            layout,
-        ):
+        sums = {"crc32": _crc32(arrays), "layout_crc32": _layout(arrays)}
+        if any(content.get(key, found) != found for key, found in sums.items()):
             raise DamagedFile(self.path, "its checksum is wrong")
         return arrays, content
 
@@ -104,10 +111,8 @@ class MappedFile:
         """`cp` writes into a file that exists, and a mapping would follow that."""
         with suppress(OSError):
             now, seen = self.path.stat(), self._seen
-            if os.path.samestat(now, seen) and (now.st_size, now.st_mtime_ns) != (
-                seen.st_size,
-                seen.st_mtime_ns,
-            ):
+            touched = now.st_size != seen.st_size or now.st_mtime_ns != seen.st_mtime_ns
+            if touched and os.path.samestat(now, seen):
                 if now.st_size != seen.st_size or self.hash not in ("", self._read_through()):
                     raise DamagedFile(self.path, "it was overwritten while it was in use")
                 self._seen = now
@@ -146,7 +151,7 @@ def _stamped(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
     return stamped | {"checksum": _checksum(stamped)}
 
 
-def _parse(text: str | bytes, path: Path, kind: str, keys: Mapping[str, type]) -> dict[str, Any]:
+def _parse(text: str | bytes, path: Path, kind: str) -> dict[str, Any]:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError):
@@ -161,7 +166,4 @@ def _parse(text: str | bytes, path: Path, kind: str, keys: Mapping[str, type]) -
         )
     if (version != 1 or "checksum" in content) and content.pop("checksum", None) != _checksum(content):
         raise DamagedFile(path, "its checksum is wrong, so it has changed since it was written")
-    for key, wanted in {"format_version": int, **keys}.items():
-        if not isinstance(content.get(key), wanted):
-            raise DamagedFile(path, f"{key!r} is missing or wrong")
     return content

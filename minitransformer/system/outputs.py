@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from minitransformer.errors import UserError
-from minitransformer.writing import create_text, replacing
+from minitransformer.system.errors import UserError
+from minitransformer.system.writing import create_text, replacing
 
 log = logging.getLogger(__name__)
 

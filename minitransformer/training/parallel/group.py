@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from autograd import Array
-from minitransformer.machine import core_count
+from minitransformer.system.machine import core_count
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Collectives(Protocol):
     def broadcast(self, array: Array) -> None: ...
 
 
-class Team:
+class ProcessGroup:
     """As it stands, a team of one. A subclass says how rank 0 talks to the others, and how to stop them."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
@@ -108,4 +108,4 @@ class Team:
         raise NotImplementedError
 
 
-ALONE = Team()
+ALONE = ProcessGroup()

@@ -1,6 +1,5 @@
 """Writing that is all or nothing: a file or a folder gets its name only when it is whole."""
 
-import errno
 import io
 import os
 import secrets
@@ -12,7 +11,9 @@ from glob import escape
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from minitransformer.errors import UserError
+import portalocker
+
+from minitransformer.system.errors import UserError
 
 PARTIAL = ".partial"  # ends the name of anything that is still being written
 _OWNER_FILE = "in-use"  # in a workshop, and locked for as long as its process lives
@@ -91,17 +92,9 @@ def naming(name: object) -> Iterator[None]:
 def claim(file: BinaryIO) -> bool | None:
     """Lock a file until it is closed or this process dies. False if it is taken. None: no locks here."""
     try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(2**40)  # far past the end, since a locked byte cannot be read
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return False if error.errno in (errno.EAGAIN, errno.EACCES) else None
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.LockException as error:
+        return False if isinstance(error, portalocker.AlreadyLocked) else None
     return True
 
 

@@ -18,18 +18,18 @@ import numpy as np
 import minitransformer
 from autograd import plain_ops, primitives
 from autograd.ops import Op
-from minitransformer.comparison import TOLERANCES, compare_op, op_examples
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.batching import made_up_batch
 from minitransformer.decoding import Translator
-from minitransformer.devices import CPU, Device, card_count, gist, open_device, precisions
-from minitransformer.machine import core_count
 from minitransformer.model import Config, Transformer
+from minitransformer.model.devices import CPU, Device, card_count, gist, open_device, precisions
 from minitransformer.model.weights import count_parameters
+from minitransformer.ops.comparison import TOLERANCES, compare_op, op_examples
+from minitransformer.system.machine import core_count
 from minitransformer.training import Adam, train
 from minitransformer.training.adam import adam_update
 from minitransformer.training.gpu_worker import GpuWorker
-from minitransformer.training.parallel import Team, run_ranks
+from minitransformer.training.parallel import ProcessGroup, run_ranks
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.workers import Workers
 
@@ -139,7 +139,7 @@ def check_nccl() -> Finding:
     )
 
 
-def exercise_nccl(size: int, team: Team) -> tuple[bool, float]:
+def exercise_nccl(size: int, team: ProcessGroup) -> tuple[bool, float]:
     """Whether the results are right, and the seconds for one all-reduce."""
     team.timeout = NCCL_TIMEOUT
     pattern = (np.arange(size) % 251).astype(np.float32)  # whole numbers, so that sums are exact

@@ -10,7 +10,7 @@ from autograd import Array, to_host
 from autograd.arrays import is_array
 from autograd.ops import Function, Op
 from minitransformer import ops
-from minitransformer.devices import Device
+from minitransformer.model.devices import Device
 from minitransformer.ops.dropout import keep_mask
 from minitransformer.training.adam import adam_update
 

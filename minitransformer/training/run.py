@@ -9,24 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.data import Corpus
-from minitransformer.devices import CPU, Device, open_device
-from minitransformer.errors import UserError
 from minitransformer.model import Config, Transformer
 from minitransformer.model.config import checked_settings
+from minitransformer.model.devices import CPU, Device, open_device
 from minitransformer.model.files import load_model, locate
 from minitransformer.model.trained_on import TrainedOn
-from minitransformer.outputs import PathLike
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
+from minitransformer.system.signals import deferred_signals
 from minitransformer.training import preflight, run_folder
 from minitransformer.training.adam import Adam
 from minitransformer.training.checkpoints import Progress, list_checkpoints, newest_checkpoint
 from minitransformer.training.display import Display
 from minitransformer.training.gpu_worker import GpuWorker
-from minitransformer.training.parallel import Team, find_team, run_ranks
+from minitransformer.training.parallel import ProcessGroup, find_group, run_ranks
+from minitransformer.training.parallel.group import TIMEOUT
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
-from minitransformer.training.parallel.team import TIMEOUT
 from minitransformer.training.recipe import Recipe
 from minitransformer.training.request import Request, starting_model
-from minitransformer.training.signals import deferred_signals
 from minitransformer.training.trainer import Trainer, has_arrived
 from minitransformer.training.workers import Workers
 
@@ -56,7 +56,7 @@ def train(
     `steps` and `minutes` count from the run's start, across resumes. `progress=False` prints nothing.
     Several `gpus` get a process each. Under mpiexec or srun every rank calls this, and they train together.
     """
-    team = find_team()
+    team = find_group()
     with team.failing_together():
         corpus = data if isinstance(data, Corpus) else Corpus(data)
         limits = {"steps": steps, "minutes": minutes, "threads": threads, "rank_timeout": rank_timeout}
@@ -94,12 +94,12 @@ def train(
     return load_model(out, "cuda")[0]
 
 
-def _train_for_the_parent(request: Request, team: Team) -> None:
+def _train_for_the_parent(request: Request, team: ProcessGroup) -> None:
     """The model stays behind: the parent reads it from the run's folder."""
     _train(request, team)
 
 
-def _train(request: Request, team: Team) -> Transformer:
+def _train(request: Request, team: ProcessGroup) -> Transformer:
     """One rank's part. Only rank 0 reads or writes the run's folder, so the others need not see it."""
     corpus, folder, leads = request.corpus, request.folder, team.rank == 0
     team.timeout = request.rank_timeout
@@ -175,7 +175,7 @@ def _restore(
     return model, adam, checkpoint.progress
 
 
-def _copy_from_rank_0(adam: Adam, team: Team) -> None:
+def _copy_from_rank_0(adam: Adam, team: ProcessGroup) -> None:
     weights = adam.weights
     team.sum(weights.grad)  # of zeros. NCCL takes its memory at first use, and should do so before we fill it
     for buffer in (weights.data, adam.mean, adam.mean_square):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minitransformer.errors import UserError
+from minitransformer.system.errors import UserError
 
 INSTALL = (
     'in the clone, run `pip install ".[cuda12]"`, or `pip install ".[cuda13]"` if nvidia-smi shows CUDA 13'

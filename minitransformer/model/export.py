@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from autograd import Array
-from minitransformer import writing
-from minitransformer.errors import UserError
+from minitransformer.data.symbols import PAD, START, UNKNOWN
 from minitransformer.model import Config
 from minitransformer.model.files import load_model
 from minitransformer.model.positions import sinusoids
 from minitransformer.ops.layer_norm import EPSILON
-from minitransformer.outputs import PathLike
-from minitransformer.symbols import PAD, START, UNKNOWN
+from minitransformer.system import writing
+from minitransformer.system.errors import UserError
+from minitransformer.system.outputs import PathLike
 
 POSITIONS = 1024  # CTranslate2 cuts its input to this length
 NEVER = -1e4  # as a logit. It still fits if the model is run in fp16

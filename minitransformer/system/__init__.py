@@ -1,0 +1,1 @@
+"""Errors, files, locks, signals and memory. It imports nothing else of ours."""
