@@ -27,9 +27,9 @@ from minitransformer import UserError, load, train
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
-from minitransformer.decoding.bleu import Score
-from minitransformer.decoding.moses_bleu import paper_tokeniser
 from minitransformer.model.devices import card_count
+from minitransformer.scoring.bleu import Score
+from minitransformer.scoring.moses_bleu import paper_tokeniser
 from minitransformer.system import writing
 from minitransformer.training import average, learning_rate
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints

@@ -19,7 +19,7 @@ from minitransformer import Config, train
 from minitransformer.data import prepare_named
 from minitransformer.experiments import ablate, format_ablation, layers, paths, timing
 from minitransformer.experiments.ablation import validation_perplexity
-from minitransformer.experiments.noise import noise_margin
+from minitransformer.scoring.noise import noise_margin
 
 rng = np.random.default_rng(0)
 

@@ -22,11 +22,11 @@ from minitransformer.data import Corpus, wmt14, wmt14_files
 from minitransformer.data.disk import require_room
 from minitransformer.data.download import cache_folder
 from minitransformer.data.large_download import fetch_all
-from minitransformer.decoding.bleu import Score
 from minitransformer.model.config import checked_settings
 from minitransformer.model.devices import open_device
 from minitransformer.model.weights import count_parameters
 from minitransformer.plots import plot_runs, save_figure
+from minitransformer.scoring.bleu import Score
 from minitransformer.system import writing
 from minitransformer.system.console import messages_on_stderr
 from minitransformer.system.errors import explain

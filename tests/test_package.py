@@ -14,12 +14,13 @@ LAYERS = {
     "ops": {"autograd"},
     "data": {"autograd"},
     "model": {"autograd", "ops", "data"},
-    "decoding": {"autograd", "ops", "model", "data"},
+    "scoring": {"data"},
+    "decoding": {"autograd", "ops", "model", "data", "scoring"},
     "training": {"autograd", "ops", "model", "data", "decoding"},
     "cuda": {"autograd", "ops", "training"},
     "parsing": {"autograd", "model", "data", "decoding"},
     "plots": {"autograd", "model", "data", "decoding", "training", "parsing"},
-    "experiments": {"autograd", "ops", "model", "data", "decoding", "training", "plots"},
+    "experiments": {"autograd", "ops", "model", "data", "scoring", "decoding", "training", "plots"},
 }
 
 

@@ -1,236 +1,173 @@
 """The commands and their flags."""
 
-import argparse
-import re
-from typing import Any
+from argparse import ArgumentParser
 
 from minitransformer import __version__
-from minitransformer.cli import ablation, parsing
-from minitransformer.cli.flags import (
-    Parser,
-    add_command,
-    add_device,
-    add_encoding,
-    add_json,
-    add_precision,
-    add_threads,
-)
+from minitransformer.cli import flags
+from minitransformer.cli.corpus_arguments import add_corpora
 
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = Parser(
-        prog="minitransformer",
-        description='The Transformer of "Attention Is All You Need", from scratch. Start with `demo`.',
-        allow_abbrev=False,
-    )
+def make_parser() -> ArgumentParser:
+    about = 'The Transformer of "Attention Is All You Need", from scratch. Start with `demo`.'
+    parser = flags.Parser(prog="minitransformer", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"minitransformer {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, add_flags) in _COMMANDS.items():
-        module = "pictures" if name in ("plot", "attention") else "commands"
-        add_flags(add_command(commands, name, summary, f"{module}.{name}"))
-    ablation.add_commands(commands)
-    parsing.add_commands(commands)
+
+    def command(handler: str, summary: str) -> ArgumentParser:
+        """A command is named after the function that runs it."""
+        return flags.add_command(commands, handler.partition(".")[2].replace("_", "-"), summary, handler)
+
+    _demo(command("commands.demo", "Train a toy model in about a minute, and translate unseen sentences."))
+    checks = "Check every op on this machine, train the toy model, and time a step of base."
+    flags.add_device(command("experiments.selftest", checks))
+    add_corpora(command("commands.prepare", "Learn a vocabulary, and turn a corpus into tokens."))
+    _train(command("commands.train", "Train a model on a prepared corpus."))
+    _translate(command("translation.translate", "Translate text, one line out for each line in."))
+    _evaluate(command("translation.evaluate", "Translate a split of a corpus, and give its BLEU."))
+    _score(command("translation.score", "Give the BLEU of a file of translations."))
+    _average(command("commands.average", "Average a run's last checkpoints into a model."))
+    _export(command("commands.export", "Write a model in the format of CTranslate2."))
+    _info(command("commands.info", "Describe a corpus, a run or a model."))
+    _plot(command("pictures.plot", "Draw the loss, validation loss, learning rate and speed of runs."))
+    _attention(command("pictures.attention", "Draw what a model attends to in a sentence."))
+    _ablate(command("experiments.ablate", "Table 3: change one setting at a time, and score each model."))
+    _layers(command("experiments.compare_layers", "Table 1: time each kind of layer, and find its paths."))
+    _parse(command("trees.parse", "Turn sentences into bracketed trees, one line out for each line in."))
+    _score_trees(command("trees.score_trees", "Give the recall, precision and F1 of trees, as EVALB does."))
     return parser
 
 
-def _demo(parser: argparse.ArgumentParser) -> None:
+def _demo(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="keep the run here, and its corpus in DIR/data")
 
 
-def _prepare(parser: argparse.ArgumentParser) -> None:
-    corpora = parser.add_subparsers(dest="corpus", required=True, metavar="CORPUS")
-    summaries = {
-        "toy": "English to German from a small grammar; needs no network",
-        "multi30k": "29,000 captions of photographs, in en, de and fr",
-        "tatoeba": "short everyday sentences, in English and many other languages",
-        "wmt14": "the paper's data: 4.5M pairs for en-de, 36M for en-fr",
-        "files": "your own text",
-    }
-    for name, summary in summaries.items():
-        corpus = add_command(corpora, name, summary, "commands.prepare")
-        corpus.add_argument("--out", required=True, metavar="DATA", help="the folder to make")
-        size = corpus.add_mutually_exclusive_group()
-        size.add_argument(
-            "--vocab-size", type=int, metavar="N", help="default 8000; toy 600; wmt14 the paper's"
-        )
-        size.add_argument(
-            "--vocab-from", metavar="MODEL", help="use this model's vocabulary, to train it further"
-        )
-        if name == "files":
-            _files(corpus)
-        else:
-            corpus.add_argument("--pair", default="en-de", help="source and target language (default en-de)")
-            corpus.add_argument(
-                "--from", dest="folder", metavar="DIR", help="read from here; download nothing"
-            )
-    parsing.add_corpora(corpora)
-
-
-def _files(parser: argparse.ArgumentParser) -> None:
-    for split, summary in {
-        "train": "SRC TGT, with a sentence a line, or one table, JSON Lines or TMX file. Repeat it for more",
-        "valid": "the same; by default a few training pairs are set aside",
-        "test": "the same; by default there is no test split",
-    }.items():
-        parser.add_argument(
-            f"--{split}", action="append", nargs="+", metavar="FILE", required=split == "train", help=summary
-        )
-    parser.add_argument("--pair", help="the languages, as in en-de (default: from file names or a header)")
-    add_encoding(parser)
-    table = parser.add_argument_group("tables (worked out from the file by default)")
-    table.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, ||| or `tab`")
-    table.add_argument("--columns", type=_column, nargs=2, metavar=("SRC", "TGT"), help="from 1, or by name")
-    header = table.add_mutually_exclusive_group().add_argument
-    header("--header", action="store_const", const=True, help="the first row is a header")
-    header("--no-header", action="store_const", const=False, dest="header", help="the first row is a pair")
-
-
-def _train(parser: argparse.ArgumentParser) -> None:
+def _train(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help="a folder that `prepare` made")
-    add("--out", required=True, metavar="RUN", help="the folder for the log, the checkpoints and the model")
-    add("--preset", help="toy, tiny, base or big (default: toy for the toy corpus, otherwise tiny)")
-    add("--config", metavar="FILE", help="a TOML file of settings, which --set overrides")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
-    add("--steps", type=int, metavar="N", help="stop at this step, counted across resumes")
+    flags.add_out(parser, "RUN", "the folder for the log, the checkpoints and the model")
+    flags.add_training(parser, "toy, tiny, base or big")
     add("--minutes", type=float, metavar="M", help="stop after this long, counted across resumes")
-    add(
-        "--seed", type=int, metavar="S", help="for the weights, the order of the data and dropout (default 0)"
-    )
+    add("--seed", type=int, metavar="S", help="for the weights, the data's order and dropout (default 0)")
     add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
-    add_threads(parser)
-    add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
     add("--rank-timeout", type=float, default=600, metavar="S", help="give up on a silent rank (default 600)")
-    add_device(parser)
 
 
-def _translate(parser: argparse.ArgumentParser) -> None:
-    _search(parser)
-    parser.add_argument("--input", metavar="FILE", help="default: standard input")
-    parser.add_argument("--output", metavar="FILE", help="default: standard output")
+def _translate(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_streams(parser, "text")
     parser.add_argument("--whole-lines", action="store_true", help="do not split a line into its sentences")
-    add_encoding(parser)
+    flags.add_search(parser)
 
 
-def _evaluate(parser: argparse.ArgumentParser) -> None:
-    _search(parser)
-    parser.add_argument("data", metavar="DATA", help="a folder that `prepare` made")
+def _evaluate(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_data(parser)
     parser.add_argument("--split", default="test", choices=("valid", "test"), help="default test")
     parser.add_argument("--output", metavar="FILE", help="keep the translations here")
+    flags.add_search(parser)
     _scoring(parser)
 
 
-def _score(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "hypotheses", metavar="HYP", help="the translations, one a line; - for standard input"
-    )
-    parser.add_argument("references", metavar="REF", help="the references, one a line")
-    add_encoding(parser)
+def _score(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("hypotheses", metavar="HYP", help="the translations, one a line; - for standard input")
+    add("references", metavar="REF", help="the references, one a line")
+    flags.add_encoding(parser)
     _scoring(parser)
 
 
-def _average(parser: argparse.ArgumentParser) -> None:
+def _scoring(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--tokenize", choices=("13a", "intl", "zh", "char", "none"), help="default: to suit the script")
+    summary = "also give the paper's tokenised, compound-split BLEU, for output in this language, such as de"
+    add("--paper", metavar="LANG", help=summary)
+    summary = "also give the lower-cased, Moses-tokenised BLEU that is published for Multi30k"
+    add("--lowercase", metavar="LANG", help=summary)
+    flags.add_json(parser)
+
+
+def _average(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("--last", type=int, default=5, metavar="K", help="how many checkpoints (default 5)")
     parser.add_argument("--float16", action="store_true", help="store the weights in half the space")
-    parser.add_argument("--out", required=True, metavar="MODEL", help="the folder to make")
+    flags.add_out(parser, "MODEL")
 
 
-def _export(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model's folder, a run's, or en-de-tiny")
+def _export(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
     parser.add_argument("--format", default="ctranslate2", choices=("ctranslate2",))
-    parser.add_argument("--out", required=True, metavar="DIR", help="the folder to make")
+    flags.add_out(parser, "DIR")
 
 
-def _info(parser: argparse.ArgumentParser) -> None:
+def _info(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DATA|RUN|MODEL")
-    add_json(parser)
+    flags.add_json(parser)
 
 
-def _plot(parser: argparse.ArgumentParser) -> None:
+def _plot(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="a folder that `train` made, or is still filling")
     add("--out", default="curves.png", metavar="FILE", help="a .png or an .svg (default curves.png)")
     add("--x", default="steps", choices=("steps", "tokens", "minutes"), help="the x axis (default steps)")
 
 
-def _attention(parser: argparse.ArgumentParser) -> None:
+def _attention(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a model's folder, a run's, or en-de-tiny")
+    flags.add_model(parser)
     add("sentence", metavar="SENTENCE", help="in quotes")
-    add(
-        "--out", default="attention.html", metavar="FILE", help=".png, .svg or .html (default attention.html)"
-    )
+    add("--out", default="attention.html", metavar="FILE", help=".png, .svg or .html (default %(default)s)")
     add("--translation", metavar="TEXT", help="in place of the model's own")
-    add = parser.add_argument_group(
-        "what to draw (an .html page holds everything, and opens at this)"
-    ).add_argument
+    group = parser.add_argument_group("what to draw (an .html page holds everything, and opens at this)")
+    add = group.add_argument
     add("--kind", nargs="+", choices=("encoder", "decoder", "cross"), help="default: encoder cross")
     for name, default in (("layer", "the last but one for --style both, otherwise all"), ("head", "all")):
         summary = f"counted from 0, as in 0,2 or 0-3 (default: {default})"
-        add(f"--{name}s", f"--{name}", nargs="+", action=_Numbers, metavar="N", help=summary)
+        add(f"--{name}s", f"--{name}", nargs="+", action=flags.Numbers, metavar="N", help=summary)
     add("--style", default="both", choices=("both", "heat-maps", "lines"), help="default both")
     add("--word", help="single out this word, as the paper's figures do")
 
 
-class _Numbers(argparse.Action):
-    """Whole numbers and ranges, with spaces or commas between them."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        numbers = list(getattr(namespace, self.dest) or [])
-        for item in " ".join(values).replace(",", " ").split():
-            match = re.fullmatch(r"(-?\d{1,4})(?:-(\d{1,4}))?", item)
-            if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
-                raise argparse.ArgumentError(self, f"give numbers such as 0,2 or 0-3, not {item!r}")
-            numbers += span
-        setattr(namespace, self.dest, numbers)
-
-
-def _search(parser: argparse.ArgumentParser) -> None:
+def _ablate(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a model's folder, a run's, or en-de-tiny")
-    add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
-    add("--alpha", type=float, default=0.6, metavar="A", help="the length penalty (default 0.6)")
-    add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
-    add_threads(parser)
-    add_device(parser)
-    add_precision(parser)
+    flags.add_out(parser, "DIR", "for the runs, the table and the picture")
+    add("--rows", nargs="+", metavar="A,E", help="from A, B, C, D, E and big, or as A-heads-1 (default: all)")
+    add("--seeds", type=int, default=1, metavar="N", help="runs of the baseline, for the noise (default 1)")
+    add("--row-seeds", type=int, default=1, metavar="N", help="runs of every row (default 1)")
+    add("--resume", action="store_true", help="not needed: the same --out always resumes")
+    flags.add_training(parser, "the baseline: toy, micro, tiny or base")
 
 
-def _scoring(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--tokenize", choices=("13a", "intl", "zh", "char", "none"), help="default: to suit the script"
-    )
-    summary = "also give the paper's tokenised, compound-split BLEU, for output in this language, such as de"
-    parser.add_argument("--paper", metavar="LANG", help=summary)
-    summary = "also give the lower-cased, Moses-tokenised BLEU that is published for Multi30k"
-    parser.add_argument("--lowercase", metavar="LANG", help=summary)
-    add_json(parser)
+def _layers(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    flags.add_out(parser, "DIR", "for the tables and the picture")
+    sizes = "n up to 256, 2,048 or 8,192, and d up to 128, 1,024 or 2,048 (default medium)"
+    add("--size", default="medium", choices=("small", "medium", "large"), help=sizes)
+    add("--lengths", type=int, nargs="+", metavar="N", help="your own values of n")
+    add("--widths", type=int, nargs="+", metavar="D", help="your own values of d")
+    add("--batch", type=int, metavar="B", help="sequences in a pass (default 8)")
+    add("--threads", type=int, default=1, metavar="N", help="for the matrix products (default 1)")
+    add("--cpu-time", action="store_true", help="in place of wall time, for a busy machine")
+    flags.add_device(parser)
 
 
-def _column(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
+def _parse(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    flags.add_model(parser, f"a parser's folder, a run's, or {flags.BASELINE} for the baseline")
+    # With nargs="?", Python 3.11 refuses a sentence that comes after a flag.
+    add("sentence", metavar="[SENTENCE]", help="in quotes, in place of --input").required = False
+    flags.add_streams(parser, "one sentence a line, as words between spaces")
+    add("--draw", metavar="FILE", help="also draw the first tree, as a .png or an .svg")
+    kind = parser.add_mutually_exclusive_group().add_argument
+    kind("--tokenize", action="store_true", help="first split punctuation from the words")
+    kind("--trees", action="store_true", help="the input is trees: parse their words, and keep their tags")
+    flags.add_search(parser, alpha=0.3)
 
 
-def _delimiter(text: str) -> str:
-    text = {"tab": "\t", "\\t": "\t"}.get(text, text)
-    if text != "|||" and (len(text) != 1 or text in '"\r\n '):
-        raise argparse.ArgumentTypeError("give one character, such as ';', or the word tab")
-    return text
-
-
-_COMMANDS = {
-    "demo": ("Train on a toy corpus for about a minute, and translate unseen sentences.", _demo),
-    "selftest": ("Check every op on this machine, train the toy model, and time a step of base.", add_device),
-    "prepare": ("Learn a vocabulary, and turn a corpus into tokens.", _prepare),
-    "train": ("Train a model on a prepared corpus.", _train),
-    "translate": ("Translate text, one line out for each line in.", _translate),
-    "evaluate": ("Translate a split of a corpus, and give its BLEU.", _evaluate),
-    "score": ("Give the BLEU of a file of translations.", _score),
-    "average": ("Average a run's last checkpoints into a model.", _average),
-    "export": ("Write a model in the format of CTranslate2.", _export),
-    "info": ("Describe a corpus, a run or a model.", _info),
-    "plot": ("Draw the loss, validation loss, learning rate and speed of runs.", _plot),
-    "attention": ("Draw what a model attends to in a sentence.", _attention),
-}
+def _score_trees(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("gold", metavar="GOLD", help="the correct trees")
+    add("test", metavar="TEST", help="a parser's trees; - for standard input")
+    add("--params", metavar="FILE", help="a parameter file of EVALB (default: the settings of COLLINS.prm)")
+    add("--each", action="store_true", help="also give the counts of each sentence")
+    flags.add_encoding(parser)
+    flags.add_json(parser)

@@ -1,10 +1,14 @@
-"""What several commands share: how one is added, and some flags."""
+"""The flags that several commands share, and the parser that reads them."""
 
 import argparse
+import re
+from argparse import ArgumentParser
 from typing import Any, NoReturn
 
+BASELINE = "right-branching"  # a MODEL for `parse`
 
-class Parser(argparse.ArgumentParser):
+
+class Parser(ArgumentParser):
     """No repeated flag loses a value: one that takes many collects them, and any other is refused."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -27,33 +31,82 @@ class _Keep(argparse.Action):
         setattr(namespace, self.dest, given[self.dest])
 
 
-def add_command(group: Any, name: str, summary: str, handler: str) -> argparse.ArgumentParser:
+class Numbers(argparse.Action):
+    """Whole numbers and ranges, with spaces or commas between them."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        numbers = list(getattr(namespace, self.dest) or [])
+        for item in " ".join(values).replace(",", " ").split():
+            match = re.fullmatch(r"(-?\d{1,4})(?:-(\d{1,4}))?", item)
+            if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
+                raise argparse.ArgumentError(self, f"give numbers such as 0,2 or 0-3, not {item!r}")
+            numbers += span
+        setattr(namespace, self.dest, numbers)
+
+
+def add_command(group: Any, name: str, summary: str, handler: str) -> ArgumentParser:
     """`handler` is "module.function", in this package. It is imported late, so that --help need not wait."""
     parser = group.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     parser.set_defaults(handler=handler)
     return parser
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: ArgumentParser, summary: str = "a model's folder, a run's, or en-de-tiny") -> None:
+    parser.add_argument("model", metavar="MODEL", help=summary)
+
+
+def add_data(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a folder that `prepare` made")
+
+
+def add_out(parser: ArgumentParser, metavar: str, summary: str = "the folder to make") -> None:
+    parser.add_argument("--out", required=True, metavar=metavar, help=summary)
+
+
+def add_training(parser: ArgumentParser, presets: str) -> None:
+    """For `train` and `ablate`. `settings.training_options` reads them."""
+    add = parser.add_argument
+    add_data(parser)
+    add("--preset", help=f"{presets} (default: toy for the toy corpus, otherwise tiny)")
+    add("--config", metavar="FILE", help="a TOML file of settings, which --set overrides")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
+    add("--steps", type=int, metavar="N", help="stop a run at this step, counted across resumes")
+    add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
+    add_threads(parser)
+    add_device(parser)
+
+
+def add_search(parser: ArgumentParser, alpha: float = 0.6) -> None:
+    """`settings.search_options` reads them."""
+    add = parser.add_argument
+    add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
+    add("--alpha", type=float, default=alpha, metavar="A", help=f"the length penalty (default {alpha})")
+    add("--batch-size", type=int, default=64, metavar="N", help="sentences at a time (default 64)")
+    add_threads(parser)
+    add_device(parser)
+    precisions = "auto", "fp32", "tf32", "bf16", "fp16"
+    add("--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)")
+
+
+def add_streams(parser: ArgumentParser, lines: str) -> None:
+    parser.add_argument("--input", metavar="FILE", help=f"{lines} (default: standard input)")
+    parser.add_argument("--output", metavar="FILE", help="default: standard output")
+    add_encoding(parser)
+
+
+def add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"), help="default cpu")
     parser.add_argument("--plain-ops", action="store_true", help="switch off every faster version of an op")
 
 
-def add_threads(parser: argparse.ArgumentParser) -> None:
+def add_threads(parser: ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
 
 
-def add_precision(parser: argparse.ArgumentParser) -> None:
-    precisions = "auto", "fp32", "tf32", "bf16", "fp16"
-    parser.add_argument(
-        "--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)"
-    )
-
-
-def add_encoding(parser: argparse.ArgumentParser) -> None:
+def add_encoding(parser: ArgumentParser) -> None:
     summary = "such as cp1252, for one file or for all (default UTF-8, or by the file's byte-order mark)"
     parser.add_argument("--encoding", action="append", default=[], metavar="[FILE=]NAME", help=summary)
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")

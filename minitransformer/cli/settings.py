@@ -1,14 +1,34 @@
-"""Settings from `--config FILE` and `--set KEY=VALUE`."""
+"""From the flags that commands share to the arguments of the library's functions."""
 
 import tomllib
 from argparse import Namespace
 from typing import Any
 
 from minitransformer.data.text import NotText, held, read_lines
+from minitransformer.decoding.searcher import check_search
 from minitransformer.system.errors import UserError
 
 
+def training_options(args: Namespace, *more: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings and the keywords of `train` or `ablate`, with the flags `more` as they are."""
+    settings = read_settings(args.config, args.set)
+    named = settings.pop("preset", None)  # by --config, which --preset overrides
+    preset = args.preset or (None if named is None else str(named))
+    return settings, {"preset": preset, **pick(args, "steps", "threads", "device", "gpus", *more)}
+
+
+def search_options(args: Namespace) -> dict[str, Any]:
+    options = pick(args, "beam", "alpha", "batch_size", "threads")
+    check_search(**options)  # now, and not once a first line has been typed
+    return options | {"progress": True}
+
+
+def pick(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
+
+
 def read_settings(file: str | None, assignments: list[str]) -> dict[str, Any]:
+    """From `--config FILE` and every `--set KEY=VALUE`."""
     settings = {} if file is None else _read_toml(file)
     given: dict[str, str] = {}
     for assignment in assignments:
@@ -19,13 +39,6 @@ def read_settings(file: str | None, assignments: list[str]) -> dict[str, Any]:
         if given.setdefault(key, value) != value:
             raise UserError(f"--set gives {key} twice, as {given[key]} and {value}: keep one")
     return settings | given
-
-
-def read_preset_and_settings(args: Namespace) -> tuple[str | None, dict[str, Any]]:
-    """--preset overrides the one that --config names."""
-    settings = read_settings(args.config, args.set)
-    named = settings.pop("preset", None)
-    return args.preset or (None if named is None else str(named)), settings
 
 
 def _read_toml(file: str) -> dict[str, Any]:

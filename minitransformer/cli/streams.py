@@ -1,6 +1,7 @@
-"""What the commands read and print."""
+"""What the commands read and print. Results go to standard output, and all else to standard error."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,23 +16,9 @@ from minitransformer.system import writing
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import Input, is_same_file, output_file
 
+log = logging.getLogger(__name__)
+
 STDIN = "stdin"  # its name in messages, and in --encoding
-
-
-def describe_corpus(corpus: data.Corpus) -> dict[str, Any]:
-    splits = {name: corpus.split(name) for name in corpus.pairs}  # so that any damage shows
-    for name in splits.keys() - {"train"}:
-        corpus.text(name)
-    return {
-        "kind": "data",
-        "name": corpus.name,
-        "languages": corpus.languages,
-        "vocab_size": len(corpus.vocabulary),
-        "pairs": corpus.pairs,
-        "train_tokens": {side: len(one.tokens) for side, one in vars(splits["train"]).items()},
-        "dropped": corpus.index["dropped"],
-        "seen_in_training": corpus.index.get("seen_in_training"),
-    }
 
 
 def corpus_of_reference(name: str) -> tuple[data.Corpus, str] | None:
@@ -91,6 +78,8 @@ def input_blocks(
     name: str | None, encoding: Encoding, output: str | None, check: Callable[[Iterator[str]], object]
 ) -> Iterator[list[str]]:
     """An output file is all or nothing, so `check` first goes through an input that can be read twice."""
+    if name in (None, "-") and sys.stdin.isatty():
+        log.info("Type a sentence and press Enter. Ctrl-C ends.")
     is_file = os.path.isfile(_source(name))
     if is_file and name not in (None, "-") and output not in (None, "-"):
         check(read_input(name, encoding))

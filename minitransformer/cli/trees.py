@@ -5,30 +5,26 @@ import itertools
 import json
 import logging
 import re
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from minitransformer import parsing
-from minitransformer.cli.parsing import BASELINE
+from minitransformer.cli.flags import BASELINE
+from minitransformer.cli.settings import search_options
 from minitransformer.cli.streams import (
     corpus_of_reference,
-    describe_corpus,
     encodings,
     input_blocks,
     input_name,
     open_output,
     print_lines,
     read_input,
-    show,
 )
-from minitransformer.decoding.batches import check_search
-from minitransformer.model.files import load_model
+from minitransformer.decoding.searcher import check_length
 from minitransformer.parsing import scoring
 from minitransformer.parsing.parameters import COLLINS, read_parameters
-from minitransformer.parsing.parser import check_length
 from minitransformer.parsing.reading import read_parses, trees_in_lines
 from minitransformer.parsing.trees import TRACE, Tree, split_punctuation, with_tags
 from minitransformer.plots.files import STILL, checked_output, save_figure
@@ -39,26 +35,10 @@ log = logging.getLogger(__name__)
 Parse = Callable[..., list[Tree | None]]
 
 
-def prepare(args: Namespace) -> None:
-    vocabulary = args.vocab_size if args.vocab_from is None else load_model(args.vocab_from)[1]
-    options = {"vocabulary": vocabulary, "notation": args.notation}
-    if args.corpus == "trees":
-        files = args.train, args.valid, args.test
-        encoding = encodings(args.encoding, (file for split in files for file in split or []))
-        corpus = parsing.prepare_trees(args.out, *files, encoding=encoding, **options)
-    elif args.corpus == "craft":
-        corpus = parsing.prepare_craft(args.out, folder=args.folder, **options)
-    else:
-        corpus = parsing.prepare_wsj(args.out, args.folder, **options)
-    show(describe_corpus(corpus), as_json=False)
-
-
 def parse(args: Namespace) -> None:
     _check_request(args)
     picture = args.draw and checked_output(args.draw, STILL, filter(None, (args.input, args.output)))
     run = _parser(args)
-    if args.sentence is None and args.input in (None, "-") and sys.stdin.isatty():
-        log.info("Type a sentence and press Enter. Ctrl-C ends.")
     encoding = encodings(args.encoding, [args.input])
     blocks = (
         input_blocks(args.input, encoding, args.output, functools.partial(_check_all, args))
@@ -75,7 +55,6 @@ def parse(args: Namespace) -> None:
 
 
 def _check_request(args: Namespace) -> None:
-    check_search(args.beam, args.alpha, args.batch_size, args.threads)
     if args.sentence is not None and args.input is not None:
         raise UserError("give either a SENTENCE or --input, not both")
     if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
@@ -87,15 +66,15 @@ def _check_all(args: Namespace, lines: Iterator[str]) -> None:
         (tree.words() for tree in trees_in_lines(lines, args.input)) if args.trees else map(str.split, lines)
     )
     for number, words in enumerate(sentences, 1):
-        check_length(list(words), number)
+        check_length(len(list(words)), "words", number)
 
 
 def _parser(args: Namespace) -> Parse:
+    options = search_options(args)
     if args.model == BASELINE and not Path(BASELINE).is_dir():
         return lambda sentences, first_line: list(map(parsing.right_branching, sentences))
     parser = parsing.load_parser(args.model, args.device, args.precision)
-    search = {"beam": args.beam, "alpha": args.alpha, "batch_size": args.batch_size, "threads": args.threads}
-    return functools.partial(parser.parse, **search, progress=True)
+    return functools.partial(parser.parse, **options)
 
 
 def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool) -> Iterator[list[Tree | None]]:

@@ -14,26 +14,14 @@ from autograd import Array, no_grad
 from minitransformer.data.symbols import END, PAD
 from minitransformer.model import Transformer
 from minitransformer.model.devices import CPU
-from minitransformer.system.errors import UserError
 from minitransformer.system.machine import core_count, keep_freed_memory, memory_bytes
 
 Ids = tuple[int, ...]
 T = TypeVar("T")
 
-MAX_BEAM = 1000
-MAX_ALPHA = 10
 BATCH_POSITIONS = 32_000  # hypotheses times their length, which sets the size of the cache
 
 _all_cores = threading.Lock()  # BLAS's threads are set for the whole process, so for one search at a time
-
-
-def check_search(beam: int, alpha: float, batch_size: int, threads: int | None = None) -> None:
-    for name, value, least, most in (("beam", beam, 1, MAX_BEAM), ("alpha", alpha, 0, MAX_ALPHA)):
-        if not least <= value <= most:
-            raise UserError(f"{name} must be from {least} to {most}, not {value}")
-    for name, count in (("the batch size", batch_size), ("threads", threads)):
-        if count is not None and count < 1:
-            raise UserError(f"{name} must be 1 or more, not {count}")
 
 
 def by_length(sentences: Iterable[Ids], batch_size: int, positions: Callable[[Ids], int]) -> list[list[Ids]]:

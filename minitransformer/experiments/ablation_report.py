@@ -4,11 +4,11 @@ from pathlib import Path
 from statistics import fmean
 
 from minitransformer.experiments.markdown import markdown_table
-from minitransformer.experiments.noise import noise_margin
 from minitransformer.experiments.rows import BASELINE, Row, describe, table_rows
 from minitransformer.experiments.study import Study
 from minitransformer.plots import save_figure
 from minitransformer.plots.ablation import Line, plot_ablation
+from minitransformer.scoring.noise import noise_margin
 from minitransformer.system.outputs import write_output
 
 TABLE_FILE, PICTURE_FILE = "table3.md", "table3.png"

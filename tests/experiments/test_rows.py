@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from minitransformer import Adam, Config, Transformer, UserError
-from minitransformer.experiments.noise import noise_margin
 from minitransformer.experiments.rows import BASELINES, chosen_rows, table_rows
 from minitransformer.model.config import ARCHITECTURE
 from minitransformer.model.weights import count_parameters
+from minitransformer.scoring.noise import noise_margin
 from tests.helpers import random_batch
 
 # Table 3 again, in its own columns: N, d_model, d_ff, h, d_k, d_v, dropout, smoothing.

@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU
 from minitransformer import UserError
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
-from minitransformer.decoding.moses_bleu import lowercase_tokeniser, paper_tokeniser
+from minitransformer.scoring.moses_bleu import lowercase_tokeniser, paper_tokeniser
 from tests.helpers import write_lines
 
 GERMAN = ["Ein Hund läuft über die Wiese.", "Die Katze schläft auf dem Sofa."]

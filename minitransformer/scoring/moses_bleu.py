@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minitransformer.decoding.bleu import Score, scorable_lines
+from minitransformer.scoring.bleu import Score, scorable_lines
 from minitransformer.system.errors import UserError
 
 Tokeniser = Callable[[str], str]  # from a line to its tokens, with spaces between them

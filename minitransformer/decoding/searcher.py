@@ -1,0 +1,95 @@
+"""What a translator and a parser share: from the ids of many sentences to the best output for each."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from minitransformer.decoding.batches import Ids, by_length, padded, search_all
+from minitransformer.decoding.beam import Hypothesis, Step, beam_search
+from minitransformer.decoding.stepping import first_state, next_token
+from minitransformer.model import Transformer
+from minitransformer.system.errors import UserError
+
+T = TypeVar("T")
+
+MAX_BEAM = 1000
+MAX_ALPHA = 10
+MAX_LINE_TOKENS = 20_000
+
+
+class Searcher(ABC):
+    def __init__(self, model: Transformer) -> None:
+        self.model, config = model, model.config
+        self._positions = config.max_positions if config.positions == "learned" else np.iinfo(np.int32).max
+
+    @abstractmethod
+    def _limit(self, ids: Ids) -> int:
+        """The longest output. From the sentence alone, so that the others in its batch make no difference."""
+
+    def _likely_length(self, ids: Ids) -> int:
+        """Of the output, to size the batches."""
+        return self._limit(ids)
+
+    def _search_all(
+        self,
+        sentences: Iterable[Ids],
+        beam: int,
+        alpha: float,
+        batch_size: int,
+        threads: int | None,
+        progress: bool,
+        cache: bool = True,
+    ) -> dict[Ids, list[int]]:
+        """The tokens of each sentence's best hypothesis."""
+        check_search(beam, alpha, batch_size, threads)
+        batches = by_length(sentences, batch_size, lambda ids: beam * self._likely_length(ids))
+        search = functools.partial(self._search, beam=beam, alpha=alpha, cache=cache)
+        return search_all(self.model, search, batches, threads, progress)
+
+    def _search(self, batch: list[Ids], beam: int, alpha: float, cache: bool) -> list[list[int]]:
+        step, state = functools.partial(next_token, self.model), first_state(self.model, padded(batch), cache)
+        results = self._beam_search(step, state, batch, beam, alpha)
+        if not all(results):
+            raise not_finite(self.model)
+        return [hypotheses[0].tokens for hypotheses in results]
+
+    def _beam_search(
+        self, step: Step, state: Any, batch: list[Ids], beam: int, alpha: float
+    ) -> list[list[Hypothesis]]:
+        """A parser puts its constraint around the step and the state here."""
+        return beam_search(step, state, list(map(self._limit, batch)), beam, alpha)
+
+
+def check_search(beam: int, alpha: float, batch_size: int, threads: int | None = None) -> None:
+    for name, value, least, most in (("beam", beam, 1, MAX_BEAM), ("alpha", alpha, 0, MAX_ALPHA)):
+        if not least <= value <= most:
+            raise UserError(f"{name} must be from {least} to {most}, not {value}")
+    for name, count in (("the batch size", batch_size), ("threads", threads)):
+        if count is not None and count < 1:
+            raise UserError(f"{name} must be 1 or more, not {count}")
+
+
+def check_length(length: int, unit: str, line: int) -> None:
+    if length > MAX_LINE_TOKENS:
+        raise UserError(
+            f"line {line} has {length} {unit}, over the limit of {MAX_LINE_TOKENS}: break it into lines"
+        )
+
+
+def in_parts(sentence: Sequence[T], most: int, best_cut: Callable[[Sequence[T]], int]) -> list[tuple[T, ...]]:
+    """No part for an empty sentence, and several for a long one. `best_cut` is shown `most` + 1 items."""
+    parts = []
+    while sentence:
+        cut = best_cut(sentence[: most + 1]) if len(sentence) > most else most
+        parts.append(tuple(sentence[:cut]))
+        sentence = sentence[cut:]
+    return parts
+
+
+def not_finite(model: Transformer) -> UserError:
+    in_fp16 = model.device.precision == "fp16"
+    cure = "try the precision fp32" if in_fp16 else "train it again with a lower lr_scale"
+    return UserError(f"this model's output is not finite: {cure}")

@@ -1,0 +1,7 @@
+"""How good translations are, and whether a gain is more than luck."""
+
+from minitransformer.scoring.bleu import Score, bleu
+from minitransformer.scoring.moses_bleu import lowercase_bleu, paper_bleu
+from minitransformer.scoring.noise import noise_margin
+
+__all__ = ["Score", "bleu", "lowercase_bleu", "noise_margin", "paper_bleu"]
