@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from minitransformer.data import Corpus
-from minitransformer.data.prepare import prepare
+from minitransformer.data.prepare import Preparation
 
 
 def main() -> None:
@@ -24,7 +24,11 @@ def main() -> None:
     ]
     sources, targets = ([" ".join(side[row : row + args.join]) for row in range(len(side))] for side in sides)
     pairs = list(zip(sources, targets, strict=True)) * args.copies
-    made = prepare(args.out, "enlarged", corpus.languages, {"train": pairs}, corpus.vocabulary).split("train")
+    made = (
+        Preparation("enlarged", corpus.languages, {"train": pairs})
+        .write(args.out, corpus.vocabulary)
+        .split("train")
+    )
     print(f"{len(made):,} pairs, with {len(made.target.tokens) / len(made):.1f} target tokens on average")
 
 

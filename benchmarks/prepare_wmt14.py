@@ -21,7 +21,7 @@ from pathlib import Path
 from benchmarks.speed import peak_megabytes
 from benchmarks.wmt14_archives import build
 from minitransformer.data import prepare_named
-from minitransformer.data.large_download import Download
+from minitransformer.data.download import Download
 from minitransformer.data.wmt14_files import ARCHIVES
 from minitransformer.system.machine import core_count
 

@@ -70,11 +70,11 @@ def dirty_blocks(sentences: Sentences, part: Part, side: int, count: int) -> Ite
         yield "".join(f"{line}\n" for line in lines).encode()
 
 
-def add_member(archive: BinaryIO, name: str, pieces: Iterable[tuple[int, bytes]]) -> None:
-    """A row of gzip streams is one gzip file, so each piece (its size, its stream) is compressed alone."""
+def add_member(archive: BinaryIO, name: str, chunks: Iterable[tuple[int, bytes]]) -> None:
+    """A row of gzip streams is one gzip file, so each chunk (its size, its stream) is compressed alone."""
     member, start = tarfile.TarInfo(name), archive.tell()
     archive.write(gzip.compress(member.tobuf(), 0, mtime=0))
-    for size, compressed in pieces:
+    for size, compressed in chunks:
         member.size += size
         archive.write(compressed)
     archive.write(gzip.compress(bytes(-member.size % tarfile.BLOCKSIZE), mtime=0))
@@ -83,7 +83,7 @@ def add_member(archive: BinaryIO, name: str, pieces: Iterable[tuple[int, bytes]]
     archive.seek(0, 2)
 
 
-def piece(content: bytes, level: int = 1) -> tuple[int, bytes]:
+def chunk(content: bytes, level: int = 1) -> tuple[int, bytes]:
     return len(content), gzip.compress(content, level, mtime=0)
 
 
@@ -91,21 +91,21 @@ def build(samples: Path, folder: Path, share: float) -> None:
     """Write `share` of the corpus into `folder`. Archives that are there already are kept."""
     folder.mkdir(parents=True, exist_ok=True)
     given, sentences = Folder(samples, "de"), None
-    end = piece(bytes(2 * tarfile.BLOCKSIZE))[1]
+    end = chunk(bytes(2 * tarfile.BLOCKSIZE))[1]
     for split, part in held_out_parts("de").items():
         with writing.replacing(folder / ARCHIVES[part.name].name) as path, path.open("wb") as archive:
             for name, side in zip(part.files, zip(*given.held_out(split), strict=True), strict=True):
                 text = "".join(f'<seg id="{number}">\n{line}\n</seg>\n' for number, line in enumerate(side))
-                add_member(archive, f"{ARCHIVES[part.name].name[:-4]}/{name}", [piece(text.encode())])
+                add_member(archive, f"{ARCHIVES[part.name].name[:-4]}/{name}", [chunk(text.encode())])
             archive.write(end)
     for part in training_parts("de"):
         published, count = ARCHIVES[part.name], round(part.pairs * share)
         if (folder / published.name).exists():
             continue
         sentences = sentences or Sentences(given)
-        sides = [[piece(block) for block in dirty_blocks(sentences, part, side, count)] for side in (0, 1)]
+        sides = [[chunk(block) for block in dirty_blocks(sentences, part, side, count)] for side in (0, 1)]
         # The other languages fill the archive to its size. They come first, which is the slowest order.
-        filler = piece("\n".join(sentences.lines(1, 2000, [0])).encode(), 6)
+        filler = chunk("\n".join(sentences.lines(1, 2000, [0])).encode(), 6)
         room = published.most_bytes * share - sum(len(stream) for side in sides for _, stream in side)
         names = [IN_A_FOLDER[part.name] + name for name in part.files]
         with writing.replacing(folder / published.name) as path, path.open("wb") as archive:

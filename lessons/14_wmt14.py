@@ -10,7 +10,7 @@
 #     python lessons/14_wmt14.py --rehearse    every stage, in a few minutes, with a tiny model and no GPU
 #     python lessons/14_wmt14.py --gpus 8      the real thing
 #
-# `--help` has the other flags. `docs/wmt14.md` says what has been run so far. Install the extra `wmt` first:
+# `--help` has the other flags. `docs/wmt14.md` says more. Install the extra `wmt` first:
 # `pip install -e ".[wmt]"`.
 
 # %%
@@ -18,15 +18,19 @@ import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
+import kit
 import numpy as np
 from kit import agree, heading, in_notebook, new_figure, save
-from wmt14_kit import Job, describe_needs, explained, read_job, rehearsal_files, write_report
 
 from autograd import plain_ops
 from minitransformer import UserError, load, train
+from minitransformer.cli.wmt14 import explained, read_job
 from minitransformer.data import Corpus, prepare_named
+from minitransformer.data.disk import require_room
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
+from minitransformer.experiments.wmt14 import Job, describe_needs, rehearsal_files
+from minitransformer.experiments.wmt14_report import write_report
 from minitransformer.model.devices import card_count
 from minitransformer.scoring.bleu import Score
 from minitransformer.scoring.moses_bleu import paper_tokeniser
@@ -37,10 +41,11 @@ from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
 
 FLAGS: list[str] = []  # in a notebook, put them here: ["--rehearse"]
+RECIPES = Path(kit.__file__).resolve().parents[1] / "recipes"
 
 with explained():
-    team = find_group()  # of one, unless mpiexec or srun started this script
-    job = read_job(FLAGS if in_notebook() else None, team)
+    group = find_group()  # of one, unless mpiexec or srun started this script
+    job = read_job(FLAGS if in_notebook() else None, RECIPES)
 
 # %% [markdown]
 # ## The recipe
@@ -61,12 +66,12 @@ with explained():
 
 # %%
 heading("The recipe")
-paper = job.papers_config()
+paper = job.papers_config
 steps = np.arange(1, paper.steps + 1)
 rates = np.array([learning_rate(int(step), paper.d_model, paper.warmup, paper.lr_scale) for step in steps])
 agree("the rate peaks at 1 / sqrt(d_model * warmup)", rates.max(), (paper.d_model * paper.warmup) ** -0.5)
 
-if team.rank == 0:
+if group.rank == 0:
     figure, axes = new_figure(size=(7, 3.2))
     axes.plot(steps, rates)
     first_averaged = [*range(0, paper.steps, paper.save_every), paper.steps][-paper.keep_checkpoints]
@@ -94,9 +99,10 @@ if team.rank == 0:
 
 # %%
 def get_data(job: Job) -> None:
-    if (job.data / "data.json").exists():
+    if job.has_data():
         print(f"already done: {job.data}")
     elif job.rehearse and (files := rehearsal_files(job)) is None:
+        print("WMT14 is not to hand. The toy corpus takes its place.")
         prepare_named("toy", job.data)
     else:  # a download that was cut off goes on from where it stopped
         folder, vocabulary = (files, 2000) if job.rehearse else (job.files, None)
@@ -187,20 +193,20 @@ def get_scores(job: Job, outputs: list[str]) -> tuple[Score, Score]:
 
 def all_stages(job: Job) -> None:
     """Under MPI every rank runs this script. All of them train, and rank 0 does the rest."""
-    if team.rank == 0:
+    if group.rank == 0:
         heading("Stage 1: the data")
         get_data(job)
     job.wait_for_data()
     heading("Stage 2: training")
     get_trained(job)
-    if team.rank == 0:
+    if group.rank == 0:
         heading("Stage 3: averaging")
         model = get_average(job)
         heading("Stage 4: translating")
         outputs = get_translations(job, model)
         heading("Stage 5: two scores")
-        write_report(job, model, outputs, *get_scores(job, outputs))
-    team.share(None, patient=True)
+        print(write_report(job, model, outputs, *get_scores(job, outputs)))
+    group.share(None, patient=True)
 
 
 # %% [markdown]
@@ -213,12 +219,12 @@ def all_stages(job: Job) -> None:
 # %%
 def try_everything(job: Job) -> None:
     trial = job.as_trial()
-    if team.rank == 0:
-        shutil.rmtree(trial.root, ignore_errors=True)
+    if group.rank == 0:
+        shutil.rmtree(trial.out, ignore_errors=True)
         prepare_named("toy", trial.data)
     all_stages(trial)
-    if team.rank == 0:
-        shutil.rmtree(trial.root)
+    if group.rank == 0:
+        shutil.rmtree(trial.out)
 
 
 def check_gpus(job: Job) -> bool:
@@ -233,17 +239,18 @@ def check_gpus(job: Job) -> bool:
         return job.rehearse
     if not job.gpus and not job.rehearse:
         print(f"To start, add --gpus {card_count()}. To try every stage first, add --rehearse too.")
-    elif job.gpus and team.size == 1:
+    elif job.gpus and group.size == 1:
         require_gpus(job.gpus)
     return job.rehearse or job.gpus > 0
 
 
 with explained(), plain_ops() if job.plain_ops else nullcontext():
     heading("What it needs")
-    describe_needs(job)
+    print(describe_needs(job))
     if check_gpus(job):
         paper_tokeniser(job.language)  # is sacremoses there?
-        job.require_room()
+        if group.rank == 0:
+            require_room(job.disk())
         if not job.rehearse and not job.is_trained():
             print("\nFirst, a trial of every stage on the toy corpus. Its scores mean nothing.")
             try_everything(job)

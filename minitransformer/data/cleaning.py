@@ -1,4 +1,9 @@
-"""The rules by which a training pair of WMT14 is dropped."""
+"""The rules by which a training pair is dropped. Only WMT14 is held to all of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
 
 from autograd import Array
 from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
@@ -10,7 +15,7 @@ NOT_TEXT = "not UTF-8 text"
 COPY = "same on both sides"
 ENGLISH = "English on both sides"
 TOO_LONG = f"over {MAX_SENTENCE_TOKENS} tokens"
-UNEVEN = f"length ratio over {MOST_RATIO}"
+UNEVEN = f"length ratio over {MOST_RATIO}"  # most such pairs are misaligned
 RULES = EMPTY, NOT_TEXT, COPY, ENGLISH, TOO_LONG, UNEVEN  # in the order in which they are tried
 
 # Frequent words of one language that the other two do not have.
@@ -37,7 +42,12 @@ def fault_in_text(english: str, other: str, language: str) -> str | None:
     return None
 
 
-def faults_in_lengths(lengths: Array) -> dict[str, Array]:
-    """Which pairs each rule fits, from their tokens (pairs, sides). Most uneven pairs are misaligned."""
+def check_lengths(lengths: Array, rules: Sequence[str]) -> tuple[Array, Counter[str]]:
+    """From their tokens (pairs, sides): which pairs to keep, and how many each rule drops."""
     shorter, longer = lengths.min(1), lengths.max(1)
-    return {TOO_LONG: longer > MAX_SENTENCE_TOKENS, UNEVEN: longer > MOST_RATIO * shorter + RATIO_SLACK}
+    fits = {TOO_LONG: longer > MAX_SENTENCE_TOKENS, UNEVEN: longer > MOST_RATIO * shorter + RATIO_SLACK}
+    kept, dropped = np.ones(len(lengths), bool), Counter[str]()
+    for rule in rules:
+        dropped[rule] = int((fits[rule] & kept).sum())
+        kept &= ~fits[rule]
+    return kept, +dropped  # without the zeros

@@ -3,16 +3,16 @@
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from autograd import Array
-from minitransformer.data.held_out import describe_overlap
+from minitransformer.data.held_out import Pair, describe_overlap
 from minitransformer.data.symbols import END, PAD
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.system import storage, writing
@@ -25,7 +25,22 @@ SIDES = ("source", "target")
 _OFFSET = np.dtype("<i8")
 
 
-def _token_type(vocabulary: Vocabulary) -> np.dtype[Any]:
+class Index(TypedDict):
+    """data.json. The first format has none of the optional keys but `pair`."""
+
+    name: str
+    pairs: dict[str, int]  # by split
+    dropped: dict[str, dict[str, int]]  # by split, then by reason
+    vocabulary_sha256: str
+    train_sha256: str
+    pair: NotRequired[str]  # WMT14's, as in en-de
+    languages: NotRequired[tuple[str, str] | None]
+    seen_in_training: NotRequired[dict[str, int]]
+    normalised: NotRequired[list[str]]
+    sha256: NotRequired[dict[str, str]]  # by file
+
+
+def token_type(vocabulary: Vocabulary) -> np.dtype[Any]:
     return np.dtype("<u2" if len(vocabulary) <= 2**16 else "<u4")
 
 
@@ -68,11 +83,11 @@ class Corpus:
                 f"{folder} is not a prepared corpus ({INDEX_FILE} is missing): "
                 "make one with `minitransformer prepare`"
             )
-        self.index = storage.read_json(self.folder / INDEX_FILE, "data", dict[str, Any])
-        self.name: str = self.index["name"]
-        self.pairs: dict[str, int] = self.index["pairs"]
+        self.index = storage.read_json(self.folder / INDEX_FILE, "data", Index)
+        self.name = self.index["name"]
+        self.pairs = self.index["pairs"]
         self.vocabulary = Vocabulary.load(self.folder, self.index["vocabulary_sha256"])
-        self.fingerprint: str = self.index["train_sha256"]
+        self.fingerprint = self.index["train_sha256"]
         languages = self.index.get("languages") or self.index.get("pair", "").split("-")
         self.languages = (languages[0], languages[1]) if len(languages) == 2 else None
         self.files = _map_splits(self.folder)
@@ -85,7 +100,7 @@ class Corpus:
         """The pairs as tokens. Pairs with an empty or over-long side are not among them."""
         files = self._checked(name, "tokens", "offsets")
         if name not in self._splits:
-            types = _token_type(self.vocabulary), _OFFSET
+            types = token_type(self.vocabulary), _OFFSET
             arrays = [file.array(dtype) for file, dtype in zip(files, types * 2, strict=True)]
             split = Split(Sentences(*arrays[:2]), Sentences(*arrays[2:]))
             if "sha256" not in self.index:
@@ -168,33 +183,31 @@ def write_index(
     storage.write_json(folder / INDEX_FILE, "data", index)
 
 
-class SentenceWriter:
-    """Appends to the two files of one side of a split."""
-
-    def __init__(self, tokens: BinaryIO, offsets: BinaryIO, vocabulary: Vocabulary) -> None:
-        self._tokens, self._offsets, self._dtype = tokens, offsets, _token_type(vocabulary)
-        self.token_count = 0
-        offsets.write(np.zeros(1, _OFFSET).tobytes())
-
-    def write(self, sentences: Sequence[list[int]]) -> None:
-        tokens = np.array([token for sentence in sentences for token in (*sentence, END)], self._dtype)
-        self.write_array(tokens, np.array([len(sentence) + 1 for sentence in sentences]))
-
-    def write_array(self, tokens: Array, counts: Array) -> None:
-        """Sentences in a row, with their end symbols. `counts` says how many tokens each has."""
-        self._tokens.write(tokens.astype(self._dtype, copy=False).tobytes())
-        self._offsets.write((self.token_count + counts.cumsum()).astype(_OFFSET).tobytes())
-        self.token_count += len(tokens)
+def write_text(folder: Path, split: str, pairs: Iterable[Pair]) -> None:
+    for side, lines in zip(SIDES, zip(*pairs, strict=True), strict=True):
+        with writing.create_text(folder / f"{split}.{side}.txt") as file:
+            print(*lines, sep="\n", file=file)
 
 
-@contextmanager
-def split_writers(folder: Path, split: str, vocabulary: Vocabulary) -> Iterator[list[SentenceWriter]]:
-    """One writer for the source, and one for the target."""
-    with ExitStack() as stack:
+class SplitWriter(ExitStack):
+    """Appends to the tokens and offsets of both sides of a split."""
 
-        def create(name: str) -> BinaryIO:
-            return stack.enter_context(writing.create(folder / f"{split}.{name}"))
+    def __init__(self, folder: Path, split: str, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        names = itertools.product(SIDES, ("tokens", "offsets"))
+        self._files = {
+            name: self.enter_context(writing.create(folder / ".".join([split, *name]))) for name in names
+        }
+        self._dtype, self.count = token_type(vocabulary), 0
+        for side in SIDES:
+            self._files[side, "offsets"].write(bytes(_OFFSET.itemsize))  # the first offset is 0
 
-        yield [
-            SentenceWriter(create(f"{side}.tokens"), create(f"{side}.offsets"), vocabulary) for side in SIDES
-        ]
+    def write(self, tokens: Array, counts: Array, kept: Array) -> None:
+        """Sentences in a row: a source, its target, and so on. `counts` (pairs, sides) includes each END."""
+        for column, side in enumerate(SIDES):
+            wanted = kept[:, None] & (np.arange(2) == column)  # (pairs, sides)
+            file = self._files[side, "tokens"]
+            offsets = file.tell() // self._dtype.itemsize + counts[wanted].cumsum()
+            file.write(tokens[wanted.ravel().repeat(counts.ravel())].astype(self._dtype).tobytes())
+            self._files[side, "offsets"].write(offsets.astype(_OFFSET).tobytes())
+        self.count += int(kept.sum())

@@ -7,7 +7,7 @@ from pathlib import Path
 from minitransformer.system.errors import UserError
 
 
-def require_room(needs: Mapping[Path, int], cure: str) -> None:
+def require_room(needs: Mapping[Path, int]) -> None:
     """`needs` gives the bytes to be written into each folder. Those that share a disk are added up."""
     disks: dict[int, list[Path]] = {}
     for folder in needs:
@@ -18,7 +18,8 @@ def require_room(needs: Mapping[Path, int], cure: str) -> None:
             names = " and ".join(str(folder) for folder in folders if needs[folder])
             raise UserError(
                 f"{needed / 1e9:,.2f} GB must be written to {names}, "
-                f"and that disk has {free / 1e9:,.2f} GB free: {cure}"
+                f"and that disk has {free / 1e9:,.2f} GB free: make room, or choose another disk with --out, "
+                "and with MINITRANSFORMER_CACHE for any downloads"
             )
 
 

@@ -1,10 +1,16 @@
-"""Downloads, checked and cached."""
+"""Downloads, checked and cached. They go on from where they stopped: within a run, and in the next one."""
 
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+import re
+import time
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
@@ -14,69 +20,173 @@ from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
 
-Check = Callable[[Path], bool]  # is this the file that we wanted?
+PAUSES: Sequence[float] = (1, 2, 4, 8, 15, 30, 60)  # seconds, after each try in a row that gets no further
+_HEADERS = {"User-Agent": f"minitransformer/{__version__}", "Accept-Encoding": "identity"}
+_TRY_LATER = (408, 429, 500, 502, 503, 504)
+_RANGE_PAST_THE_END = 416
 
-MAX_DOWNLOAD_BYTES = 500_000_000
-HEADERS = {"User-Agent": f"minitransformer/{__version__}", "Accept-Encoding": "identity"}
 
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("MINITRANSFORMER_CACHE"):
-        return Path(chosen)
+def cache_folder(corpus: str = "") -> Path:
     usual = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
-    return Path(usual) / "minitransformer"
+    return Path(os.environ.get("MINITRANSFORMER_CACHE") or Path(usual, "minitransformer"), corpus)
 
 
-def has_sha256(expected: str) -> Check:
-    return has_checksum(f"sha256:{expected}")
+@dataclass(frozen=True)
+class Download:
+    url: str
+    checksum: str | None  # as in "md5:88ba...". None for a zip, which has checksums of its own
+    most_bytes: int = 500_000_000  # the size, or a bound where no size is published
 
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
 
-def has_checksum(checksum: str) -> Check:
-    """`checksum` is the algorithm and the digest, as in "md5:88ba..."."""
-    algorithm, _, expected = checksum.partition(":")
-
-    def check(path: Path) -> bool:
+    def is_intact(self, path: Path) -> bool:
+        if self.checksum is None:
+            return _is_whole_zip(path)
+        algorithm, _, expected = self.checksum.partition(":")
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
         return digest.hexdigest() == expected
 
-    return check
+    def compare(self, path: Path) -> None:
+        """A user's own copy is taken even if it differs."""
+        if path.name == self.name and not self.is_intact(path):
+            log.warning(f"{path} is not the published file, so scores may not compare with published ones")
+
+    def bytes_to_come(self, folder: Path) -> int:
+        if (folder / self.name).is_file():
+            return 0
+        partial = folder / f"{self.name}{writing.PARTIAL}"
+        return max(0, self.most_bytes - (partial.stat().st_size if partial.is_file() else 0))
+
+    def failure(self, reason: object) -> UserError:
+        cure = "fetch it by hand, and pass its folder with --from DIR"
+        return UserError(f"cannot download {self.url} ({reason}): {cure}")
 
 
-def cannot_download(url: str, reason: object) -> UserError:
-    return UserError(
-        f"cannot download {url} ({reason}): fetch it by hand, and pass its folder with --from DIR"
-    )
+class _Interrupted(Exception):
+    """A failure that another try may get past."""
 
 
-def fetch(url: str, corpus: str, check: Check) -> Path:
-    """The cached copy of `url`. A file enters the cache only when it is whole and passes `check`."""
+def fetch(download: Download, folder: Path, patient: bool = False) -> Path:
+    """The copy in `folder`. It gets its name only when it is whole and passes its checksum.
+
+    Unless `patient`, a server that has sent nothing is not tried again: there may be no network.
+    """
+    path, partial = folder / download.name, folder / f"{download.name}{writing.PARTIAL}"
+    if path.is_file():
+        if download.is_intact(path):
+            return path
+        log.warning(f"{path} does not pass its checksum, so it is downloaded again")
+        path.unlink()
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing.create(partial, "a") as file:
+        if writing.claim(file) is False:
+            raise UserError(f"another process is downloading {partial}: wait for it, or stop it")
+        try:
+            _fill(download, file, patient)
+        finally:
+            if _size(file) == 0:
+                file.close()
+                partial.unlink()
+    return partial.replace(path)
+
+
+def fetch_all(downloads: Sequence[Download], folder: Path) -> None:
+    """For gigabytes. Ask for every file first, so as not to learn of a missing one after an hour."""
+    for download in downloads:
+        if not (folder / download.name).is_file():
+            try:
+                _request(download, 0).close()
+            except _Interrupted:
+                continue  # the server is there, and the download itself will try again
+            except OSError as error:
+                raise download.failure(_reason(error)) from None
+    log.info(f"checking and completing the downloads in {folder}")
+    for download in sorted(downloads, key=lambda download: download.most_bytes):
+        fetch(download, folder, patient=True)
+
+
+def _fill(download: Download, file: BinaryIO, patient: bool) -> None:
+    """Try for as long as the tries get further."""
     import requests
 
-    path = cache_folder() / corpus / url.rpartition("/")[2]
-    if path.is_file() and check(path):
-        return path
-
-    def failure(reason: object) -> UserError:
-        return cannot_download(url, reason)
-
-    log.info(f"downloading {url}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with writing.replacing(path) as partial:
+    inherited = furthest = _size(file)
+    pauses = iter(PAUSES if patient else ())
+    log.info(f"downloading {download.url}" + (f", from byte {inherited:,}" if inherited else ""))
+    while True:
         try:
-            with requests.get(url, headers=HEADERS, stream=True, timeout=30) as response:
-                if not response.ok:
-                    raise failure(f"the server answered {response.status_code}")
-                length = response.headers.get("Content-Length", "")
-                total = int(length) if length.isdigit() else None
-                bar = tqdm(desc=path.name, total=total, unit="B", unit_scale=True, leave=False, disable=None)
-                with writing.create(partial) as file, bar:
-                    for chunk in response.iter_content(1 << 16):
-                        bar.update(file.write(chunk))
-                        if file.tell() > MAX_DOWNLOAD_BYTES:
-                            raise failure(f"it is larger than {MAX_DOWNLOAD_BYTES:,} bytes")
-        except requests.RequestException as error:
-            raise failure(f"the connection failed: {type(error).__name__}") from None
-        if not check(partial):
-            raise failure(f"the {partial.stat().st_size:,} bytes that came do not pass the checksum")
-    return path
+            _append_the_rest(download, file)
+            break
+        except (requests.RequestException, _Interrupted) as error:
+            reason = _reason(error)
+        if _size(file) > furthest:
+            furthest, pauses = _size(file), iter(PAUSES)
+        if (pause := next(pauses, None)) is None:
+            kept = f"; run this again to go on from byte {size:,}" if (size := _size(file)) else ""
+            raise download.failure(reason + kept)
+        log.warning(f"{download.name}: {reason}; trying again in {pause:g} s")
+        time.sleep(pause)
+    size = _size(file)
+    os.fsync(file.fileno())
+    if not download.is_intact(Path(file.name)):
+        file.truncate(0)
+        if not inherited:
+            raise download.failure(f"the {size:,} bytes that came do not pass the checksum")
+        _fill(download, file, patient)  # the fault may have been in what an earlier run left
+
+
+def _append_the_rest(download: Download, file: BinaryIO) -> None:
+    with _request(download, _size(file)) as response:
+        if response.status_code == _RANGE_PAST_THE_END:
+            return
+        # A server may ignore Range and start again.
+        first = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+        if (start := int(first[1]) if first else 0) > _size(file):
+            raise _Interrupted("the server sent another part than was asked for")
+        file.truncate(start)
+        length = response.headers.get("Content-Length", "")
+        end = start + int(length) if length.isdigit() else None
+        bar = tqdm(
+            None, download.name, end, initial=start, unit="B", unit_scale=True, leave=False, disable=None
+        )
+        with bar:
+            for chunk in response.iter_content(1 << 16):
+                bar.update(file.write(chunk))
+                if _size(file) > download.most_bytes:
+                    file.truncate(0)
+                    raise download.failure(f"it is larger than {download.most_bytes:,} bytes")
+    # With no length announced, a dropped connection looks like the end. Only the checksum can tell.
+    if _size(file) != end and not (end is None and download.is_intact(Path(file.name))):
+        raise _Interrupted("the connection closed early")
+
+
+def _request(download: Download, start: int) -> Any:
+    import requests
+
+    headers = _HEADERS | ({"Range": f"bytes={start}-"} if start else {})
+    response = requests.get(download.url, headers=headers, stream=True, timeout=30)
+    if response.ok or (start and response.status_code == _RANGE_PAST_THE_END):
+        return response
+    response.close()
+    reason = f"the server answered {response.status_code}"
+    raise _Interrupted(reason) if response.status_code in _TRY_LATER else download.failure(reason)
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, _Interrupted) else f"the connection failed: {type(error).__name__}"
+
+
+def _size(file: BinaryIO) -> int:
+    file.flush()
+    return os.fstat(file.fileno()).st_size
+
+
+def _is_whole_zip(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = [member.file_size for member in archive.infolist()]
+            return 0 < sum(sizes) < 2**31 and archive.testzip() is None
+    except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        return False

@@ -5,11 +5,9 @@ import heapq
 import logging
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import regex
-
-from minitransformer.data.text import clean, held, is_changed_by_cleaning
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +55,12 @@ class HeldOut:
         self._trained_on: set[str] = set()  # wordings that are held out, and in training too
         self._normalised: list[str] = []
 
-    def keep(self, split: str, pairs: Iterable[Pair]) -> None:
+    def keep(self, split: str, given: list[Pair], clean: Callable[[Pair], Pair]) -> None:
         """A split that is given, not set aside."""
-        given = held(pairs, f"the {split} split", lambda pair: len(pair[0]) + len(pair[1]))
-        self.pairs[split] = [pair for source, target in given if any(pair := (clean(source), clean(target)))]
-        self._normalised += [split] * any(is_changed_by_cleaning(target) for _, target in given)
+        cleaned = list(map(clean, given))
+        self.pairs[split] = list(filter(any, cleaned))
+        if any(old.split() != new.split() for (_, old), (_, new) in zip(given, cleaned, strict=True)):
+            self._normalised.append(split)  # its references changed in more than their spacing
 
     def consider(self, pair: Pair) -> None:
         if not self.to_set_aside:

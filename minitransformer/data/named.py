@@ -1,22 +1,20 @@
 """The corpora that `prepare` knows by name."""
 
-import logging
-import zipfile
-import zlib
 from collections import Counter
 from pathlib import Path
 
-from minitransformer.data import toy, wmt14
+import langcodes
+
+from minitransformer.data import toy
 from minitransformer.data.corpus import Corpus
-from minitransformer.data.download import fetch, has_sha256
+from minitransformer.data.download import Download, cache_folder, fetch
 from minitransformer.data.languages import languages_of_pair
 from minitransformer.data.pairs import PairReader, TableFormat, announced
-from minitransformer.data.prepare import prepare
+from minitransformer.data.prepare import Preparation
 from minitransformer.data.vocabulary import Vocabulary
+from minitransformer.data.wmt14 import Wmt14
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
-
-log = logging.getLogger(__name__)
 
 MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
 MULTI30K_SPLITS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
@@ -33,13 +31,6 @@ MULTI30K_SHA256 = {
 }
 
 TATOEBA_URL = "https://www.manythings.org/anki"
-# Its files are named by three-letter codes. Any of those can also be given as it is.
-TATOEBA_CODES = {
-    "ar": "ara", "cs": "ces", "da": "dan", "de": "deu", "el": "ell", "en": "eng", "es": "spa", "fi": "fin",
-    "fr": "fra", "he": "heb", "hi": "hin", "hu": "hun", "it": "ita", "ja": "jpn", "ko": "kor", "nl": "nld",
-    "pl": "pol", "pt": "por", "ro": "ron", "ru": "rus", "sv": "swe", "tr": "tur", "uk": "ukr", "vi": "vie",
-    "zh": "cmn",
-}  # fmt: skip
 
 
 def prepare_named(
@@ -51,37 +42,34 @@ def prepare_named(
     vocabulary: int | Vocabulary | None = None,
 ) -> Corpus:
     """Prepare "toy", "multi30k", "tatoeba" or "wmt14", from `folder` if given, or else by download."""
-    recipes = {"toy": _toy, "multi30k": _multi30k, "tatoeba": _tatoeba, "wmt14": wmt14.prepare_wmt14}
-    if name not in recipes:
-        raise UserError(f"there is no corpus {name!r}: choose from {', '.join(recipes)}")
+    corpora = {"toy": _toy, "multi30k": _multi30k, "tatoeba": _tatoeba, "wmt14": Wmt14}
+    if name not in corpora:
+        raise UserError(f"there is no corpus {name!r}: choose from {', '.join(corpora)}")
     source, _, target = pair.lower().partition("-")
     if not (source.isalpha() and target.isalpha()) or source == target:
         raise UserError(f"--pair takes two different languages, as in en-de, not {pair!r}")
-    return recipes[name](Path(out), source, target, None if folder is None else Path(folder), vocabulary)
+    return corpora[name](source, target, None if folder is None else Path(folder)).write(out, vocabulary)
 
 
-def _toy(
-    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
-) -> Corpus:
+def _toy(source: str, target: str, folder: Path | None) -> Preparation:
     if (source, target) != ("en", "de") or folder:
         raise UserError("the toy corpus is made here, from English to German: leave out --pair and --from")
     splits = {split: announced(pairs, split) for split, pairs in toy.splits().items()}
-    return prepare(out, "toy", (source, target), splits, toy.VOCAB_SIZE if vocabulary is None else vocabulary)
+    preparation = Preparation("toy", (source, target), splits)
+    preparation.vocab_size = toy.VOCAB_SIZE
+    return preparation
 
 
-def _multi30k(
-    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
-) -> Corpus:
+def _multi30k(source: str, target: str, folder: Path | None) -> Preparation:
     if not {source, target} <= {"en", "de", "fr"}:
         raise UserError(f"multi30k has en, de and fr, not {source}-{target}: try --pair en-de")
 
     def file(name: str) -> Path:
-        is_published = has_sha256(MULTI30K_SHA256[name])
+        published = Download(f"{MULTI30K_URL}/{name}", f"sha256:{MULTI30K_SHA256[name]}")
         if folder is None:
-            return fetch(f"{MULTI30K_URL}/{name}", "multi30k", is_published)
+            return fetch(published, cache_folder("multi30k"))
         path = _find(folder, "multi30k", name, name.removesuffix(".gz"))
-        if path.name == name and not is_published(path):
-            log.warning(f"{path} is not the published file, so scores may not compare with published ones")
+        published.compare(path)
         return path
 
     reader = PairReader(None, TableFormat())
@@ -89,13 +77,11 @@ def _multi30k(
         split: reader.read([file(f"{stem}.{source}.gz"), file(f"{stem}.{target}.gz")], Counter())
         for split, stem in MULTI30K_SPLITS.items()
     }
-    return prepare(out, "multi30k", (source, target), splits, vocabulary)
+    return Preparation("multi30k", (source, target), splits)
 
 
-def _tatoeba(
-    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
-) -> Corpus:
-    codes = [TATOEBA_CODES.get(language, language) for language in (source, target)]
+def _tatoeba(source: str, target: str, folder: Path | None) -> Preparation:
+    codes = _tatoeba_code(source), _tatoeba_code(target)
     other = codes[codes[0] == "eng"]
     if codes.count("eng") != 1 or len(other) != 3:
         raise UserError(
@@ -103,25 +89,22 @@ def _tatoeba(
             "try --pair en-de, or the language's three-letter code, as in en-isl"
         )
     name = f"{other}-eng.zip"
-    if folder is None:
-        path = fetch(f"{TATOEBA_URL}/{name}", "tatoeba", _is_whole_zip)
+    if folder is None:  # the files are replaced regularly, so no checksum is published
+        path = fetch(Download(f"{TATOEBA_URL}/{name}", None), cache_folder("tatoeba"))
     else:
         path = _find(folder, "tatoeba", name, f"{other}.txt")
     table = TableFormat("\t", (1, 2) if codes[0] == "eng" else (2, 1), header=False)
     dropped: Counter[str] = Counter()
     splits = {"train": PairReader(None, table).read([path], dropped)}
     languages = languages_of_pair(f"{source}-{target}")
-    return prepare(out, "tatoeba", languages, splits, vocabulary, ["valid", "test"], {"train": dropped})
+    return Preparation("tatoeba", languages, splits, ["valid", "test"], {"train": dropped})
 
 
-def _is_whole_zip(path: Path) -> bool:
-    """Tatoeba's files are replaced regularly, so the archive's own checksums are the only ones."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            sizes = [member.file_size for member in archive.infolist()]
-            return 0 < sum(sizes) < 2**31 and archive.testzip() is None
-    except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
-        return False
+def _tatoeba_code(language: str) -> str:
+    """Its files are named by three-letter codes, and its Chinese is Mandarin."""
+    if len(language) != 2 or not langcodes.tag_is_valid(language):
+        return language
+    return "cmn" if language == "zh" else langcodes.get(language).to_alpha3()
 
 
 def _find(folder: Path, corpus: str, *names: str) -> Path:

@@ -1,4 +1,4 @@
-"""Sentence pairs from a user's corpora: two files, a table, JSON Lines or TMX, in any mix."""
+"""Preparing a user's corpora: two files, a table, JSON Lines or TMX, in any mix."""
 
 import itertools
 import logging
@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.data import columns
+from minitransformer.data.corpus import Corpus
 from minitransformer.data.held_out import Pair
-from minitransformer.data.languages import Languages, base, language_of, languages_of_files
+from minitransformer.data.languages import Languages, base, language_of, languages_of_files, languages_of_pair
+from minitransformer.data.prepare import Preparation
 from minitransformer.data.records import Record, json_records, tmx_records
 from minitransformer.data.tables import SAMPLE_ROWS, Row, table_rows
 from minitransformer.data.text import (
@@ -24,6 +26,7 @@ from minitransformer.data.text import (
     read_lines,
     side_by_side,
 )
+from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 
@@ -44,7 +47,34 @@ class TableFormat:
     header: bool | None = None
 
 
-def corpora_in(files: Files) -> list[list[PathLike]]:
+def prepare_files(
+    out: PathLike,
+    train: Files,
+    valid: Files | None = None,
+    test: Files | None = None,
+    *,
+    vocabulary: int | Vocabulary | None = None,
+    encoding: Encoding = None,
+    table: TableFormat | None = None,
+    pair: str | None = None,
+) -> Corpus:
+    """Prepare your own text. `vocabulary` is the size of the one to learn, or a model's, to use as it is."""
+    given = {"train": train, "valid": valid, "test": test}
+    corpora = {split: _corpora_in(files) for split, files in given.items() if files is not None}
+    # Two files have the order that the user gave them, so tables follow those.
+    by_name = (languages_of_files(*paths) for split in corpora.values() for paths in split if len(paths) == 2)
+    languages = next(filter(None, by_name), None) if pair is None else languages_of_pair(pair)
+    reader = PairReader(encoding, table or TableFormat(), languages)
+    dropped = {split: Counter[str]() for split in corpora}
+    splits = {
+        split: itertools.chain(*(reader.read(paths, dropped[split]) for paths in corpora[split]))
+        for split in corpora
+    }
+    set_aside = [] if "valid" in splits else ["valid"]
+    return Preparation("files", reader.languages, splits, set_aside, dropped).write(out, vocabulary)
+
+
+def _corpora_in(files: Files) -> list[list[PathLike]]:
     def listed(one: Any) -> list[Any]:
         return [one] if isinstance(one, str | os.PathLike) else list(one)
 

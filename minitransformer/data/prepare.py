@@ -3,19 +3,22 @@
 import itertools
 import logging
 import random
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
-from minitransformer.data.corpus import SIDES, Corpus, split_writers, write_index
+from autograd import Array
+from minitransformer.data import cleaning
+from minitransformer.data.corpus import Corpus, SplitWriter, write_index, write_text
 from minitransformer.data.held_out import HeldOut, Pair
-from minitransformer.data.languages import Languages, languages_of_files, languages_of_pair
-from minitransformer.data.pairs import Files, PairReader, TableFormat, corpora_in
-from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
-from minitransformer.data.text import Encoding, clean
+from minitransformer.data.languages import Languages
+from minitransformer.data.symbols import END
+from minitransformer.data.text import clean, held
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, MAX_VOCAB_SIZE, Vocabulary
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
@@ -23,174 +26,163 @@ from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
-DEFAULT_VOCAB_SIZE = 8000
+T = TypeVar("T")
+
 SAMPLE_PAIRS = 300_000  # the vocabulary is learned from at most this many
 
 
-def prepare_files(
-    out: PathLike,
-    train: Files,
-    valid: Files | None = None,
-    test: Files | None = None,
-    *,
-    vocabulary: int | Vocabulary | None = None,
-    encoding: Encoding = None,
-    table: TableFormat | None = None,
-    pair: str | None = None,
-) -> Corpus:
-    """Prepare your own text. `vocabulary` is the size of the one to learn, or a model's, to use as it is."""
-    given = {"train": train, "valid": valid, "test": test}
-    corpora = {split: corpora_in(files) for split, files in given.items() if files is not None}
-    # Two files have the order that the user gave them, so tables follow those.
-    by_name = (languages_of_files(*paths) for split in corpora.values() for paths in split if len(paths) == 2)
-    languages = next(filter(None, by_name), None) if pair is None else languages_of_pair(pair)
-    reader = PairReader(encoding, table or TableFormat(), languages)
-    dropped = {split: Counter[str]() for split in corpora}
-    splits = {
-        split: itertools.chain(*(reader.read(paths, dropped[split]) for paths in corpora[split]))
-        for split in corpora
-    }
-    set_aside = [] if "valid" in splits else ["valid"]
-    return prepare(out, "files", reader.languages, splits, vocabulary, set_aside, dropped)
+class Preparation:
+    """`write` is the one way to make a corpus. WMT14 and treebanks each replace a few of its steps."""
 
+    unit = "pairs"
+    vocab_size = 8000
+    block_pairs = 2000  # are tokenised at once
+    length_rules: Sequence[str] = (cleaning.TOO_LONG,)
 
-def prepare(
-    out: PathLike,
-    name: str,
-    languages: Languages | None,
-    splits: Mapping[str, Iterable[Pair]],
-    vocabulary: int | Vocabulary | None,
-    set_aside: Sequence[str] = (),
-    dropped: Mapping[str, Counter[str]] | None = None,
-) -> Corpus:
-    """Write a corpus. The splits named in `set_aside` are taken out of the training pairs."""
-    vocabulary = DEFAULT_VOCAB_SIZE if vocabulary is None else vocabulary
-    check_size(vocabulary)
-    dropped = {"train": Counter[str](), **(dropped or {})}
-    held_out = HeldOut(set_aside)
-    for split in sorted(splits.keys() - {"train"}, reverse=True):
-        held_out.keep(split, splits[split])
-        if not held_out.pairs[split]:
-            raise UserError(f"the {split} files hold no pairs: check them, or leave out --{split}")
+    def __init__(
+        self,
+        name: str,
+        languages: Languages | None,
+        splits: Mapping[str, Iterable[Pair]],
+        set_aside: Sequence[str] = (),
+        dropped: Mapping[str, Counter[str]] | None = None,
+    ) -> None:
+        """The splits in `set_aside` are taken out of the training pairs. Readers may count in `dropped`."""
+        self.about: dict[str, object] = {"name": name, "languages": languages}
+        self.splits, self.held_out = splits, HeldOut(set_aside)
+        self.dropped = defaultdict(Counter, dropped or {})
+        self.total = 0  # training pairs that `read` has found
 
-    with writing.new_folder(Path(out)) as folder:
-        # The input may be a pipe, and we need it twice: to learn the vocabulary, then to use it.
-        spool = folder / "train.tsv"
-        sample = _spool(splits["train"], spool, held_out, dropped["train"])
-        held_out.choose()
-        if isinstance(vocabulary, int):
-            vocabulary = learn_vocabulary(
-                [pair for pair in sample if not held_out.split_of(pair)], vocabulary
+    def write(self, out: PathLike, vocabulary: int | Vocabulary | None = None) -> Corpus:
+        """`vocabulary` is the size of the one to learn, or a model's, to use as it is."""
+        vocabulary = self.vocab_size if vocabulary is None else vocabulary
+        if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
+            raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's are 37,000 and less")
+        self.out = Path(out)
+        with writing.new_folder(self.out) as folder:
+            self.folder, self.spool = folder, folder / "train.tsv"
+            self.read()
+            self.use(self.learn(vocabulary) if isinstance(vocabulary, int) else vocabulary)
+            self.vocabulary.save(folder)
+            training = self.held_out.remove_from(self.training_pairs())
+            counts = {
+                "train": self._write_tokens("train", training, self.length_rules, self.dropped["train"])
+            }
+            self.spool.unlink(missing_ok=True)
+            self.require_some(counts["train"], self.dropped["train"])
+            for split, pairs in self.held_out.pairs.items():
+                if pairs:  # they all count for BLEU, but only those that a model can take have tokens
+                    counts[split] = len(pairs)
+                    write_text(folder, split, map(self.as_text, pairs))
+                    self._write_tokens(split, filter(all, pairs), [cleaning.TOO_LONG], Counter())
+            write_index(folder, self.about | self.held_out.facts(), self.vocabulary, counts, self.dropped)
+        self.held_out.report()
+        return Corpus(out)
+
+    def read(self) -> None:
+        """The first pass. The input may be a pipe, so the training pairs are copied to a file, the spool."""
+        for split in ("valid", "test"):
+            if split in self.splits:
+                given = held(self.splits[split], f"the {split} split", lambda pair: sum(map(len, pair)))
+                self.held_out.keep(split, given, self.clean)
+                if not self.held_out.pairs[split]:
+                    raise UserError(
+                        f"the {split} files hold no {self.unit}: check them, or leave out --{split}"
+                    )
+        with writing.create_text(self.spool) as file:
+            for pair in map(self.clean, self.with_progress(self.splits["train"], "reading")):
+                if all(pair):
+                    file.write(f"{pair[0]}\t{pair[1]}\n")
+                    self.held_out.consider(pair)
+                    self.total += 1
+                else:
+                    self.dropped["train"][cleaning.EMPTY] += 1
+        self.require_some(self.total, self.dropped["train"])
+        self.held_out.choose()
+
+    def clean(self, pair: Pair) -> Pair:
+        return clean(pair[0]), clean(pair[1])
+
+    def training_pairs(self) -> Iterator[Pair]:
+        """A later pass, over the clean pairs. Those to be set aside are still among them."""
+        with self.spool.open(encoding="utf-8", newline="\n") as file:
+            for line in self.with_progress(file, "preparing", self.total):
+                source, _, target = line[:-1].partition("\t")
+                yield source, target
+
+    def sample(self) -> list[Pair]:
+        """The pairs from which to learn the vocabulary."""
+        sample = even_sample(map(shortened, self.training_pairs()), random.Random(0).randrange)
+        return [pair for pair in sample if not self.held_out.split_of(pair)]
+
+    def learn(self, size: int) -> Vocabulary:
+        vocabulary = Vocabulary.learn([sentence for pair in self.sample() for sentence in pair], size)
+        if (found := len(vocabulary)) < size:
+            log.warning(f"this text is too small for a vocabulary of {size}, so it is reduced to {found}")
+        return vocabulary
+
+    def use(self, vocabulary: Vocabulary) -> None:
+        """Get ready to `encode`."""
+        self.vocabulary = vocabulary
+
+    def encode(self, sentences: list[str]) -> Array:
+        """All their tokens in a row, with END after each. Sources and targets alternate."""
+        return in_a_row(self.vocabulary.encode_cleaned(sentences))
+
+    def as_text(self, pair: Pair) -> Pair:
+        """A held-out pair as it is stored, to be translated and scored."""
+        return pair
+
+    def require_some(self, count: int, dropped: Counter[str]) -> None:
+        if count == 0:
+            reasons = ", ".join(f"{number} dropped: {reason}" for reason, number in dropped.items())
+            raise UserError(
+                f"there are no training {self.unit} ({reasons or 'the files are empty'}): check the files"
             )
-        vocabulary.save(folder)
 
-        training = held_out.remove_from(_unspool(spool))
-        count = _write_tokens(folder, "train", training, vocabulary, dropped["train"])
-        spool.unlink()
-        finish(folder, {"name": name, "languages": languages}, vocabulary, count, held_out, dropped)
-    held_out.report()
-    return Corpus(out)
+    def with_progress(self, items: Iterable[T], stage: str, total: int | None = None) -> Iterable[T]:
+        unit = f" {self.unit}"
+        return tqdm(items, stage, total, unit=unit, unit_scale=True, delay=2, leave=False, disable=None)
 
+    def _write_tokens(
+        self, split: str, pairs: Iterable[Pair], rules: Sequence[str], dropped: Counter[str]
+    ) -> int:
+        """One thread reads and cleans a block, while another tokenises the one before. Returns the count."""
 
-def check_size(vocabulary: int | Vocabulary) -> None:
-    if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
-        raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's is 37,000")
+        def write(sentences: list[str]) -> Counter[str]:
+            tokens = self.encode(sentences)
+            counts = np.diff(np.flatnonzero(tokens == END), prepend=-1).reshape(-1, 2)  # (pairs, sides)
+            kept, faults = cleaning.check_lengths(counts - 1, rules)
+            writer.write(tokens, counts, kept)
+            return faults
 
-
-def finish(
-    folder: Path,
-    about: Mapping[str, object],
-    vocabulary: Vocabulary,
-    count: int,
-    held_out: HeldOut,
-    dropped: Mapping[str, Counter[str]],
-) -> None:
-    """Once `count` training pairs are written, add the other splits, and last the index."""
-    if count == 0:
-        raise nothing_left(dropped["train"])
-    pairs = {"train": count}
-    for split, kept in held_out.pairs.items():
-        if kept:
-            pairs[split] = len(kept)
-            write_text(folder, split, kept)
-            _write_tokens(folder, split, filter(all, kept), vocabulary, Counter())
-    write_index(folder, {**about, **held_out.facts()}, vocabulary, pairs, dropped)
+        sentences = itertools.chain.from_iterable(pairs)
+        with SplitWriter(self.folder, split, self.vocabulary) as writer, ThreadPoolExecutor(1) as thread:
+            job = thread.submit(Counter[str])  # an empty job, for the first block to follow
+            while block := list(itertools.islice(sentences, 2 * self.block_pairs)):
+                job, earlier = thread.submit(write, block), job
+                dropped.update(earlier.result())
+            dropped.update(job.result())
+        return writer.count
 
 
-def _clean_pair(pair: Pair) -> Pair:
-    return clean(pair[0]), clean(pair[1])
-
-
-def _spool(pairs: Iterable[Pair], path: Path, held_out: HeldOut, dropped: Counter[str]) -> list[Pair]:
-    """Write the cleaned pairs to a file, and return an even sample of them (reservoir sampling)."""
-    rng, seen = random.Random(0), 0
+def even_sample(pairs: Iterable[Pair], draw_below: Callable[[int], int]) -> list[Pair]:
+    """Reservoir sampling: each pair has the same chance, though their number is not known ahead."""
     sample: list[Pair] = []
-    with writing.create_text(path) as file:
-        for pair in map(_clean_pair, _with_progress(pairs, "reading")):
-            if not all(pair):
-                dropped["empty side"] += 1
-                continue
-            file.write(f"{pair[0]}\t{pair[1]}\n")
-            held_out.consider(pair)
-            seen += 1
-            pair = pair[0][:LONGEST_SAMPLE], pair[1][:LONGEST_SAMPLE]
-            if len(sample) < SAMPLE_PAIRS:
-                sample.append(pair)
-            elif (place := rng.randrange(seen)) < SAMPLE_PAIRS:
-                sample[place] = pair
-    if not sample:
-        raise nothing_left(dropped)
+    for seen, pair in enumerate(pairs, 1):
+        if seen <= SAMPLE_PAIRS:
+            sample.append(pair)
+        elif (place := draw_below(seen)) < SAMPLE_PAIRS:
+            sample[place] = pair
     return sample
 
 
-def _unspool(path: Path) -> Iterator[Pair]:
-    with path.open(encoding="utf-8", newline="\n") as file:
-        for line in _with_progress(file, "encoding"):
-            source, target = line[:-1].split("\t")
-            yield source, target
+def shortened(pair: Pair) -> Pair:
+    return pair[0][:LONGEST_SAMPLE], pair[1][:LONGEST_SAMPLE]
 
 
-def learn_vocabulary(sample: list[Pair], size: int) -> Vocabulary:
-    vocabulary = Vocabulary.learn([sentence for pair in sample for sentence in pair], size)
-    if len(vocabulary) < size:
-        log.warning(
-            f"this text is too small for a vocabulary of {size}, so it is reduced to {len(vocabulary)}"
-        )
-    return vocabulary
-
-
-def _write_tokens(
-    folder: Path, split: str, pairs: Iterator[Pair], vocabulary: Vocabulary, dropped: Counter[str]
-) -> int:
-    """Returns how many pairs were written."""
-    count = 0
-    with split_writers(folder, split, vocabulary) as writers:
-        while block := list(itertools.islice(pairs, 2000)):
-            sides = (vocabulary.encode_cleaned(list(side)) for side in zip(*block, strict=True))
-            kept = [pair for pair in zip(*sides, strict=True) if max(map(len, pair)) <= MAX_SENTENCE_TOKENS]
-            if len(kept) < len(block):
-                dropped[f"over {MAX_SENTENCE_TOKENS} tokens"] += len(block) - len(kept)
-            for side, writer in enumerate(writers):
-                writer.write([pair[side] for pair in kept])
-            count += len(kept)
-    return count
-
-
-def write_text(folder: Path, split: str, pairs: list[Pair]) -> None:
-    for side, lines in zip(SIDES, zip(*pairs, strict=True), strict=True):
-        with writing.create_text(folder / f"{split}.{side}.txt") as file:
-            print(*lines, sep="\n", file=file)
-
-
-def nothing_left(dropped: Counter[str]) -> UserError:
-    reasons = ", ".join(f"{count} dropped: {reason}" for reason, count in dropped.items())
-    return UserError(
-        f"there are no training pairs ({reasons or 'the files are empty'}): give one sentence a line"
-    )
-
-
-_T = TypeVar("_T")
-
-
-def _with_progress(items: Iterable[_T], stage: str) -> Iterable[_T]:
-    return tqdm(items, stage, unit=" pairs", unit_scale=True, delay=2, leave=False, disable=None)
+def in_a_row(sentences: list[list[int]]) -> Array:
+    """Their tokens as one array, with END after each."""
+    for tokens in sentences:
+        tokens.append(END)
+    return np.fromiter(itertools.chain.from_iterable(sentences), np.int32)

@@ -34,16 +34,16 @@ def _text(value: Any) -> str:
     return text.replace("\0", " ")
 
 
-def tmx_records(pieces: Iterable[str], name: PathLike) -> Iterator[Record]:
+def tmx_records(chunks: Iterable[str], name: PathLike) -> Iterator[Record]:
     """A record for each <tu>, with the file's source language first."""
     parser: Any = ElementTree.XMLPullParser(["start", "end"])
     number, pending, source, body = 1, 0, "", ElementTree.Element("body")
     try:
-        for piece in pieces:
-            if "\0" in piece:
+        for chunk in chunks:
+            if "\0" in chunk:
                 raise NotText(name, number)
-            parser.feed(piece if pending or number > 1 else piece.lstrip())
-            pending += len(piece)
+            parser.feed(chunk if pending or number > 1 else chunk.lstrip())
+            pending += len(chunk)
             for event, element in parser.read_events():
                 tag = element.tag.rpartition("}")[2]
                 source = element.get("srclang", source).lower() if tag == "header" else source
@@ -54,7 +54,7 @@ def tmx_records(pieces: Iterable[str], name: PathLike) -> Iterator[Record]:
                     body.clear()  # so that memory stays flat
             if pending > 3 * MAX_LINE_BYTES:
                 raise UserError(f"{name}, line {number} is past the limit of 3,000,000 characters for a <tu>")
-            number += piece.endswith("\n")
+            number += chunk.endswith("\n")
         parser.close()
     except (ElementTree.ParseError, RecursionError) as error:
         raise UserError(f"{name} is not well-formed XML ({error}): export it as TMX again") from None

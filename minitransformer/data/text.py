@@ -69,7 +69,7 @@ def open_bytes(path: PathLike) -> io.FileIO:
 
 
 def decoded(file: Any, name: PathLike, encoding: Encoding = None) -> Iterator[str]:
-    """The text of a binary file, which it closes, a line at a time. A line past the limit comes in pieces."""
+    """The text of a binary file, which it closes, a line at a time. A line past the limit comes in chunks."""
     chosen = _encoding_of(name, encoding)
     try:
         with io.BufferedReader(file) as packed:
@@ -82,8 +82,8 @@ def decoded(file: Any, name: PathLike, encoding: Encoding = None) -> Iterator[st
                 chosen = marked  # it has a byte-order mark
             # Only LF ends a line: real corpora have CR and U+2028 inside sentences.
             text = io.TextIOWrapper(stream, chosen, "minitransformer.nul", newline="\n")
-            while piece := text.readline(MAX_LINE_BYTES + 2):
-                yield piece
+            while chunk := text.readline(MAX_LINE_BYTES + 2):
+                yield chunk
     except UserError:
         raise
     except LookupError:
@@ -94,17 +94,17 @@ def decoded(file: Any, name: PathLike, encoding: Encoding = None) -> Iterator[st
         raise damaged(name, error) from None
 
 
-def checked_lines(pieces: Iterable[str], name: PathLike, rough: bool = False) -> Iterator[str]:
+def checked_lines(chunks: Iterable[str], name: PathLike, rough: bool = False) -> Iterator[str]:
     """`rough` is for a corpus that may be dirty: bytes that are no text then come through, as NUL."""
     blanks = 0
-    for number, piece in enumerate(pieces, 1):
-        line = piece.rstrip("\r\n").removeprefix("\ufeff")
+    for number, chunk in enumerate(chunks, 1):
+        line = chunk.rstrip("\r\n").removeprefix("\ufeff")
         blanks = 0 if line.strip() else blanks + 1
         if "\0" in line and not rough:
             raise NotText(name, number)
-        if number == 1 and "\r" in line and not piece.endswith("\n"):
+        if number == 1 and "\r" in line and not chunk.endswith("\n"):
             raise UserError(f"{name} ends its lines with CR alone: save it with LF or CRLF line endings")
-        if len(piece) > MAX_LINE_BYTES // 4 and len(piece.removesuffix("\n").encode()) > MAX_LINE_BYTES:
+        if len(chunk) > MAX_LINE_BYTES // 4 and len(chunk.removesuffix("\n").encode()) > MAX_LINE_BYTES:
             raise UserError(
                 f"{name}, line {number} is over the limit of {MAX_LINE_BYTES:,} bytes: break it into lines"
             )

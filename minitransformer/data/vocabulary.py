@@ -2,9 +2,9 @@
 
 import hashlib
 import io
-import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
@@ -12,8 +12,6 @@ from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import clean
 from minitransformer.system import writing
 from minitransformer.system.errors import DamagedFile, UserError
-
-log = logging.getLogger(__name__)
 
 VOCABULARY_FILE = "sentencepiece.model"
 MAX_VOCAB_SIZE = 1_000_000
@@ -48,42 +46,34 @@ class Vocabulary:
         large_alphabet = len(alphabet) > 1000  # its rarest characters can be spelled in bytes
         if size <= _RESERVED or (size < enough and not large_alphabet):
             raise too_small
-        written = io.BytesIO()
         try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(sentences),
-                model_writer=written,
+            return cls._trained(
+                sentences,
                 model_type="bpe",
                 vocab_size=size,
-                hard_vocab_limit=False,
                 character_coverage=0.9995 if large_alphabet else 1.0,
                 byte_fallback=True,
-                normalization_rule_name="identity",  # the default turns m² into m2
                 max_sentence_length=4 * LONGEST_SAMPLE,
-                pad_id=PAD,
-                unk_id=UNKNOWN,
-                bos_id=START,
-                eos_id=END,
-                minloglevel=2,
             )
         except RuntimeError:
             if size < enough:
                 raise too_small from None
             raise
-        return cls(written.getvalue())
 
     @classmethod
     def of_words(cls, words: Sequence[str]) -> "Vocabulary":
         """One token for each of these words. Any other word is the unknown token."""
+        return cls._trained(words, model_type="word", vocab_size=len(words) + 4, character_coverage=1.0)
+
+    @classmethod
+    def _trained(cls, sentences: Sequence[str], **options: Any) -> "Vocabulary":
         written = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(words),
+            **options,
+            sentence_iterator=iter(sentences),
             model_writer=written,
-            model_type="word",
-            vocab_size=len(words) + 4,
             hard_vocab_limit=False,
-            character_coverage=1.0,
-            normalization_rule_name="identity",
+            normalization_rule_name="identity",  # the default turns m² into m2
             pad_id=PAD,
             unk_id=UNKNOWN,
             bos_id=START,

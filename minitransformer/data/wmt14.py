@@ -1,7 +1,7 @@
-"""The paper's data (section 5.1), prepared in memory that does not grow with it.
+"""The paper's data (section 5.1). It needs no spool: it is read twice, straight from its archives.
 
-The training text is read twice, straight from its archives. The first pass is quick: it finds whatever is
-wrong with the files, and draws a sample for the vocabulary. The second cleans, tokenises and writes.
+The first pass is quick: it finds whatever is wrong with the files, and draws a sample for the vocabulary.
+The second cleans, tokenises and writes.
 """
 
 import importlib.util
@@ -10,24 +10,21 @@ import logging
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tqdm import tqdm
-
+from autograd import Array
 from minitransformer.data import cleaning, wmt14_files
-from minitransformer.data.bulk import write_training_pairs
-from minitransformer.data.corpus import Corpus
+from minitransformer.data.corpus import token_type
 from minitransformer.data.disk import require_room
-from minitransformer.data.download import cache_folder
-from minitransformer.data.held_out import HeldOut, Pair
-from minitransformer.data.large_download import fetch_all
+from minitransformer.data.download import cache_folder, fetch_all
+from minitransformer.data.held_out import Pair
 from minitransformer.data.pairs import announced
-from minitransformer.data.prepare import SAMPLE_PAIRS, check_size, finish, learn_vocabulary, nothing_left
+from minitransformer.data.prepare import Preparation, even_sample, shortened
 from minitransformer.data.text import clean
-from minitransformer.data.vocabulary import LONGEST_SAMPLE, Vocabulary
-from minitransformer.data.wmt14_files import Folder, Part, Source
-from minitransformer.system import writing
+from minitransformer.data.vocabulary import Vocabulary
+from minitransformer.data.wmt14_files import Folder
+from minitransformer.data.word_cache import WordCache
 from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -38,133 +35,102 @@ MOST_LETTERS = 400  # beyond ASCII, with a token of their own. Rarer ones are sp
 MOST_NOT_TEXT = 0.01  # with a larger share of such lines, a file is in another encoding
 
 
-def disk_needed(pair: str) -> tuple[int, int]:
-    """The bytes of the downloads, and an estimate from above of the prepared corpus's."""
-    language = _other_language(pair)
-    pairs = sum(part.pairs for part in wmt14_files.training_parts(language))
-    return sum(download.most_bytes for download in wmt14_files.downloads(language)), pairs * BYTES_A_PAIR
+def disk_needed(language: str, out: Path, download: bool) -> dict[Path, int]:
+    """The bytes that are still to be written into each folder: an estimate from above."""
+    needs = {out: BYTES_A_PAIR * sum(part.pairs for part in wmt14_files.training_parts(language))}
+    if download:
+        cache = cache_folder("wmt14")
+        needs[cache] = sum(archive.bytes_to_come(cache) for archive in wmt14_files.downloads(language))
+    return needs
 
 
-def prepare_wmt14(
-    out: Path, source: str, target: str, folder: Path | None, vocabulary: int | Vocabulary | None
-) -> Corpus:
-    pair = f"{source}-{target}"
-    language = _other_language(pair)
-    vocabulary = VOCAB_SIZES[language] if vocabulary is None else vocabulary
-    check_size(vocabulary)
-    if importlib.util.find_spec("sacremoses") is None:
-        log.warning("the paper's BLEU will need sacremoses: pip install 'sacremoses>=0.1.1'")
+class Wmt14(Preparation):
+    """Pairs have English first until they are tokenised, so both directions get the same vocabulary."""
 
-    with writing.new_folder(out) as partial:
-        files = _download(pair, out) if folder is None else Folder(folder, language)
-        given = {split: files.held_out(split) for split in ("valid", "test")}
-        training = files.training()
-        stored = sum(path.stat().st_size for part in training.values() for path in part.paths)
-        _require_room(out, min(disk_needed(pair)[1], 2 * stored))  # a sample needs less
+    block_pairs = 5000
+    length_rules = cleaning.TOO_LONG, cleaning.UNEVEN
 
-        sample, total = _survey(training, language)
-        if isinstance(vocabulary, int):
-            log.info(f"learning a vocabulary of {vocabulary:,} from {len(sample):,} pairs")
-            vocabulary = learn_vocabulary(_without_rare_letters(sample), vocabulary)
-        vocabulary.save(partial)
-        _require_room(out, total * _bytes_a_pair(sample, vocabulary))
-        del sample
-
-        log.info(f"cleaning and tokenising {total:,} pairs")
-        held_out, dropped = HeldOut([]), Counter(dict.fromkeys(cleaning.RULES, 0))
-        held_out.pairs = {split: list(_directed(pairs, source)) for split, pairs in given.items()}
-        rough = itertools.chain.from_iterable(part.pairs() for part in training.values())
-        cleaned = _cleaned(_with_progress(rough, "tokenising", total), language, dropped)
-        pairs = held_out.remove_from(announced(_directed(cleaned, source), "train"))
-        count = write_training_pairs(partial, pairs, vocabulary, dropped)
-        about = {"name": "wmt14", "pair": pair, "languages": (source, target)}
-        finish(partial, about, vocabulary, count, held_out, {"train": dropped})
-    held_out.report()
-    return Corpus(out)
-
-
-def _other_language(pair: str) -> str:
-    for language in VOCAB_SIZES:
-        if pair.lower() in (f"en-{language}", f"{language}-en"):
-            return language
-    raise UserError(f"wmt14 has en-de, de-en, en-fr and fr-en, not {pair}: try --pair en-de")
-
-
-def _download(pair: str, out: Path) -> Folder:
-    language, cache = _other_language(pair), cache_folder() / "wmt14"
-    downloads = wmt14_files.downloads(language)
-    require_room(
-        {cache: sum(download.bytes_to_come(cache) for download in downloads), out: disk_needed(pair)[1]},
-        "make room, or choose another disk with --out, and with MINITRANSFORMER_CACHE for the downloads",
-    )
-    fetch_all(downloads, cache)
-    return Folder(cache, language, trusted=True)
-
-
-def _require_room(out: Path, size: int) -> None:
-    require_room({out: size}, "make room, or choose another disk with --out")
-
-
-def _survey(training: Mapping[Part, Source], language: str) -> tuple[list[Pair], int]:
-    """Read everything once. Returns an even sample of clean pairs (reservoir sampling), and the count."""
-    draw, total = random.Random(0).random, 0
-    sample: list[Pair] = []
-    for part, source in training.items():
-        log.info(f"reading {source}")
-        before = total
-        not_text: list[int] = []
-        for pair in _with_progress(source.pairs(), part.name, part.pairs):
-            total += 1
-            if "\0" in pair[0] or "\0" in pair[1]:
-                not_text.append(total - before)
-            if total <= SAMPLE_PAIRS:
-                sample.append(pair)
-            elif (place := draw() * total) < SAMPLE_PAIRS:
-                sample[int(place)] = pair
-        if len(not_text) > max(1, MOST_NOT_TEXT * (total - before)):
+    def __init__(self, source: str, target: str, given: Path | None) -> None:
+        """The files are in the folder `given`, or else they are downloaded."""
+        self.language, self.source, self.given = target if source == "en" else source, source, given
+        if self.language not in VOCAB_SIZES or "en" not in (source, target):
             raise UserError(
-                f"{source}: line {not_text[0]} and {len(not_text) - 1} more are not UTF-8 text: "
-                "save the files as UTF-8, or fetch them again"
+                f"wmt14 has en-de, de-en, en-fr and fr-en, not {source}-{target}: try --pair en-de"
             )
-        wmt14_files.check_count(part, total - before)
-    dropped: Counter[str] = Counter()
-    sample = [
-        (one[:LONGEST_SAMPLE], two[:LONGEST_SAMPLE]) for one, two in _cleaned(sample, language, dropped)
-    ]
-    if not sample:
-        raise nothing_left(dropped)
-    return sample, total
+        if importlib.util.find_spec("sacremoses") is None:
+            log.warning("the paper's BLEU will need sacremoses: pip install 'sacremoses>=0.1.1'")
+        every_rule = Counter(dict.fromkeys(cleaning.RULES, 0))
+        super().__init__("wmt14", (source, target), {}, dropped={"train": every_rule})
+        self.about["pair"], self.vocab_size = f"{source}-{target}", VOCAB_SIZES[self.language]
 
+    def read(self) -> None:
+        needs = disk_needed(self.language, self.out, download=self.given is None)
+        if self.given is None:
+            require_room(needs)
+            fetch_all(wmt14_files.downloads(self.language), cache_folder("wmt14"))
+        files = Folder(self.given or cache_folder("wmt14"), self.language, trusted=self.given is None)
+        for split in ("valid", "test"):
+            self.held_out.pairs[split] = list(self._directed(files.held_out(split)))
+        self.parts = files.training()
+        stored = sum(path.stat().st_size for source in self.parts.values() for path in source.paths)
+        require_room({self.out: min(needs[self.out], 2 * stored)})  # a sample needs less
 
-def _without_rare_letters(sample: list[Pair]) -> list[Pair]:
-    """The web brings thousands of stray characters, and each would take a place in the vocabulary."""
-    beyond_ascii = re.compile(r"[^\0-\x7f]")
-    letters = Counter(letter for pair in sample for side in pair for letter in beyond_ascii.findall(side))
-    rare = {letter for letter, _ in letters.most_common()[MOST_LETTERS:]}
-    return [pair for pair in sample if not rare or rare.isdisjoint(pair[0] + pair[1])] or sample
+        draw, dropped = random.Random(0).random, Counter[str]()
+        rough = even_sample(self._checked(), lambda seen: int(draw() * seen))
+        self._sample = list(map(shortened, self._cleaned(rough, dropped)))
+        self.require_some(len(self._sample), dropped)
 
+    def sample(self) -> list[Pair]:
+        """The web brings thousands of stray characters, and each would take a place in the vocabulary."""
+        log.info(f"learning a vocabulary from {len(self._sample):,} pairs")
+        beyond_ascii = re.compile(r"[^\0-\x7f]")
+        letters = Counter(letter for pair in self._sample for letter in beyond_ascii.findall("".join(pair)))
+        rare = {letter for letter, _ in letters.most_common()[MOST_LETTERS:]}
+        return [pair for pair in self._sample if not rare or rare.isdisjoint("".join(pair))] or self._sample
 
-def _bytes_a_pair(sample: list[Pair], vocabulary: Vocabulary) -> int:
-    """With this vocabulary: a small one makes longer sentences."""
-    few = sample[:: len(sample) // 1000 + 1]
-    sentences = vocabulary.encode_cleaned([side for pair in few for side in pair])
-    token_bytes, offset_bytes = 2 if len(vocabulary) <= 2**16 else 4, 8
-    return sum((len(tokens) + 1) * token_bytes + offset_bytes for tokens in sentences) // len(few)
+    def use(self, vocabulary: Vocabulary) -> None:
+        """A small vocabulary makes longer sentences, so only now is it known how much room they need."""
+        super().use(vocabulary)
+        few = self._sample[:: len(self._sample) // 1000 + 1]
+        del self._sample
+        tokens = super().encode([side for pair in few for side in pair])
+        bytes_a_pair = len(tokens) * token_type(vocabulary).itemsize // len(few) + 16  # with two offsets
+        require_room({self.out: self.total * bytes_a_pair})
+        self._cache = WordCache(vocabulary)
 
+    def training_pairs(self) -> Iterator[Pair]:
+        log.info(f"cleaning and tokenising {self.total:,} pairs")
+        rough = itertools.chain.from_iterable(source.pairs() for source in self.parts.values())
+        cleaned = self._cleaned(self.with_progress(rough, "tokenising", self.total), self.dropped["train"])
+        return announced(self._directed(cleaned), "train")
 
-def _cleaned(pairs: Iterable[Pair], language: str, dropped: Counter[str]) -> Iterator[Pair]:
-    for english, other in pairs:
-        english, other = clean(english), clean(other)
-        if fault := cleaning.fault_in_text(english, other, language):
-            dropped[fault] += 1
-        else:
-            yield english, other
+    def encode(self, sentences: list[str]) -> Array:
+        return self._cache.encode(sentences)
 
+    def _checked(self) -> Iterator[Pair]:
+        """Every pair as it is. Each part's size and encoding are checked as it ends."""
+        for part, source in self.parts.items():
+            log.info(f"reading {source}")
+            count, not_text = 0, list[int]()
+            for count, pair in enumerate(self.with_progress(source.pairs(), part.name, part.pairs), 1):
+                if "\0" in pair[0] or "\0" in pair[1]:
+                    not_text.append(count)
+                yield pair
+            if len(not_text) > max(1, MOST_NOT_TEXT * count):
+                raise UserError(
+                    f"{source}: line {not_text[0]} and {len(not_text) - 1} more are not UTF-8 text: "
+                    "save the files as UTF-8, or fetch them again"
+                )
+            part.check_count(count)
+            self.total += count
 
-def _directed(pairs: Iterable[Pair], source: str) -> Iterable[Pair]:
-    """Up to here English comes first, so that both directions get the same pairs and vocabulary."""
-    return pairs if source == "en" else ((other, english) for english, other in pairs)
+    def _cleaned(self, pairs: Iterable[Pair], dropped: Counter[str]) -> Iterator[Pair]:
+        for english, other in pairs:
+            english, other = clean(english), clean(other)
+            if fault := cleaning.fault_in_text(english, other, self.language):
+                dropped[fault] += 1
+            else:
+                yield english, other
 
-
-def _with_progress(pairs: Iterable[Pair], stage: str, total: int) -> Iterable[Pair]:
-    return tqdm(pairs, stage, total, unit=" pairs", unit_scale=True, leave=False, disable=None)
+    def _directed(self, pairs: Iterable[Pair]) -> Iterable[Pair]:
+        return pairs if self.source == "en" else ((other, english) for english, other in pairs)

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from minitransformer.data.download import has_checksum
+from minitransformer.data.download import Download
 from minitransformer.data.held_out import Pair
-from minitransformer.data.large_download import Download
 from minitransformer.data.sources import ParquetFiles, Text, TwoTexts, parquet_languages
 from minitransformer.data.text import clean
 from minitransformer.system.errors import UserError
@@ -62,6 +61,10 @@ class Part:
     files: tuple[str, str]  # English first
     pairs: int  # as published
 
+    def check_count(self, count: int) -> None:
+        if count != self.pairs:
+            log.warning(f"{self.name} has {count:,} pairs here, and {self.pairs:,} as published")
+
 
 def training_parts(language: str) -> list[Part]:
     """What there is for English with "de" or "fr"."""
@@ -92,11 +95,6 @@ def held_out_parts(language: str) -> dict[str, Part]:
 
 def downloads(language: str) -> list[Download]:
     return [ARCHIVES[part.name] for part in (*training_parts(language), *held_out_parts(language).values())]
-
-
-def check_count(part: Part, count: int) -> None:
-    if count != part.pairs:
-        log.warning(f"{part.name} has {count:,} pairs here, and {part.pairs:,} as published")
 
 
 class Folder:
@@ -146,7 +144,7 @@ class Folder:
         if not pairs:
             raise UserError(f"{source} holds no pairs: fetch or copy it again")
         self._compare_with_published(part, source)
-        check_count(part, len(pairs))
+        part.check_count(len(pairs))
         return [(clean(english), clean(other)) for english, other in pairs]
 
     def _sources(self, part: Part) -> Iterator[TwoTexts]:
@@ -191,9 +189,8 @@ class Folder:
         return Part("the training set", ("", ""), {"de": 4_508_785, "fr": 40_836_715}[self.language])
 
     def _compare_with_published(self, part: Part, source: Source) -> None:
-        published, path = ARCHIVES[part.name], source.paths[0]
-        if not self.trusted and path.name == published.name and not has_checksum(published.checksum)(path):
-            log.warning(f"{path} is not the published file, so scores may not compare with published ones")
+        if not self.trusted:
+            ARCHIVES[part.name].compare(source.paths[0])
 
     def _absent(self, what: str, part: Part, split: str) -> UserError:
         return UserError(

@@ -53,7 +53,10 @@ class WordCache:
         found[missed, 3:] = self._add_to_pool([text[start:stop] for start, stop in spans])
         short = missed[sizes[missed] < _KEY_BYTES]
         self._slots[slots[short]] = found[short]
-        return gather(self._pool, found[:, 3], found[:, 4])
+        places, counts = found[:, 3], found[:, 4]  # each word's tokens are pool[place : place + count]
+        return self._pool.take(
+            np.repeat(places - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+        )
 
     def _add_to_pool(self, words: list[bytes]) -> Array:
         """The start and the number of each word's tokens, as (len(words), 2)."""
@@ -66,8 +69,3 @@ class WordCache:
         self._pool[self._used : stops[-1]] = np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
         self._used = int(stops[-1])
         return np.stack([stops - counts, counts], 1)[rows]
-
-
-def gather(values: Array, starts: Array, counts: Array) -> Array:
-    """values[start : start + count] for each start and count, in a row."""
-    return values.take(np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum()))

@@ -11,8 +11,8 @@ from io import BytesIO
 from pathlib import Path, PurePosixPath
 
 from minitransformer.data import Corpus, Vocabulary
-from minitransformer.data.download import fetch, has_sha256
-from minitransformer.data.text import checked_lines, decoded, read_lines
+from minitransformer.data.download import Download, cache_folder, fetch
+from minitransformer.data.text import checked_lines, decoded
 from minitransformer.parsing.craft_articles import ARTICLES
 from minitransformer.parsing.prepare import prepare, prepare_trees
 from minitransformer.parsing.reading import trees_in_lines
@@ -37,23 +37,18 @@ def prepare_craft(
     notation: str | None = None,
 ) -> Corpus:
     """97 biomedical articles. They come from `folder` (or an archive) if given, or else by download."""
-    found = None if folder is None else _local_articles(Path(folder))
+    found = {} if folder is None else _local_articles(Path(folder))
 
     def trees(split: str) -> Iterator[Tree]:
         for article, (its_split, sha256) in ARTICLES.items():
-            name = f"{article}.tree"
-            if its_split != split:
-                continue
-            if found is None:
-                path = fetch(f"{CRAFT_URL}/{name}", "craft", has_sha256(sha256))
-                yield from trees_in_lines(read_lines(path), str(path))
-            else:
-                text = decoded(BytesIO(found[article]), name)
-                yield from trees_in_lines(checked_lines(text, name), name)
+            if its_split == split:
+                published = Download(f"{CRAFT_URL}/{article}.tree", f"sha256:{sha256}")
+                content = found[article] if found else fetch(published, cache_folder("craft")).read_bytes()
+                text = decoded(BytesIO(content), published.name)
+                yield from trees_in_lines(checked_lines(text, published.name), published.name)
 
-    return prepare(
-        out, "craft", {split: trees(split) for split in ("train", "valid", "test")}, vocabulary, notation
-    )
+    splits = {split: trees(split) for split in ("train", "valid", "test")}
+    return prepare(out, "craft", splits, vocabulary, notation)
 
 
 def _local_articles(place: Path) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data import named, prepare_named, toy
+from minitransformer.data import download, named, prepare_named, toy
 from tests.data.test_text import zipped
 from tests.helpers import contents, toy_pairs
 
@@ -38,6 +38,7 @@ def served(tmp_path, monkeypatch):
         for constant in ("MULTI30K_URL", "TATOEBA_URL"):
             monkeypatch.setattr(named, constant, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("MINITRANSFORMER_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(download, "PAUSES", (0,))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield files
         server.shutdown()

@@ -1,3 +1,4 @@
+import json
 import re
 import tracemalloc
 
@@ -7,6 +8,7 @@ import pytest
 from minitransformer import UserError
 from minitransformer.data import Corpus, prepare, prepare_files
 from minitransformer.data.symbols import END
+from minitransformer.system import storage
 from tests.helpers import contents, toy_pairs, write_lines, write_sides
 
 PAIRS = toy_pairs(100)
@@ -107,12 +109,24 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     def peak(count):
         tracemalloc.start()
         pairs = ((f"{n} dogs", f"{n} Hunde") for n in range(count))
-        prepare.prepare(tmp_path / str(count), "files", None, {"train": pairs}, 300)
+        prepare.Preparation("files", None, {"train": pairs}).write(tmp_path / str(count), 300)
         highest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return highest
 
     assert peak(6000) * 1.2 > peak(30_000)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("pairs", {"train": "many"}), ("languages", ["en"]), ("name", None)]
+)
+def test_an_index_of_the_wrong_shape_is_refused_though_its_checksum_is_right(tmp_path, key, value):
+    path = prepare_files(tmp_path / "data", write_sides(tmp_path / "text", PAIRS)).folder / "data.json"
+    index = json.loads(path.read_text())
+    del index["checksum"]
+    storage.write_json(path, "data", index | {key: value})
+    with pytest.raises(UserError, match=f"data.json is damaged.*{key}"):
+        Corpus(tmp_path / "data")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data import bulk, cleaning, prepare_named, wmt14
+from minitransformer.data import cleaning, prepare, prepare_named, wmt14
 from minitransformer.system.writing import new_folder
 from tests.data.wmt14_in_small import (
     PAIRS,
@@ -75,7 +75,7 @@ def test_every_direction_by_download(server, monkeypatch, tmp_path, pair):
     language, order = pair.replace("en", "").strip("-"), 1 if pair.startswith("en") else -1
     server.offer_wmt14(monkeypatch, language)
     monkeypatch.setattr(wmt14, "BYTES_A_PAIR", 0)
-    monkeypatch.setattr(bulk, "BLOCK_PAIRS", 7)
+    monkeypatch.setattr(wmt14.Wmt14, "block_pairs", 7)
     corpus = prepare_named("wmt14", tmp_path / "data", pair=pair, vocabulary=420)
     assert corpus.index["pair"] == pair
     assert training_pairs(corpus) == [both[::order] for both in TRAIN[language]]
@@ -139,9 +139,10 @@ def test_each_rule_drops_and_counts_and_nothing_is_misaligned(tmp_path, caplog):
 
 
 def test_the_edges_of_the_rules():
-    faults = cleaning.faults_in_lengths(np.array([(10, 20), (21, 10), (256, 256), (256, 257)]))
-    assert faults[cleaning.UNEVEN].tolist() == [False, True, False, False]
-    assert faults[cleaning.TOO_LONG].tolist() == [False, False, False, True]
+    lengths = np.array([(10, 20), (21, 10), (256, 256), (256, 257)])
+    kept, dropped = cleaning.check_lengths(lengths, wmt14.Wmt14.length_rules)
+    assert kept.tolist() == [True, False, True, False]
+    assert dropped == {cleaning.UNEVEN: 1, cleaning.TOO_LONG: 1}
     assert cleaning.fault_in_text("A title", 'Er liest "War and the End of Peace" nicht', "de") is None
 
 
@@ -163,9 +164,9 @@ def test_the_filtered_test_set_is_passed_over_or_refused(tmp_path):
 
 def test_the_sample_is_even_and_stray_characters_get_no_token(tmp_path, monkeypatch):
     samples = []
-    learn = wmt14.learn_vocabulary
-    monkeypatch.setattr(wmt14, "learn_vocabulary", lambda *given: samples.append(given[0]) or learn(*given))
-    monkeypatch.setattr(wmt14, "SAMPLE_PAIRS", 30)
+    sample = wmt14.Wmt14.sample
+    monkeypatch.setattr(wmt14.Wmt14, "sample", lambda self: samples.append(sample(self)) or samples[0])
+    monkeypatch.setattr(prepare, "SAMPLE_PAIRS", 30)
     monkeypatch.setattr(wmt14, "MOST_LETTERS", 4)
     strays = [(f"{one} {chr(0x4E00 + n)}", two) for n, (one, two) in enumerate(PAIRS[20:40])]
     corpus = prepared(tmp_path, with_crawl(strays))
@@ -209,7 +210,7 @@ def cut_short(files, name):
     ],
 )  # fmt: skip
 def test_bad_input_is_explained_before_the_slow_work(tmp_path, monkeypatch, files, pair, message):
-    monkeypatch.delattr(wmt14, "learn_vocabulary")
+    monkeypatch.delattr(prepare.Preparation, "learn")
     with pytest.raises(UserError, match=message) as refusal:
         prepared(tmp_path, files(), pair)
     assert "\n" not in str(refusal.value) and not list(tmp_path.glob("*data*"))
@@ -223,10 +224,13 @@ def test_parquet_without_pyarrow(tmp_path, monkeypatch):
 
 
 def test_room_and_the_output_folder_are_checked_before_any_request(server, monkeypatch, tmp_path):
-    published = wmt14.disk_needed("de-en")
-    assert 1.65e9 < published[0] < 1.8e9 and 6.6e9 < wmt14.disk_needed("en-fr")[0] < 6.8e9
+    def needed(language):
+        return wmt14.disk_needed(language, tmp_path / "data", download=True)
+
+    cache = tmp_path / "cache" / "wmt14"
+    assert 1.65e9 < needed("de")[cache] < 1.8e9 and 6.6e9 < needed("fr")[cache] < 6.8e9
     server.offer_wmt14(monkeypatch, "de")
-    free = sum(wmt14.disk_needed("en-de")) - 1
+    free = sum(needed("de").values()) - 1
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     with pytest.raises(UserError, match=r"0.90 GB must be written.*MINITRANSFORMER_CACHE"):
         prepare_named("wmt14", tmp_path / "data")
@@ -238,8 +242,8 @@ def test_room_and_the_output_folder_are_checked_before_any_request(server, monke
 
 KILLED_WHILE_WRITING = """
 import os, sys
-from minitransformer.data import prepare_named, wmt14
-wmt14.finish = lambda *_: os._exit(9)
+from minitransformer.data import prepare, prepare_named
+prepare.write_index = lambda *_: os._exit(9)
 prepare_named("wmt14", sys.argv[1], folder=sys.argv[2], vocabulary=420)
 """
 

@@ -9,7 +9,7 @@ import tarfile
 import threading
 from collections import defaultdict
 
-from minitransformer.data.large_download import Download
+from minitransformer.data.download import Download
 from minitransformer.data.wmt14_files import ARCHIVES
 from tests.helpers import toy_pairs
 

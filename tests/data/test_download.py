@@ -3,9 +3,10 @@ import hashlib
 import random
 
 import pytest
+import requests
 
 from minitransformer import UserError
-from minitransformer.data.large_download import fetch_all
+from minitransformer.data.download import fetch, fetch_all
 from minitransformer.system.writing import claim
 from tests.helpers import contents
 
@@ -43,7 +44,7 @@ def test_a_server_that_ignores_range(server, tmp_path):
     (tmp_path / "a.tgz.partial").write_bytes(BODY[:300_001])
     server.honours_range, server.faults["a.tgz"] = False, [None, "drop"]
     fetch_all([server.offer("a.tgz", BODY)], tmp_path)
-    assert contents(tmp_path) == WHOLE and starts(server) == [300_001, 300_001]
+    assert contents(tmp_path) == WHOLE and starts(server) == [300_001, QUARTER]
 
 
 @pytest.mark.parametrize(
@@ -53,8 +54,8 @@ def test_a_server_that_ignores_range(server, tmp_path):
 )
 def test_what_an_earlier_run_left(server, tmp_path, name, left, asked):
     (tmp_path / name).write_bytes(left)
-    fetch_all([server.offer("a.tgz", BODY)], tmp_path)
-    assert contents(tmp_path) == WHOLE and starts(server) == asked
+    fetch(server.offer("a.tgz", BODY), tmp_path)
+    assert contents(tmp_path) == WHOLE and [start for _, start in server.requests] == asked
 
 
 @pytest.mark.parametrize(
@@ -82,6 +83,23 @@ def test_a_missing_file_is_found_before_any_is_fetched(server, tmp_path):
     with pytest.raises(UserError, match=r"b.tgz.*404"):
         fetch_all(downloads, tmp_path)
     assert contents(tmp_path) == {}
+
+
+def test_a_small_download_resumes_too(server, tmp_path):
+    server.faults["a.tgz"] = ["drop"]
+    assert fetch(server.offer("a.tgz", BODY), tmp_path).read_bytes() == BODY
+    assert server.requests == [("a.tgz", 0), ("a.tgz", QUARTER)]
+
+
+@pytest.mark.parametrize("get", [fetch, lambda download, folder: fetch_all([download], folder)])
+def test_with_no_network_it_does_not_keep_trying(server, tmp_path, monkeypatch, caplog, get):
+    def unreachable(*_, **__):
+        raise requests.ConnectionError
+
+    monkeypatch.setattr(requests, "get", unreachable)
+    with pytest.raises(UserError, match=r"connection failed.*by hand"):
+        get(server.offer("a.tgz", BODY), tmp_path)
+    assert "trying again" not in caplog.text and contents(tmp_path) == {}
 
 
 def test_two_processes_do_not_write_one_file(server, tmp_path):
