@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marking import wire
-from marking.launching import launch
 from marking.runner import OUT_OF_TIME
+from marking.spawning import spawn
 from minitransformer import UserError
 
 CPU_SECONDS = 5.0  # for all the cases of one part
@@ -50,7 +50,7 @@ class Process:
         for name, content in files.items():
             (folder / name).write_bytes(content)
 
-        self._process = launch()
+        self._process = spawn()
         try:
             reply = self.ask("prepare", str(checks.resolve()), str(folder / file_name), limits.confined)
             if "error" in reply:

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from marking import launching
+from marking import spawning
 
 from benchmarks.grading import write_submission
 from tests.coursework.helpers import CONFINED, EX01, SECOND, lost
@@ -35,7 +35,7 @@ def outcome(mark):
 @pytest.fixture
 def new_servers(monkeypatch):
     """Runners take their environment from the server that forks them."""
-    monkeypatch.setattr(launching, "_idle", [])
+    monkeypatch.setattr(spawning, "_idle", [])
 
 
 @pytest.fixture

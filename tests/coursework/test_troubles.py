@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from marking import launching, process
+from marking import process, spawning
 
 from benchmarks.grading import TROUBLES, appending, in_one_function, troubled, write_submission
 from tests.coursework.helpers import EX01, SECOND, lost
@@ -76,7 +76,7 @@ def test_waiting_uses_no_processor_time(mark, tmp_path):
 def test_it_works_without_fork_or_timer_signals(mark, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import signal; del signal.setitimer")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
-    monkeypatch.setattr(launching, "CAN_FORK", False)
+    monkeypatch.setattr(spawning, "CAN_FORK", False)
     in_one_function("while True: pass")(write_submission(tmp_path, ONE))
     row = mark(tmp_path, 1, seconds=0.5)
     assert list(lost(row)) == ["cosine_attention"] and "endless loop" in report(row)
@@ -115,7 +115,7 @@ def test_a_submissions_own_checks_and_modules_change_nothing(pack, mark, tmp_pat
         for name in ("numpy", "fractions", "conftest", "sitecustomize", "parts", f"{EX01}_checks"):
             (place / f"{name}.py").write_text("import os; os._exit(1)")
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(launching, "_idle", [])  # so that a new server starts in there
+    monkeypatch.setattr(spawning, "_idle", [])  # so that a new server starts in there
     row = mark(folder, 1)
     assert list(lost(row)) == ["attention"] and not row.exercises[0].notes
     assert vandal in (folder / "exercises" / f"{EX01}.py").read_text()  # it ran on a copy

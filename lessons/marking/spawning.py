@@ -29,7 +29,7 @@ class Child(Protocol):
     def wait(self) -> int: ...
 
 
-def launch() -> Child:
+def spawn() -> Child:
     if CAN_FORK:
         return Forked()
     return _python("runner", "main", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -56,7 +56,7 @@ class Server:
     def __init__(self) -> None:
         self.line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self.process = _python("launching", "serve", stdin=theirs, stdout=subprocess.DEVNULL)
+            self.process = _python("spawning", "serve", stdin=theirs, stdout=subprocess.DEVNULL)
         atexit.register(self.close)
 
     def close(self) -> None:
