@@ -21,9 +21,11 @@ MAX_LINE_TOKENS = 20_000
 
 
 class Searcher(ABC):
+    """`positions` is the most tokens that the model can take on either side."""
+
     def __init__(self, model: Transformer) -> None:
         self.model, config = model, model.config
-        self._positions = config.max_positions if config.positions == "learned" else np.iinfo(np.int32).max
+        self.positions = config.max_positions if config.positions == "learned" else np.iinfo(np.int32).max
 
     @abstractmethod
     def _limit(self, ids: Ids) -> int:

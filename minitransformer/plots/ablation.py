@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
 
 from minitransformer.plots.colours import FAINT, INK, RULE, colour
-from minitransformer.plots.layer_costs import quiet_frame
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from minitransformer.plots.panels import quiet_frame
+from minitransformer.plots.picture import Picture
 
 _MEASURES = {"perplexity": "Perplexity", "bleu": "BLEU", "parameters": "Parameters, millions"}
 _PAPER_TITLE = "The paper: base, 100,000 steps (big: 300,000)"
@@ -23,16 +22,13 @@ class Line(NamedTuple):
 
 def plot_ablation(
     ours: Sequence[Line], papers: Sequence[Line], margins: Mapping[str, float | None], title: str
-) -> "Figure":
+) -> Picture:
     """`margins` is the noise of each measure, which is drawn as a band around our baseline."""
-    from minitransformer.plots.picture import Picture
-
     figure = Picture(figsize=(13, 1.7 + 0.27 * len(ours)), facecolor="white", layout="constrained")
-    grid = figure.add_gridspec(1, 2)
+    halves = figure.subfigures(1, 2, squeeze=False)[0]
     for side, (lines, heading) in enumerate([(ours, title), (papers, _PAPER_TITLE)]):
-        half = figure.add_subfigure(grid[side])
-        half.suptitle(heading, size=11, weight="bold", color=INK)
-        panels = half.subplots(1, 3, sharey=True)
+        halves[side].suptitle(heading, size=11, weight="bold", color=INK)
+        panels = halves[side].subplots(1, 3, sharey=True)
         for axes, measure in zip(panels, _MEASURES, strict=True):
             _draw(axes, lines, measure, margins.get(measure) if lines is ours else None, colour(side))
         names = [line.label if line.label == line.group else f"{line.label} ({line.group})" for line in lines]
@@ -44,7 +40,7 @@ def plot_ablation(
     return figure
 
 
-def _draw(axes: "Axes", lines: Sequence[Line], measure: str, margin: float | None, shade: str) -> None:
+def _draw(axes: Axes, lines: Sequence[Line], measure: str, margin: float | None, shade: str) -> None:
     unit = 1e6 if measure == "parameters" else 1
     values = [[value / unit for value in line.measures[measure]] for line in lines]
     if measure == "parameters":

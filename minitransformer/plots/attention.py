@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -100,21 +100,12 @@ class Attention:
         as_matrix = checked_choice("style", style, STYLES) == "heat-maps"
         return page.document(self.sentence, self.translation, views, start, as_matrix)
 
-    def save(
-        self,
-        path: PathLike,
-        kind: Kinds = None,
-        layers: Numbers = None,
-        heads: Numbers = None,
-        *,
-        style: str = "both",
-        word: str | None = None,
-    ) -> Path:
-        """Write `figure` to a .png or an .svg, or `html` to an .html."""
+    def save(self, path: PathLike, *arguments: Any, **options: Any) -> Path:
+        """Write `figure` to a .png or an .svg, or `html` to an .html. The other arguments are theirs."""
         path = checked_output(path, (*STILL, PAGE))
         if path.suffix.lower() != PAGE:
-            return save_figure(self.figure(kind, layers, heads, style=style, word=word), path)
-        write_output(path, self.html(kind, layers, heads, style=style, word=word))
+            return save_figure(self.figure(*arguments, **options), path)
+        write_output(path, self.html(*arguments, **options))
         return path
 
     def _repr_html_(self) -> str:
@@ -147,13 +138,9 @@ class Attention:
             return views
         if not any(view.has_word for view in views):
             sides = {"encoder": [self.sentence], "decoder": [self.translation]}
-            texts = [
-                text for view in views for text in sides.get(view.kind, [self.sentence, self.translation])
-            ]
-            raise UserError(
-                f"there is no word {word!r} in {' or '.join(map(repr, dict.fromkeys(texts)))}: "
-                "choose a word that is there"
-            )
+            sides["cross"] = [self.sentence, self.translation]
+            texts = dict.fromkeys(repr(text) for view in views for text in sides[view.kind])
+            raise UserError(f"there is no word {word!r} in {' or '.join(texts)}: choose a word that is there")
         return views if kind else [view for view in views if view.has_word]
 
 
@@ -164,9 +151,8 @@ def attention_of(model: PathLike | Translator, sentence: str, translation: str |
     if translation is None:
         (translation,) = translator.translate([sentence], split=False, warn=False)
         target = [*translator.vocabulary.encode(translation), END]
-        if len(target) - 1 > translator.model.trained_on.longest_output(
-            MAX_TOKENS
-        ):  # stray bytes grow when they are read back
+        longest = translator.model.trained_on.longest_output(MAX_TOKENS)
+        if len(target) - 1 > longest:  # stray bytes grow when they are read back
             raise UserError("the model's translation is too long to draw: give a translation of your own")
     else:
         target = _ids(translator, translation, "the translation")
@@ -191,8 +177,7 @@ def _ids(translator: Translator, text: str, name: str) -> list[int]:
     except UnicodeEncodeError:
         raise UserError(f"{name} is not UTF-8 text: set the terminal to UTF-8, and type it again") from None
     ids = translator.vocabulary.encode(text)
-    config = translator.model.config
-    most = min(MAX_TOKENS, config.max_positions - 1) if config.positions == "learned" else MAX_TOKENS
+    most = min(MAX_TOKENS, translator.positions - 1)
     if not ids:
         raise UserError(f"{name} is empty: give a few words, in quotes")
     if len(ids) > most:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import Array
-from minitransformer.plots.colours import COLOURS, FAINT, INK, RULE, colour
+from minitransformer.plots.colours import COLOURS, FAINT, INK, colour
 from minitransformer.plots.history import History, read_histories
-from minitransformer.plots.labels import printable
+from minitransformer.plots.labels import shortened
+from minitransformer.plots.panels import dress, leave_empty
 from minitransformer.plots.series import half_window, moving_mean, moving_rate, thinned
 from minitransformer.plots.views import checked_choice
 from minitransformer.system.errors import UserError
@@ -31,23 +32,24 @@ _LONGEST_NAME = 100
 
 def plot_runs(runs: Sequence[PathLike], x: str = "steps") -> "Figure":
     """Four panels, one colour a run. `x` is "steps", "tokens" or "minutes"."""
-    from matplotlib.layout_engine import ConstrainedLayoutEngine
-
     from minitransformer.plots.picture import Picture
 
     checked_choice("x axis", x, X_AXES)
     histories = read_histories([runs] if isinstance(runs, str | os.PathLike) else runs)
-    figure = Picture(
-        figsize=(10, 7), facecolor="white", layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.14)
-    )
+    figure = Picture(figsize=(10, 7), facecolor="white")
+    figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.14)
     panels = list(figure.subplots(2, 2, sharex=True).flat)
     for number, history in enumerate(histories):
         _draw_run(panels, history, x, _pen(number))
     for axes, (title, unit) in zip(panels, _PANELS.items(), strict=True):
-        _dress(axes, title, unit, x)
+        dress(axes, title, X_AXES[x], unit)
+        axes.locator_params("x", nbins=6, integer=x != "minutes", steps=[1, 2, 2.5, 5, 10])
+        axes.locator_params("y", nbins=6, steps=[1, 2, 5, 10])
+        axes.xaxis.set_major_formatter(_number)
+        axes.yaxis.set_major_formatter(_number)
     _scale(panels, histories)
 
-    names = [_shortened(printable(history.name)) for history in histories]
+    names = [shortened(history.name, _LONGEST_NAME) for history in histories]
     _legend(figure, names, histories, figure.text_style("".join(names)))
     return figure
 
@@ -94,22 +96,6 @@ def _draw_run(panels: list["Axes"], history: History, x: str, pen: dict[str, Any
             axes.axvline(place, color=pen["color"], linestyle=":", linewidth=1)
 
 
-def _dress(axes: "Axes", title: str, unit: str, x: str) -> None:
-    from matplotlib.ticker import FuncFormatter, MaxNLocator
-
-    axes.set_title(title, loc="left", size=11, weight="bold", color=INK)
-    axes.set_ylabel(unit, color=FAINT)
-    axes.set_xlabel(X_AXES[x], color=FAINT)
-    axes.tick_params(colors=FAINT, length=0, labelbottom=True, labelsize=9, which="both")
-    axes.grid(color=RULE, linewidth=0.5)
-    for side, spine in axes.spines.items():
-        spine.set(color=RULE, visible=side in ("left", "bottom"))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=x != "minutes", steps=[1, 2, 2.5, 5, 10]))
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(_number))
-    axes.yaxis.set_major_formatter(FuncFormatter(_number))
-
-
 def _number(value: float, _: object = None) -> str:
     for unit, size in (("B", 1e9), ("M", 1e6)):
         if size <= value < 1000 * size:
@@ -128,17 +114,9 @@ def _scale(panels: list["Axes"], histories: list[History]) -> None:
         if 0 <= axes.dataLim.y0 < ceiling < axes.dataLim.y1:
             axes.set_ylim(0, ceiling)
     if not validation.get_legend_handles_labels()[0]:
-        validation.set_yticks([])
-        validation.annotate(
-            "no validation is logged", (0.5, 0.5), xycoords="axes fraction", ha="center", color=FAINT
-        )
+        leave_empty(validation, "no validation is logged")
     elif len(histories) <= 6:
         validation.legend(loc="best", fontsize=9, labelcolor=INK, edgecolor="none")
-
-
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
 
 
 def _legend(figure: "Figure", names: list[str], histories: list[History], style: dict[str, Any]) -> None:
@@ -151,13 +129,8 @@ def _legend(figure: "Figure", names: list[str], histories: list[History], style:
         keys.append(("settings changed", Line2D([], [], color=FAINT, linestyle=":", linewidth=1)))
     columns = max(1, 110 // (8 + max(len(name) for name, _ in keys)))
     # The names go in afterwards: matplotlib would drop one that begins with an underscore.
-    legend = figure.legend(
-        [line for _, line in keys],
-        ["run"] * len(keys),
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-    )
+    handles, blanks = [line for _, line in keys], ["run"] * len(keys)
+    legend = figure.legend(handles, blanks, loc="outside upper center", ncols=columns, frameon=False)
     for text, (name, _) in zip(legend.get_texts(), keys, strict=True):
         text.set(text=name, color=INK, **style)
     figure.set_figheight(figure.get_figheight() + 0.22 * ((len(keys) - 1) // columns))

@@ -1,7 +1,6 @@
 """Fonts for a user's text, which may be in any script."""
 
 import functools
-import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +9,15 @@ from pathlib import Path
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
+from minitransformer.plots.labels import is_invisible
+
 USUAL = "DejaVu Sans"  # comes with matplotlib
 
 
 def fonts_for(text: str) -> tuple[list[str], str]:
     """The families to try in turn, and the characters that none of them has."""
-    usual = FT2Font(font_manager.findfont(USUAL))
-    families, missing = [USUAL], _lacking(usual, "".join(filter(_needs_a_glyph, dict.fromkeys(text))))
+    signs = "".join(sign for sign in dict.fromkeys(text) if not is_invisible(sign))
+    families, missing = [USUAL], _lacking(FT2Font(font_manager.findfont(USUAL)), signs)
     for path in _system_fonts() if missing else ():
         try:
             font = FT2Font(path)
@@ -37,10 +38,6 @@ def without_glyph_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         yield
-
-
-def _needs_a_glyph(sign: str) -> bool:
-    return unicodedata.category(sign) not in ("Cc", "Cf") and not "\ufe00" <= sign <= "\ufe0f"
 
 
 def _lacking(font: FT2Font, signs: str) -> str:

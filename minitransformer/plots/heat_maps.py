@@ -19,10 +19,10 @@ _MASKED = "#eceef2"
 
 
 def width_needed(sheet: Sheet, view: View) -> float:
+    labels = max(sheet.measure(view.queries, LARGEST_TYPE))
+
     def width(cell: float) -> float:
-        return max(sheet.measure(view.queries, LARGEST_TYPE)) + _columns(view) * (
-            len(view.keys) * cell + _GAP
-        )
+        return labels + _columns(view) * (len(view.keys) * cell + _GAP)
 
     return max(6, width(_SMALL_CELL), min(9.4, width(_largest_cell(view))))
 
@@ -125,12 +125,7 @@ def _label(
     sheet: Sheet, axes: Axes, view: View, size: float, every: int, pad: float, with_queries: bool
 ) -> None:
     """As plain texts, since thousands of matplotlib's ticks would take many seconds."""
-    style: dict[str, Any] = sheet.style | {
-        "size": size,
-        "ha": "right",
-        "va": "center",
-        "rotation_mode": "anchor",
-    }
+    style: dict[str, Any] = dict(sheet.style, size=size, ha="right", va="center", rotation_mode="anchor")
     for row in range(0, len(view.queries), every) if with_queries else ():
         axes.text(-0.5 - pad, row, view.queries[row], **style)
     for column in range(0, len(view.keys), every):

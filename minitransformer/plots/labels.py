@@ -49,6 +49,17 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
 
 
+def shortened(text: str, longest: int) -> str:
+    """Printable, and without its middle if it is too long."""
+    text, half = printable(text), longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
+
+
+def is_invisible(sign: str) -> bool:
+    """A control code, a joiner or a variation selector."""
+    return unicodedata.category(sign) in ("Cc", "Cf") or "\ufe00" <= sign <= "\ufe0f"
+
+
 def _spell(pieces: Sequence[str]) -> tuple[str, list[range]]:
     """The text, and each token's characters in it. The bytes of one character all get that character."""
     text, waiting = "", b""
@@ -78,6 +89,6 @@ def _inside_word(text: str, place: int) -> bool:
 
 def _visible(text: str) -> str:
     """A token that would show nothing, such as the joiner inside an emoji, is shown by its number."""
-    if all(unicodedata.category(sign) in ("Cc", "Cf") or "\ufe00" <= sign <= "\ufe0f" for sign in text):
+    if all(map(is_invisible, text)):
         return " ".join(f"U+{ord(sign):04X}" for sign in text)
     return printable(text)

@@ -1,15 +1,16 @@
 """Table 1 as curves on logarithmic axes, where an exponent is a slope."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
-from minitransformer.plots.colours import FAINT, INK, RULE, colour
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from minitransformer.plots.colours import FAINT, INK, colour
+from minitransformer.plots.panels import dress, leave_empty
+from minitransformer.plots.picture import Picture
 
 _MARKERS = "osD^vP"
 
@@ -22,12 +23,8 @@ class Chart(NamedTuple):
     curves: Mapping[str, Any]  # by layer. A value of 0 or inf is out of range, and is left out
 
 
-def plot_layer_costs(charts: Sequence[Chart], caption: str) -> "Figure":
+def plot_layer_costs(charts: Sequence[Chart], caption: str) -> Picture:
     """Four panels, one colour a layer."""
-    from matplotlib.lines import Line2D
-
-    from minitransformer.plots.picture import Picture
-
     names = dict.fromkeys(name for chart in charts for name in chart.curves)
     pens: dict[str, dict[str, Any]] = {
         name: {"color": colour(number), "marker": _MARKERS[number % len(_MARKERS)], "markersize": 4}
@@ -42,33 +39,20 @@ def plot_layer_costs(charts: Sequence[Chart], caption: str) -> "Figure":
     return figure
 
 
-def _draw(axes: "Axes", chart: Chart, pens: Mapping[str, Mapping[str, Any]]) -> None:
-    from matplotlib.ticker import LogLocator, StrMethodFormatter
-
+def _draw(axes: Axes, chart: Chart, pens: Mapping[str, Mapping[str, Any]]) -> None:
     curves = {name: np.asarray(values, float) for name, values in chart.curves.items()}
     shown = {name: np.where((y > 0) & np.isfinite(y), y, np.nan) for name, y in curves.items()}
     for name, y in shown.items():
         axes.plot(chart.x, y, linewidth=1.6, **pens[name])
     if np.isnan(list(shown.values())).all():
-        axes.set(xlim=(chart.x[0], chart.x[-1]), yticks=[])
-        axes.annotate("not at these sizes", (0.5, 0.5), xycoords="axes fraction", ha="center", color=FAINT)
+        axes.set_xlim(chart.x[0], chart.x[-1])
+        leave_empty(axes, "not at these sizes")
     else:
         axes.set_yscale("log")
         narrow = np.nanmax(list(shown.values())) < 100 * np.nanmin(list(shown.values()))
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        axes.yaxis.set_major_formatter("{x:,g}")
     axes.set_xscale("log")
     axes.set_xticks(chart.x, [f"{size:,}" for size in chart.x])
     axes.minorticks_off()
-    axes.set_title(chart.title, loc="left", size=11, weight="bold", color=INK)
-    axes.set_xlabel(chart.x_name, color=FAINT)
-    axes.set_ylabel(chart.y_name, color=FAINT)
-    quiet_frame(axes)
-
-
-def quiet_frame(axes: "Axes") -> None:
-    axes.tick_params(colors=FAINT, length=0, labelsize=9)
-    axes.grid(color=RULE, linewidth=0.5)
-    axes.set_axisbelow(True)
-    axes.spines[:].set_color(RULE)
-    axes.spines[["top", "right"]].set_visible(False)
+    dress(axes, chart.title, chart.x_name, chart.y_name)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from autograd import Array
@@ -90,23 +90,17 @@ def _lines(
     segments = np.stack([np.column_stack([x, np.full_like(x, y)]) for x, y in ends], axis=1)
     colours = to_rgba_array([colour(number) for number in heads])[head]
     colours[:, 3] = strength
-    axes.add_collection(
-        LineCollection(list(segments), colors=colours, linewidths=0.7 + 2 * strength, capstyle="round"),
-        autolim=False,
-    )
+    drawn = LineCollection(list(segments), colors=colours, linewidths=0.7 + 2 * strength, capstyle="round")
+    axes.add_collection(drawn, autolim=False)
 
 
 def _swatches(axes: Axes, heads: list[int], weights: Array, centres: Array, top: float, pitch: float) -> None:
     """Beside each token, a patch for each head, as strong as its weight (H, tokens)."""
     half = min(0.17, 0.42 * pitch)
     for row, head in enumerate(heads):
-        y, height = top + row * _SWATCH, 0.88 * _SWATCH
-        boxes = [
-            [(x - half, y), (x + half, y), (x + half, y + height), (x - half, y + height)] for x in centres
-        ]
-        colours = to_rgba_array([colour(head)] * len(centres))
-        colours[:, 3] = 0.04 + 0.96 * weights[row].clip(0, 1) ** 0.7
-        axes.add_collection(PolyCollection(boxes, facecolors=colours, linewidths=0), autolim=False)
+        colours = to_rgba_array(colour(head), alpha=0.04 + 0.96 * weights[row].clip(0, 1) ** 0.7)
+        spans = [(x - half, 2 * half) for x in centres]
+        axes.broken_barh(spans, (top + row * _SWATCH, 0.88 * _SWATCH), facecolors=colours, linewidths=0)
 
 
 def _legend(sheet: Sheet, heads: list[int]) -> None:

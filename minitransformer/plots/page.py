@@ -18,6 +18,7 @@ def document(sentence: str, translation: str, views: list[View], start: View, as
     """`views` has one for each kind. `start` is what the page shows first."""
     layers, heads = start.weights.shape[:2]
     word = {"queries": start.word_queries, "keys": start.word_keys}
+    pinned = [{"side": side, "index": found[0]} for side, found in word.items() if found]
     data = {
         "layers": layers,
         "colours": [colour(head) for head in range(heads)],
@@ -35,9 +36,7 @@ def document(sentence: str, translation: str, views: list[View], start: View, as
             "layer": start.layers[0],
             "heads": start.heads,
             "view": "matrix" if as_matrix else "lines",
-            "pinned": next(
-                ({"side": side, "index": found[0]} for side, found in word.items() if found), None
-            ),
+            "pinned": pinned[0] if pinned else None,
         },
         "weights": _packed(views),
     }
