@@ -47,7 +47,8 @@ def demo(args: Namespace) -> None:
 
 def prepare(args: Namespace) -> None:
     vocabulary = args.vocab_size if args.vocab_from is None else load_model(args.vocab_from)[1]
-    options = {"vocabulary": vocabulary, **pick(args, "notation" if "notation" in args else "pair")}
+    is_treebank = "notation" in args
+    options = {"vocabulary": vocabulary, **pick(args, "notation" if is_treebank else "pair")}
     if args.corpus == "files":
         table = data.TableFormat(args.delimiter, args.columns and tuple(args.columns), args.header)
         files = args.train, args.valid, args.test

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 from minitransformer import data
 from minitransformer.data.corpus import INDEX_FILE
@@ -18,15 +18,28 @@ from minitransformer.system.outputs import Input, is_same_file, output_file
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+Origin = tuple[data.Corpus, str] | None  # the corpus and the split that references are from, if any
+
 STDIN = "stdin"  # its name in messages, and in --encoding
 
 
-def corpus_of_reference(name: str) -> tuple[data.Corpus, str] | None:
-    """The corpus and the split, if this file is their reference."""
+def corpus_of_reference(name: str) -> Origin:
     path = Path(name).resolve()
     if path.name in ("valid.target.txt", "test.target.txt") and (path.parent / INDEX_FILE).is_file():
         return data.Corpus(path.parent), path.name.partition(".")[0]
     return None
+
+
+def show_score(facts: dict[str, Any], text: str, origin: Origin, as_json: bool) -> None:
+    """With how many of the sentences the model has seen in training, where that is known."""
+    if as_json:
+        seen = {"seen_in_training": origin[0].seen_in_training(origin[1])} if origin else {}
+        print(json.dumps(facts | seen))
+        return
+    print(text)
+    if origin and (overlap := origin[0].overlap(origin[1])):
+        print(overlap)
 
 
 def show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
@@ -86,13 +99,19 @@ def input_blocks(
     return read_blocks(_open(name), input_name(name), encoding, is_live=not is_file)
 
 
+def numbered(blocks: Iterable[list[T]]) -> Iterator[tuple[int, list[T]]]:
+    """Each block with the number of its first line."""
+    first_line = 1
+    for block in blocks:
+        yield first_line, block
+        first_line += len(block)
+
+
 def _open(name: str | None) -> Any:
     # Python cannot exit while another thread waits in the buffer of sys.stdin, so we go beneath it.
-    return (
-        getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-        if name is None or name == "-"
-        else open_bytes(name)
-    )
+    if name is None or name == "-":
+        return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    return open_bytes(name)
 
 
 def _source(name: str | None) -> Input:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import logging
 import re
 from argparse import Namespace
@@ -10,18 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tabulate import tabulate
+
 from minitransformer import parsing
+from minitransformer.cli import streams
 from minitransformer.cli.flags import BASELINE
 from minitransformer.cli.settings import search_options
-from minitransformer.cli.streams import (
-    corpus_of_reference,
-    encodings,
-    input_blocks,
-    input_name,
-    open_output,
-    print_lines,
-    read_input,
-)
+from minitransformer.cli.streams import encodings, input_name, read_input
 from minitransformer.decoding.searcher import check_length
 from minitransformer.parsing import scoring
 from minitransformer.parsing.parameters import COLLINS, read_parameters
@@ -40,15 +34,14 @@ def parse(args: Namespace) -> None:
     picture = args.draw and checked_output(args.draw, STILL, filter(None, (args.input, args.output)))
     run = _parser(args)
     encoding = encodings(args.encoding, [args.input])
-    blocks = (
-        input_blocks(args.input, encoding, args.output, functools.partial(_check_all, args))
-        if args.sentence is None
-        else iter([[args.sentence]])
-    )
+    if args.sentence is None:
+        blocks = streams.input_blocks(args.input, encoding, args.output, functools.partial(_check_all, args))
+    else:
+        blocks = iter([[args.sentence]])
     first: Tree | None = None
-    with open_output(args.output, args.input) as output:
+    with streams.open_output(args.output, args.input) as output:
         for trees in _reparsed(run, blocks, args) if args.trees else _parsed(run, blocks, args.tokenize):
-            print_lines((tree or "" for tree in trees), output)
+            streams.print_lines((tree or "" for tree in trees), output)
             first = first or next(filter(None, trees), None)
     if picture:
         _draw(first, picture)
@@ -78,12 +71,10 @@ def _parser(args: Namespace) -> Parse:
 
 
 def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool) -> Iterator[list[Tree | None]]:
-    done = 0
-    for lines in blocks:
-        if not done and not tokenize:
+    for first_line, lines in streams.numbered(blocks):
+        if first_line == 1 and not tokenize:
             _check_input(lines)
-        yield run(list(map(split_punctuation, lines)) if tokenize else lines, first_line=done + 1)
-        done += len(lines)
+        yield run(list(map(split_punctuation, lines)) if tokenize else lines, first_line=first_line)
 
 
 def _check_input(lines: list[str]) -> None:
@@ -98,11 +89,9 @@ def _check_input(lines: list[str]) -> None:
 
 def _reparsed(run: Parse, blocks: Iterator[list[str]], args: Namespace) -> Iterator[list[Tree | None]]:
     given = trees_in_lines(itertools.chain.from_iterable(blocks), input_name(args.input))
-    done = 0
-    while block := list(itertools.islice(given, 2000)):
+    for first_line, block in streams.numbered(iter(lambda: list(itertools.islice(given, 2000)), [])):
         sentences = [[leaf for leaf in tree.leaves() if leaf.tag != TRACE] for tree in block]
-        trees = run([" ".join(leaf.text for leaf in leaves) for leaves in sentences], first_line=done + 1)
-        done += len(block)
+        trees = run([" ".join(leaf.text for leaf in leaves) for leaves in sentences], first_line=first_line)
         yield [
             tree and with_tags(tree, (leaf.tag for leaf in leaves))
             for tree, leaves in zip(trees, sentences, strict=True)
@@ -110,23 +99,19 @@ def _reparsed(run: Parse, blocks: Iterator[list[str]], args: Namespace) -> Itera
 
 
 def _draw(tree: Tree | None, path: Path) -> None:
-    from minitransformer.plots.fonts import without_glyph_warnings
-    from minitransformer.plots.trees import draw_tree
+    from minitransformer.plots.trees import draw_tree  # matplotlib is slow to import
 
     if tree is None:
         raise UserError("there is no tree to draw: give a sentence")
-    with without_glyph_warnings():
-        log.info(f"saved {save_figure(draw_tree(tree), path)}")
+    log.info(f"saved {save_figure(draw_tree(tree), path)}")
 
 
 def score_trees(args: Namespace) -> None:
     encoding = encodings(args.encoding, filter(None, (args.gold, args.test, args.params)))
     parameters = COLLINS if args.params is None else read_parameters(args.params, encoding)
-    gold, test = (
-        read_parses(read_input(file, encoding), input_name(file)) for file in (args.gold, args.test)
-    )
-    origin = corpus_of_reference(args.gold)
-    sentences = scoring.compare_files(gold, test, (input_name(args.gold), input_name(args.test)), parameters)
+    gold, test = (read_parses(read_input(f, encoding), input_name(f)) for f in (args.gold, args.test))
+    names, origin = (input_name(args.gold), input_name(args.test)), streams.corpus_of_reference(args.gold)
+    sentences = scoring.compare_files(gold, test, names, parameters)
     summary = scoring.summarise(sentences, parameters)
     if left_out := [number for number, counts in enumerate(sentences, 1) if counts.status != scoring.SCORED]:
         log.warning(
@@ -134,31 +119,27 @@ def score_trees(args: Namespace) -> None:
             f"{summary['skipped']} with no parse, and {summary['errors']} whose words differ once "
             f"punctuation is deleted by its tags. The first is sentence {left_out[0]}"
         )
-    if args.json:
-        summary |= {"seen_in_training": origin[0].seen_in_training(origin[1])} if origin else {}
-        print(json.dumps(summary | ({"each": [c._asdict() for c in sentences]} if args.each else {})))
-        return
+    text = _summary_table(summary)
     if args.each:
-        _print_each(sentences)
-    _print_summary(summary)
-    if origin and (overlap := origin[0].overlap(origin[1])):
-        print(overlap)
+        summary["each"] = [counts._asdict() for counts in sentences]
+        text = f"{_sentence_table(sentences)}\n\n{text}"
+    streams.show_score(summary, text, origin, args.json)
 
 
-def _print_each(sentences: Sequence[scoring.Counts]) -> None:
-    names = "sentence", "length", "status", "recall", "precision", *scoring.Counts._fields[2:]
-    print(*names, sep="  ")
+def _sentence_table(sentences: Sequence[scoring.Counts]) -> str:
+    header = "sentence", "length", "status", "recall", "precision", *scoring.Counts._fields[2:]
+    rows = []
     for number, counts in enumerate(sentences, 1):
-        shares = (f"{scoring.percent(counts.matched, whole):.2f}" for whole in (counts.gold, counts.test))
-        cells = number, *counts[:2], *shares, *counts[2:]
-        print(*(f"{cell:>{len(name)}}" for cell, name in zip(cells, names, strict=True)), sep="  ")
-    print()
+        recall, precision = (scoring.percent(counts.matched, whole) for whole in (counts.gold, counts.test))
+        rows.append([number, counts.length, counts.status, recall, precision, *counts[2:]])
+    return tabulate(rows, header, "plain", floatfmt=".2f")
 
 
-def _print_summary(summary: dict[str, Any]) -> None:
-    short = summary["short"]
-    print("all".rjust(25) + f"up to {short['max_words']} words".rjust(18))
+def _summary_table(summary: dict[str, Any]) -> str:
+    short, rows = summary["short"], []
     for key, value in summary.items():
         if key != "short" and (key != "tagging_accuracy" or value):  # 0 for a parser that gives no tags
-            style = ".2f" if isinstance(value, float) else ""
-            print(f"{key.replace('_', ' '):16}{value:>9{style}}{short[key]:>18{style}}")
+            style = ".2f" if isinstance(value, float) else ""  # by the row, and tabulate goes by the column
+            rows.append([key.replace("_", " "), format(value, style), format(short[key], style)])
+    header = "", "all", f"up to {short['max_words']} words"
+    return tabulate(rows, header, "plain", disable_numparse=True, colalign=("left", "right", "right"))

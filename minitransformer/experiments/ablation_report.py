@@ -3,7 +3,8 @@
 from pathlib import Path
 from statistics import fmean
 
-from minitransformer.experiments.markdown import markdown_table
+from tabulate import tabulate
+
 from minitransformer.experiments.rows import BASELINE, Row, describe, table_rows
 from minitransformer.experiments.study import Study
 from minitransformer.plots import save_figure
@@ -40,7 +41,8 @@ def format_ablation(study: Study) -> str:
         size = f"{row.paper.million_parameters}M" if row.paper.million_parameters else ""
         papers = [describe(row.paper_change), f"{row.paper.perplexity:.2f}", f"{row.paper.bleu:.1f}", size]
         lines.append([row.group, describe(row.change), *ours, *papers])
-    return "\n".join([markdown_table(_HEADER, lines), "", *(f"- {note}" for note in _notes(study))])
+    table = tabulate(lines, _HEADER, "github", disable_numparse=True)  # which would turn 4.30 into 4.3
+    return "\n".join([table, "", *(f"- {note}" for note in _notes(study))])
 
 
 def _values(study: Study, row: Row, measure: str) -> list[float]:

@@ -4,13 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from autograd import Array
 from minitransformer.experiments import paths, timing
-from minitransformer.experiments.markdown import markdown_table
 from minitransformer.model.devices import CPU, open_device
 from minitransformer.plots import save_figure
 from minitransformer.plots.layer_costs import Chart, plot_layer_costs
@@ -105,33 +106,24 @@ def _sizes(name: str, given: Sequence[int] | None, largest: int) -> list[int]:
     return sizes
 
 
+@dataclass
 class LayerReport:
-    """`seconds` is by layer, length and width. `depths` is by layer, for each of the lengths `spans`."""
+    lengths: Sequence[int]
+    widths: Sequence[int]
+    seconds: Mapping[str, Array]  # by layer: (lengths, widths)
+    spans: Sequence[int]
+    depths: Mapping[str, Sequence[int]]  # by layer, for each of the lengths `spans`
+    method: str
 
-    def __init__(
-        self,
-        lengths: Sequence[int],
-        widths: Sequence[int],
-        seconds: Mapping[str, Array],
-        spans: Sequence[int],
-        depths: Mapping[str, Sequence[int]],
-        method: str,
-    ) -> None:
-        self.lengths, self.widths, self.seconds = lengths, widths, seconds
-        self.spans, self.depths, self.method = spans, depths, method
+    def __post_init__(self) -> None:
+        lengths, widths, seconds = self.lengths, self.widths, self.seconds
         # While one size grows, the other stays a little above the middle of its range.
         row, column = (min(len(sizes) // 2 + 1, len(sizes) - 1) for sizes in (lengths, widths))
         self.n, self.d = lengths[row], widths[column]
         self.by_length = {name: grid[:, column] for name, grid in seconds.items()}
         self.by_width = {name: grid[row] for name, grid in seconds.items()}
         self.at_both = {name: grid[row, column] for name, grid in seconds.items()}
-        self.crossings = {
-            f"{first} against {second}": [
-                timing.crossing(lengths, *curves)
-                for curves in zip(seconds[first].T, seconds[second].T, strict=True)
-            ]
-            for first, second in _RACES
-        }
+        self.crossings = {race: self._crossings(*race) for race in _RACES}
 
     def tables(self) -> str:
         costs = [
@@ -145,16 +137,16 @@ class LayerReport:
             for name in self.seconds
         ]
         columns = f"Exponent of n, at d = {self.d}", f"Exponent of d, at n = {self.n}", "Milliseconds at both"
-        crossings = [[name, *map(self._length, found)] for name, found in self.crossings.items()]
+        crossings = [[" against ".join(race), *map(self._length, self.crossings[race])] for race in _RACES]
         depths = [[name, _PAPER[name][1], *map(str, found)] for name, found in self.depths.items()]
         return "\n\n".join(
             [
                 f"{self.method}. k = {paths.KERNEL} and r = {2 * paths.REACH + 1}.",
-                markdown_table(["Layer", "The paper's cost", *columns], costs),
+                _table(["Layer", "The paper's cost", *columns], costs),
                 "The n from which the first layer is the slower:",
-                markdown_table(["Layers", *(f"d = {d}" for d in self.widths)], crossings),
+                _table(["Layers", *(f"d = {d}" for d in self.widths)], crossings),
                 "Layers, or recurrent steps, until the first position affects the last:",
-                markdown_table(["Layer", "The paper's path", *(f"n = {n}" for n in self.spans)], depths),
+                _table(["Layer", "The paper's path", *(f"n = {n}" for n in self.spans)], depths),
             ]
         )
 
@@ -164,15 +156,11 @@ class LayerReport:
             for name, grid in self.seconds.items()
             for row, n in enumerate(self.lengths)
         ]
-        table = markdown_table(["Layer", "n", *(f"d = {d}" for d in self.widths)], rows)
+        table = _table(["Layer", "n", *(f"d = {d}" for d in self.widths)], rows)
         return f"{self.method}, in milliseconds.\n\n{table}"
 
     def charts(self) -> list[Chart]:
-        crossings = {
-            second: self.crossings[f"{first} against {second}"]
-            for first, second in _RACES
-            if first == "self-attention"
-        }
+        crossings = {second: n for (first, second), n in self.crossings.items() if first == "self-attention"}
         return [
             Chart(f"Time as n grows, at d = {self.d}", "n", "seconds", self.lengths, self.by_length),
             Chart(f"Time as d grows, at n = {self.n}", "d", "seconds", self.widths, self.by_width),
@@ -180,8 +168,17 @@ class LayerReport:
             Chart("From the first position to the last", "n", "layers or steps", self.spans, self.depths),
         ]
 
+    def _crossings(self, first: str, second: str) -> list[float]:
+        """For each width, the length from which the first layer is the slower."""
+        curves = zip(self.seconds[first].T, self.seconds[second].T, strict=True)
+        return [timing.crossing(self.lengths, *pair) for pair in curves]
+
     def _length(self, n: float) -> str:
         return {0: f"under {self.lengths[0]}", math.inf: f"over {self.lengths[-1]}"}.get(n, f"{n:.0f}")
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return tabulate(rows, header, "github", disable_numparse=True)  # which would turn 2.20 into 2.2
 
 
 def _milliseconds(seconds: float) -> str:

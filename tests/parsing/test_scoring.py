@@ -36,6 +36,12 @@ def test_scores_worked_by_hand(score, test, recall, precision):
     assert found["f1"] == pytest.approx(2 * recall * precision / max(1, recall + precision), abs=0.01)
 
 
+def test_the_table_gives_shares_two_decimals_and_counts_none(cli, tmp_path):
+    gold = write_lines(tmp_path / "gold", [GOLD])
+    rows = [line.split() for line in cli("score-trees", gold, gold).out.splitlines()]
+    assert ["f1", "100.00", "100.00"] in rows and ["valid", "1", "1"] in rows
+
+
 def test_counts_are_pooled_and_long_sentences_are_told_apart():
     long = "(S " + "(N a) " * 41 + ")"
     gold, test = [read_tree(GOLD), read_tree(long)], [read_tree(GOLD), read_tree(long.replace("S", "X"))]
