@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: course demo test test-all test-cuda lint
+.PHONY: course demo test test-all test-cuda test-extras lint
 
 demo: $(VENV)/.installed
 	$(BIN)/minitransformer demo
@@ -14,10 +14,13 @@ course: $(VENV)/.installed-course
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest
 
+test-extras: $(VENV)/.installed-test-extras
+	$(BIN)/python -m pytest --extras -m extras
+
 test-cuda: $(VENV)/.installed-test-cuda
 	$(BIN)/python -m pytest tests/cuda
 
-test-all: $(VENV)/.installed-test $(VENV)/.installed-test-cuda
+test-all: $(VENV)/.installed-test-extras $(VENV)/.installed-test-cuda
 	$(BIN)/python -m pytest --long
 	$(BIN)/python -m pytest --long tests/cuda
 

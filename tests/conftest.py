@@ -23,13 +23,37 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
+    parser.addoption("--extras", action="store_true", help="also run the tests marked extras")
+    parser.addoption("--long", action="store_true", help="run every test, even those that take minutes")
 
 
+def marks_left_out(config):
+    if config.getoption("--long"):
+        return []
+    return ["long"] if config.getoption("--extras") else ["extras", "long"]
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A file that is marked as a whole is not even imported, so it may import PyTorch at its top."""
+    if "extras" in marks_left_out(config) and collection_path.match("test_*.py"):
+        return "pytestmark = pytest.mark.extras" in collection_path.read_text(encoding="utf-8") or None
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)  # so that -m sees the marks that are added here
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--long"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    kept, dropped = [], []
+    for item in items:
+        if {"browser", "real_data"} & set(item.fixturenames):
+            item.add_marker("extras")
+        (dropped if any(map(item.get_closest_marker, marks_left_out(config))) else kept).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if marks := marks_left_out(config):
+        terminalreporter.line("Left out: " + ", ".join(f"tests marked {mark} (--{mark})" for mark in marks))
 
 
 @pytest.fixture(scope="session")

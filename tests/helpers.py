@@ -24,6 +24,13 @@ SMALL = {
 }  # fmt: skip
 
 
+def extras(*cases):
+    """Cases of a parametrized test that `make test` leaves to `make test-extras`."""
+    return [
+        pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.extras) for case in cases
+    ]
+
+
 def set_flags(settings):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
 

@@ -15,11 +15,13 @@ def benchmark(name, *arguments):
 
 
 @pytest.mark.parametrize("flags", [[], pytest.param(["--compile"], marks=pytest.mark.long)])
+@pytest.mark.extras
 def test_training(corpus, flags):
     report = benchmark("speed", corpus.folder, "--rounds", 1, "--steps", 1, *set_flags(SMALL), *flags)
     assert report.count("times as fast") == 1 + len(flags)
 
 
+@pytest.mark.extras
 def test_decoding(corpus, trained):
     assert benchmark("decoding", trained, corpus.folder, "--rounds", 1).count("times as fast") == 2
 

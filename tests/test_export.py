@@ -13,6 +13,8 @@ from minitransformer.data.text import read_lines
 from minitransformer.model.files import save_model
 from tests.helpers import contents, small_model
 
+pytestmark = pytest.mark.extras
+
 
 @pytest.fixture
 def saved(corpus, tmp_path):

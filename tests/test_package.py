@@ -37,6 +37,7 @@ def test_imports_run_one_way(package):
     assert imported & {*LAYERS, "cli", "torch", "benchmarks", "tests"} <= LAYERS[package] | {package}
 
 
+@pytest.mark.extras
 def test_the_wheel_runs_from_any_folder(tmp_path, trained):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "m30k", "run", "runs")
@@ -86,6 +87,7 @@ sys.exit(pytest.main(["--collect-only", "--long", "-q", "-o", "addopts="]))
 """
 
 
+@pytest.mark.extras
 def test_the_tests_collect_without_what_windows_lacks():
     environment = os.environ | {"PYTEST_ADDOPTS": ""}
     done = subprocess.run(

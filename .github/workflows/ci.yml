@@ -21,7 +21,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      # make lint, test and test-cuda, with the runner's own Chrome. Tests that need real corpora skip.
+      # make test, lint, test-extras and test-cuda, with the runner's own Chrome. Tests of real corpora skip.
       - run: bash .ci/run
 
   other-systems:
@@ -37,4 +37,6 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install -e ".[test]"
-      - run: python -m pytest --numprocesses=2 --dist=loadfile
+      - run: python -m pytest
+      - run: python -m pip install -e ".[test-extras]"
+      - run: python -m pytest --extras -m extras --numprocesses=2 --dist=loadfile

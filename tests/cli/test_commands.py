@@ -13,6 +13,7 @@ from tests.helpers import PROGRAM, ROOT, SMALL, read_log, run_program, set_flags
 SENTENCES = ["The king hears a girl.", "", " ", "A big mouse sleeps."]
 
 
+@pytest.mark.extras
 def test_the_demo_gets_95_percent_exactly_right(tmp_path, cli):
     result = cli("demo", "--out", tmp_path)
     right, total = map(int, re.search(r"(\d+) of (\d+) exactly right", result.out).groups())

@@ -17,6 +17,7 @@ from tests.helpers import (
     ROOT,
     SMALL,
     contents,
+    extras,
     posix_only,
     read_log,
     set_flags,
@@ -263,10 +264,10 @@ def test_what_a_kill_leaves_is_removed_the_next_time(command, cli, data, run_cop
     ("command", "room", "name"),
     [
         ("average run --last 2 --out mean", 20_000, "mean/model.safetensors"),
-        ("average run --last 2 --out mean", 100, "mean/sentencepiece.model"),
-        ("prepare toy --out toy --vocab-from run", 100, "toy/train.tsv"),
-        ("train data --out new --preset toy --steps 30", 2000, "new/log.jsonl"),
-        ("evaluate run data --output out", 100, "out"),
+        *extras(("average run --last 2 --out mean", 100, "mean/sentencepiece.model")),
+        *extras(("prepare toy --out toy --vocab-from run", 100, "toy/train.tsv")),
+        *extras(("train data --out new --preset toy --steps 30", 2000, "new/log.jsonl")),
+        *extras(("evaluate run data --output out", 100, "out")),
         ("translate run --input data/test.source.txt", 100, "standard output"),
     ],
 )

@@ -23,7 +23,7 @@ from tests.data.wmt14_in_small import (
     members,
     write_files,
 )
-from tests.helpers import ROOT, contents
+from tests.helpers import ROOT, contents, extras
 
 CRAWL = "commoncrawl.de-en"
 TEST_FILES = "newstest2014-deen-src.en.sgm", "newstest2014-deen-ref.de.sgm"
@@ -95,8 +95,8 @@ def test_every_direction_by_download(server, monkeypatch, tmp_path, pair):
         lambda: as_extracted(members("fr")) | as_extracted(members()),
         lambda: {f"a/b/{name}.gz": gzip.compress(text) for name, text in as_extracted(members()).items()},
         lambda: {name[:-3] + "tar": gzip.decompress(body) for name, body in as_archives(members()).items()},
-        lambda: as_parquet("fr") | as_parquet(),
-        lambda: {name.partition("/")[2]: body for name, body in as_parquet().items()},
+        *extras(lambda: as_parquet("fr") | as_parquet()),
+        *extras(lambda: {name.partition("/")[2]: body for name, body in as_parquet().items()}),
         lambda: as_archives(members()) | {f"{CRAWL}.en": b"An extraction that was cut short"},
     ],
     ids=["extracted", "both pairs", "gzipped", "unzipped by a browser", "parquet", "flat parquet", "both"],
@@ -179,6 +179,7 @@ def without(files, word):
     return {name: body for name, body in files.items() if word not in name}
 
 
+@pytest.mark.extras
 def test_missing_parts_and_other_archives_get_a_warning(tmp_path, caplog):
     assert prepared(tmp_path / "a", without(as_archives(members()), "nc-v9")).pairs["train"] == 40
     assert "lacks News Commentary v9" in caplog.text and "dev.tgz is not the published file" in caplog.text
@@ -197,7 +198,7 @@ def cut_short(files, name):
         (dict, "en-de", "is not a folder"),
         (lambda: without(as_archives(members()), "train"), "en-de", "no training text for en-de"),
         (lambda: without(as_archives(members()), "dev"), "en-de", "no newstest2013 in .*dev.tgz"),
-        (lambda: as_parquet("fr"), "en-de", "no newstest2013"),
+        *extras((lambda: as_parquet("fr"), "en-de", "no newstest2013")),
         (lambda: without(as_extracted(members()), f"{CRAWL}.de"), "en-de", f"no {CRAWL}.de beside"),
         (lambda: as_archives(members("fr")), "en-de", "no newstest2013-ref.de.sgm in .*dev.tgz"),
         (lambda: as_extracted(members()) | {f"{CRAWL}.de": b"a\nb\n"}, "en-de", "has 20 lines, but .* has 2"),
@@ -206,7 +207,10 @@ def cut_short(files, name):
         (lambda: as_extracted(members()) | {f"test-full/{TEST_FILES[0]}": b"<html>"}, "en-de", "no <seg>"),
         (lambda: as_archives(members()) | {"dev.tgz": b"<html>"}, "en-de", "dev.tgz is damaged"),
         (lambda: cut_short(as_archives(members()), "training-parallel-nc-v9.tgz"), "en-de", "damaged"),
-        (lambda: cut_short(as_parquet(), "de-en/train-00001-of-00002.parquet"), "en-de", "is damaged"),
+        pytest.param(
+            lambda: cut_short(as_parquet(), "de-en/train-00001-of-00002.parquet"), "en-de", "is damaged",
+            marks=pytest.mark.extras,
+        ),
     ],
 )  # fmt: skip
 def test_bad_input_is_explained_before_the_slow_work(tmp_path, monkeypatch, files, pair, message):
@@ -216,6 +220,7 @@ def test_bad_input_is_explained_before_the_slow_work(tmp_path, monkeypatch, file
     assert "\n" not in str(refusal.value) and not list(tmp_path.glob("*data*"))
 
 
+@pytest.mark.extras
 def test_parquet_without_pyarrow(tmp_path, monkeypatch):
     files = as_parquet()
     monkeypatch.setitem(sys.modules, "pyarrow", None)

@@ -1,17 +1,32 @@
 """Each lesson asserts its own claims, so running it tests them."""
 
+import re
+
 import pytest
 
+from tests.helpers import ROOT
 from tests.lessons.running import LESSONS, run_lesson, saved_pictures
 
-each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+SYLLABUS = (ROOT / "lessons" / "README.md").read_text(encoding="utf-8")
+QUICK = [1, 2, 3, 4, 5, 6, 12, 13, 14]  # about 2 seconds each. The others take longer
 
 
 def test_the_lessons_are_numbered_without_a_gap():
     assert [int(lesson.name[:2]) for lesson in LESSONS] == list(range(1, max(11, len(LESSONS)) + 1))
 
 
-@each_lesson
+def test_the_syllabus_lists_every_lesson_in_order():
+    rows = re.findall(r"^\| \[\d+\. [^]]+\]\((.*?)\) \|", SYLLABUS, re.M)
+    assert rows == [lesson.name for lesson in LESSONS]
+
+
+def test_the_syllabus_links_to_files_that_exist():
+    targets = re.findall(r"\]\(([^:#)]+)[#)]", SYLLABUS)
+    assert len(targets) > len(LESSONS)
+    assert [target for target in targets if not (ROOT / "lessons" / target).is_file()] == []
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_it_opens_with_its_aims_and_closes_with_things_to_try(lesson):
     text = lesson.read_text(encoding="utf-8")
     opening, closing = text.split("# %%")[1], text.split("# %%")[-1]
@@ -20,7 +35,15 @@ def test_it_opens_with_its_aims_and_closes_with_things_to_try(lesson):
     assert "## Things to try" in closing
 
 
-@each_lesson
+@pytest.mark.parametrize(
+    "lesson",
+    [
+        pytest.param(
+            lesson, id=lesson.stem, marks=[] if int(lesson.name[:2]) in QUICK else pytest.mark.extras
+        )
+        for lesson in LESSONS
+    ],
+)
 def test_it_runs_anywhere_and_says_where_its_pictures_are(lesson, tmp_path):
     output = run_lesson(lesson, tmp_path)
     assert "checked: " in output

@@ -1,4 +1,4 @@
-"""The syllabus, and `course.py build`: its notebooks, their first cell, and the site."""
+"""`course.py build`: its notebooks, their first cell, and the site."""
 
 import json
 import os
@@ -19,7 +19,8 @@ from publishing.output import Output
 from tests.helpers import ROOT, contents
 from tests.lessons.running import LESSONS, NO_NETWORK
 
-SYLLABUS = (ROOT / "lessons" / "README.md").read_text(encoding="utf-8")
+pytestmark = pytest.mark.extras
+
 ADDRESS = "https://example.invalid/course.git"
 NOTEBOOK = "notebooks/01_attention.ipynb"
 SMALL_LESSON = "# %% [markdown]\n# # {title}\n\n# %%\n{code}\n"
@@ -64,20 +65,6 @@ def copy_of_clone(folder):
 @pytest.fixture
 def clone(tmp_path):
     return copy_of_clone(tmp_path / "clone")
-
-
-# The syllabus
-
-
-def test_the_syllabus_lists_every_lesson_in_order():
-    rows = re.findall(r"^\| \[\d+\. [^]]+\]\((.*?)\) \|", SYLLABUS, re.M)
-    assert rows == [lesson.name for lesson in LESSONS]
-
-
-def test_the_syllabus_links_to_files_that_exist():
-    targets = re.findall(r"\]\(([^:#)]+)[#)]", SYLLABUS)
-    assert len(targets) > len(LESSONS)
-    assert [target for target in targets if not (ROOT / "lessons" / target).is_file()] == []
 
 
 # The command

@@ -55,6 +55,7 @@ def test_the_rehearsal_on_two_ranks_killed_and_restarted(real_data, tmp_path, cl
     assert (folder / "model-30.de").read_bytes().split(b"\n")[2989:] == [b"kept", *whole.split(b"\n")[2990:]]
 
 
+@pytest.mark.extras
 def test_with_no_network_it_rehearses_on_the_toy_corpus(tmp_path):
     output = run_lesson(LESSON, tmp_path, "--rehearse", *SHORT)
     assert "The toy corpus takes its place" in output and "On the toy corpus's test set" in output

@@ -13,6 +13,7 @@ from minitransformer.training import learning_rate
 from minitransformer.training.workers import Workers
 from tests.helpers import random_batch, small_model
 
+pytestmark = pytest.mark.extras
 torch.set_num_threads(1)  # on models this small, its threads only spin
 
 

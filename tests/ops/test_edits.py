@@ -10,7 +10,7 @@ from autograd import replace_matmul
 from minitransformer import ops
 from minitransformer.ops import rows
 from minitransformer.ops.fingerprint import Fingerprint
-from tests.helpers import plant
+from tests.helpers import extras, plant
 
 LOSS = ops.projected_cross_entropy
 
@@ -37,6 +37,7 @@ EDITS = {
     "loss": ("ops/loss.py", "on_target = 1 -", "on_target = 2 -"),
     "helper": ("ops/rows.py", "widen(x))[..., None]", "2 * widen(x))[..., None]"),
 }
+QUICK = ["scale", "loss"]  # an op with no fast version, and an op with one
 
 
 def losses(folder):
@@ -47,7 +48,7 @@ def losses(folder):
     return *map(float, done.stdout.split()), done.stderr
 
 
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", [*QUICK, *extras(*(edit for edit in EDITS if edit not in QUICK))])
 def test_an_edit_to_a_file_runs(edit, copy):
     before, _, silence = losses(copy)
     plant(copy / "minitransformer" / EDITS[edit][0], *EDITS[edit][1:])

@@ -36,6 +36,8 @@ from tests.parallel.running import (
     wait_for_step,
 )
 
+pytestmark = pytest.mark.extras
+
 SAVING = EXACT | {"save_every": 1}
 
 

@@ -73,10 +73,12 @@ def test_a_misleading_score_gets_a_warning(outputs, warning, caplog):
         ("en", "It's here.", "It &apos;s here ."),
     ],
 )
+@pytest.mark.extras
 def test_the_papers_tokens(language, line, tokens):
     assert paper_tokeniser(language)(line) == tokens
 
 
+@pytest.mark.extras
 def test_the_papers_score_by_hand():
     result = paper_bleu(['"US-Wahl" Heute'], ["„US-Wahl“ heute"], "de")
     assert result.bleu == pytest.approx(100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25)
@@ -84,6 +86,7 @@ def test_the_papers_score_by_hand():
     assert paper_bleu(["a b c x e"], ["a b c d e"], "de").bleu == 0  # Moses does not smooth
 
 
+@pytest.mark.extras
 def test_what_the_papers_score_refuses(monkeypatch):
     with pytest.raises(UserError, match=r"has 1 lines, but .* has 2"):
         paper_bleu(GERMAN[:1], GERMAN, "de")
@@ -94,6 +97,7 @@ def test_what_the_papers_score_refuses(monkeypatch):
         paper_bleu(GERMAN, GERMAN, "de")
 
 
+@pytest.mark.extras
 def test_lower_cased_bleu_ignores_case_and_keeps_compounds(cli, tmp_path):
     names = tmp_path / "output", tmp_path / "reference"
     for name, line in zip(names, ['Die "US-Wahl" war', "die „us-wahl“ ist"], strict=True):

@@ -15,6 +15,7 @@ from tests.helpers import (
     PROGRAM,
     SMALL,
     contents,
+    extras,
     posix_only,
     read_log,
     set_flags,
@@ -96,6 +97,7 @@ def wait_for_step(process, run, step):
 
 
 @pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.long)])
+@pytest.mark.extras
 def test_kill_9_at_random_moments(corpus, train, tmp_path, kills):
     settings, rng, run = {"save_every": 2, "valid_every": 5}, random.Random(0), tmp_path / "run"
     steps = 8 * kills + 30
@@ -111,7 +113,7 @@ def test_kill_9_at_random_moments(corpus, train, tmp_path, kills):
 
 
 @posix_only
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("name", ["SIGINT", *extras("SIGTERM", "SIGHUP")])
 def test_a_signal_saves_first(corpus, train, tmp_path, name):
     run, number = tmp_path / "run", getattr(signal, name)
     with start(corpus, run, 10**6, {}, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:

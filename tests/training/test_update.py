@@ -57,6 +57,7 @@ def test_a_wide_model_takes_smaller_pieces_unless_told_otherwise():
     assert piece_tokens_on_cpu(Config(piece_tokens=5000)) == 5000
 
 
+@pytest.mark.extras
 def test_memory_is_flat_with_the_cycle_collector_off(corpus):
     model = Transformer(Config(len(corpus.vocabulary), **SMALL))
     adam, stream, held = Adam(model.weights), batches(corpus.split("train"), 64), []
@@ -73,6 +74,7 @@ def test_memory_is_flat_with_the_cycle_collector_off(corpus):
     assert held[-1] - held[99] < 200_000  # one step's activations are more than this
 
 
+@pytest.mark.extras
 def test_base_takes_real_steps():
     model = Transformer(Config.preset("base", vocab_size=37_000))
     assert model.weights.data.size == 63_045_632
