@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -100,12 +100,21 @@ class Attention:
         as_matrix = checked_choice("style", style, STYLES) == "heat-maps"
         return page.document(self.sentence, self.translation, views, start, as_matrix)
 
-    def save(self, path: PathLike, *arguments: Any, **options: Any) -> Path:
-        """Write `figure` to a .png or an .svg, or `html` to an .html. The other arguments are theirs."""
+    def save(
+        self,
+        path: PathLike,
+        kind: Kinds = None,
+        layers: Numbers = None,
+        heads: Numbers = None,
+        *,
+        style: str = "both",
+        word: str | None = None,
+    ) -> Path:
+        """Write `figure` to a .png or an .svg, or `html` to an .html."""
         path = checked_output(path, (*STILL, PAGE))
         if path.suffix.lower() != PAGE:
-            return save_figure(self.figure(*arguments, **options), path)
-        write_output(path, self.html(*arguments, **options))
+            return save_figure(self.figure(kind, layers, heads, style=style, word=word), path)
+        write_output(path, self.html(kind, layers, heads, style=style, word=word))
         return path
 
     def _repr_html_(self) -> str:
