@@ -12,18 +12,9 @@ Languages = tuple[str, str]  # of the source and the target
 
 # What headers and the names of files say beside a language, or in its place.
 SOURCE_WORDS, TARGET_WORDS = {"source", "src", "input", "original"}, {"target", "tgt", "trg", "dst", "output"}
-LABEL_WORDS = {
-    *SOURCE_WORDS,
-    *TARGET_WORDS,
-    "text",
-    "string",
-    "segment",
-    "sentence",
-    "sent",
-    "phrase",
-    "word",
-}
-LABEL_WORDS |= {"translation", "translated", "reference", "ref", "language", "lang"}
+_TEXT_WORDS = {"text", "string", "segment", "sentence", "sent", "phrase", "word"}
+_TRANSLATION_WORDS = {"translation", "translated", "reference", "ref", "language", "lang"}
+LABEL_WORDS = SOURCE_WORDS | TARGET_WORDS | _TEXT_WORDS | _TRANSLATION_WORDS
 
 
 def words_of(label: str) -> list[str]:

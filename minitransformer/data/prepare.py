@@ -57,24 +57,21 @@ class Preparation:
         """`vocabulary` is the size of the one to learn, or a model's, to use as it is."""
         vocabulary = self.vocab_size if vocabulary is None else vocabulary
         if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
-            raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's are 37,000 and less")
+            raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's largest is 37,000")
         self.out = Path(out)
         with writing.new_folder(self.out) as folder:
             self.folder, self.spool = folder, folder / "train.tsv"
             self.read()
             self.use(self.learn(vocabulary) if isinstance(vocabulary, int) else vocabulary)
             self.vocabulary.save(folder)
-            training = self.held_out.remove_from(self.training_pairs())
-            counts = {
-                "train": self._write_tokens("train", training, self.length_rules, self.dropped["train"])
-            }
+            counts = {"train": self.write_tokens("train", self.held_out.remove_from(self.training_pairs()))}
             self.spool.unlink(missing_ok=True)
             self.require_some(counts["train"], self.dropped["train"])
             for split, pairs in self.held_out.pairs.items():
                 if pairs:  # they all count for BLEU, but only those that a model can take have tokens
                     counts[split] = len(pairs)
                     write_text(folder, split, map(self.as_text, pairs))
-                    self._write_tokens(split, filter(all, pairs), [cleaning.TOO_LONG], Counter())
+                    self.write_tokens(split, filter(all, pairs))
             write_index(folder, self.about | self.held_out.facts(), self.vocabulary, counts, self.dropped)
         self.held_out.report()
         return Corpus(out)
@@ -144,10 +141,10 @@ class Preparation:
         unit = f" {self.unit}"
         return tqdm(items, stage, total, unit=unit, unit_scale=True, delay=2, leave=False, disable=None)
 
-    def _write_tokens(
-        self, split: str, pairs: Iterable[Pair], rules: Sequence[str], dropped: Counter[str]
-    ) -> int:
+    def write_tokens(self, split: str, pairs: Iterable[Pair]) -> int:
         """One thread reads and cleans a block, while another tokenises the one before. Returns the count."""
+        rules = self.length_rules if split == "train" else [cleaning.TOO_LONG]
+        dropped = self.dropped[split] if split == "train" else Counter()
 
         def write(sentences: list[str]) -> Counter[str]:
             tokens = self.encode(sentences)

@@ -107,7 +107,7 @@ class Folder:
         self.path, self.language, self.trusted = path, language, trusted
         self._files: dict[str, list[Path]] = defaultdict(list)  # by name; the shallowest first
         for depth in range(1 if trusted else DEEPEST + 1):
-            for file in sorted(path.glob("*/" * depth + "*.*")):
+            for file in sorted(filter(Path.is_file, path.glob("*/" * depth + "*.*"))):
                 self._files[re.sub(r"\.(tar\.gz|tgz|tar|gz)$", "", file.name)].append(file)
 
     def training(self) -> Mapping[Part, Source]:
@@ -149,10 +149,10 @@ class Folder:
 
     def _sources(self, part: Part) -> Iterator[TwoTexts]:
         """An archive comes first: an extraction may have been cut short."""
-        for archive in self._named(ARCHIVES[part.name].name.rpartition(".")[0]):
+        for archive in self._files[ARCHIVES[part.name].name.rpartition(".")[0]]:
             yield TwoTexts(*(Text(archive, name) for name in part.files))
             return
-        english, other = (self._named(name) for name in part.files)
+        english, other = (self._files[name] for name in part.files)
         together = [(first, second) for first in english for second in other if first.parent == second.parent]
         if (english or other) and not together:
             present, absent = (english[0], part.files[1]) if english else (other[0], part.files[0])
@@ -160,15 +160,12 @@ class Folder:
         for first, second in together:
             yield TwoTexts(Text(first), Text(second))
 
-    def _named(self, name: str) -> list[Path]:
-        return [path for path in self._files.get(name, []) if path.is_file()]
-
     def _parquet(self, split: str) -> ParquetFiles | None:
         languages = "en", self.language
         folders: dict[Path, list[Path]] = defaultdict(list)
         for name in sorted(self._files):
             if re.fullmatch(rf"{split}-\d+-of-\d+\.parquet", name):
-                for path in self._named(name):
+                for path in self._files[name]:
                     folders[path.parent].append(path)
         for folder, paths in folders.items():
             for_another_pair = (

@@ -67,14 +67,7 @@ def prepare(
         if notation not in (None, its_own):
             raise UserError(f"the model of --vocab-from has the {its_own} notation: leave out --notation")
         notation = its_own
-    treebank = _Treebank(name, splits, notation or NOTATIONS[0])
-    corpus = treebank.write(out, vocabulary)
-    if (share := treebank.unknown_moves / treebank.moves) > 0.02:
-        log.warning(
-            f"the vocabulary lacks {share:.0%} of the moves that build these trees, "
-            "so a parser cannot learn those: prepare them with a larger --vocab-size"
-        )
-    return corpus
+    return _Treebank(name, splits, notation or NOTATIONS[0]).write(out, vocabulary)
 
 
 class _Treebank(Preparation):
@@ -124,6 +117,15 @@ class _Treebank(Preparation):
             self.moves += len(moves)
             self.unknown_moves += moves.count(UNKNOWN)
         return in_a_row(encoded)
+
+    def write_tokens(self, split: str, pairs: Iterable[Pair]) -> int:
+        count = super().write_tokens(split, pairs)
+        if split == "train" and self.unknown_moves > self.moves / 50:
+            log.warning(
+                f"the vocabulary lacks {self.unknown_moves / self.moves:.0%} of the moves that build these "
+                "trees, so a parser cannot learn those: prepare them with a larger --vocab-size"
+            )
+        return count
 
     def as_text(self, pair: Pair) -> Pair:
         return pair[0], pair[1].partition("\t")[2]  # the tree, for `parse` and `score-trees`

@@ -19,20 +19,20 @@ SHORT = set_flags(
 )
 
 
-def begin(folder, *flags, launcher=(), faults="", path=(), **variables):
+def begin(folder, *flags, under=(), faults="", path=(), **variables):
     variables |= {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, FAULTS, *path])), "FAULTS": faults}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    command = [*launcher, sys.executable, LESSON, *map(str, flags)]
+    command = [*under, sys.executable, LESSON, *map(str, flags)]
     return subprocess.Popen(command, cwd=folder, env=os.environ | variables, text=True, **pipes)
 
 
 def test_the_rehearsal_on_two_ranks_killed_and_restarted(real_data, tmp_path, cli):
     flags = "--rehearse", "--from", real_data / "wmt14", "--out", "out", *SHORT
     data, folder = tmp_path / "out/rehearsal/en-de/data", tmp_path / "out/rehearsal/en-de/base"
-    status, output = finish(begin(tmp_path, *flags, launcher=mpiexec(2), faults="SIGKILL 0 13"))
+    status, output = finish(begin(tmp_path, *flags, under=mpiexec(2), faults="SIGKILL 0 13"))
     assert status != 0 and saved_steps(folder / "run") == [5, 10], output
 
-    status, output = finish(begin(tmp_path, *flags, launcher=mpiexec(2)))
+    status, output = finish(begin(tmp_path, *flags, under=mpiexec(2)))
     assert status == 0 and output.count("already done") == 1, output
     assert "resuming at step 10" in output and "on 2 ranks" in output and "beside the paper's 27.3" in output
     assert column(folder / "run", "step") == [*range(1, 31), 30]

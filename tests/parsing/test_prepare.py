@@ -72,6 +72,12 @@ def test_bad_requests_leave_nothing_behind(cli, tmp_path, tree_files, parser_run
     assert "vocab_size: 19" in done.out and "the vocabulary lacks" in done.err
 
 
+def test_only_the_training_trees_can_show_that_the_vocabulary_is_too_small(tree_files, tmp_path, caplog):
+    unseen = write_lines(tmp_path / "unseen", ["(X (Y (N a)) (Z (N b)))"] * 100)
+    prepare_trees(tmp_path / "data", tree_files["train"], unseen)
+    assert "the vocabulary lacks" not in caplog.text
+
+
 @pytest.fixture
 def articles(tmp_path, monkeypatch):
     """A CRAFT of three articles."""
