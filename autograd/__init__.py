@@ -1,12 +1,13 @@
 """A tiny reverse-mode autograd engine on whole arrays.
 
-Read it in this order: tensor.py, ops.py, tape.py, primitives.py.
+Read it in this order: tensor.py, ops.py, tape.py, primitives.py, module.py.
 """
 
 from autograd.arrays import Array, Backward, Grads, array_module, matmul, replace_matmul, to_host
 from autograd.checking import GradcheckError, gradcheck
+from autograd.module import Module, Parameter
 from autograd.ops import op, plain_ops, registry
-from autograd.primitives import concatenate, where
+from autograd.primitives import clip, concatenate, cross_entropy, maximum, minimum, sigmoid, stack, where
 from autograd.tape import no_grad
 from autograd.tensor import Tensor
 
@@ -15,16 +16,24 @@ __all__ = [
     "Backward",
     "GradcheckError",
     "Grads",
+    "Module",
+    "Parameter",
     "Tensor",
     "array_module",
+    "clip",
     "concatenate",
+    "cross_entropy",
     "gradcheck",
     "matmul",
+    "maximum",
+    "minimum",
     "no_grad",
     "op",
     "plain_ops",
     "registry",
     "replace_matmul",
+    "sigmoid",
+    "stack",
     "to_host",
     "where",
 ]

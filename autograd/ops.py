@@ -29,6 +29,8 @@ class Version(NamedTuple):
 class Op:
     """Call it on tensors to record it, or call `raw` on plain arrays from inside another op."""
 
+    tensor_class: Any  # Tensor. Its methods are themselves ops, so it is defined after them
+
     def __init__(self, plain: Function) -> None:
         functools.update_wrapper(self, plain)
         self.name = plain.__name__
@@ -37,8 +39,7 @@ class Op:
         self.used: set[str] = set()  # labels of the registered versions that have run
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        from autograd.tensor import Tensor  # not at the top: Tensor's methods are themselves ops
-
+        Tensor = self.tensor_class
         if options and any(isinstance(option, Tensor) for option in options.values()):
             call = inspect.signature(self.plain).bind(*args, **options)
             call.apply_defaults()
@@ -53,7 +54,7 @@ class Op:
 
         def unwrap(arg: Any) -> Any:
             if isinstance(arg, Tensor):
-                return arg.snapshot() if edges else arg.data
+                return arg.operand(kept=bool(edges))
             if isinstance(arg, np.generic):
                 return arg.item()  # np.sqrt(64) would turn float32 into float64; 8.0 does not
             return arg.copy() if edges and is_array(arg) else arg
@@ -91,6 +92,11 @@ class Op:
     def unregister(self, label: str) -> None:
         self.versions = [version for version in self.versions if version.label != label]
         self.used.discard(label)
+
+    def __reduce__(self) -> Any:
+        """In a copy or another process, the library's ops are the ones of that name, with their versions."""
+        is_ours = self.__module__.startswith(("autograd.", "minitransformer."))
+        return self.name if is_ours else (Op, (self.plain,), {"versions": self.versions})
 
 
 def op(function: Function) -> Op:

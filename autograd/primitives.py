@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array, Backward, Grads, array_module, is_array, matmul, widen
+from autograd.arrays import Array, Backward, Grads, array_module, is_array, matmul, to_host, widen
 from autograd.ops import op
 
 Axes = int | tuple[int, ...] | None
@@ -87,6 +87,15 @@ def relu(x: Array) -> tuple[Array, Backward]:
 
 
 @op
+def sigmoid(x: Array) -> tuple[Array, Backward]:
+    """y = 1 / (1 + exp(-x)):  dx = dy * y * (1 - y)."""
+    xp = array_module(x)
+    small = xp.exp(-abs(x))  # which cannot overflow
+    y = xp.maximum(small, x >= 0) / (1 + small)  # for x < 0, exp(x) / (1 + exp(x))
+    return y, lambda dy: (dy * y * (1 - y),)
+
+
+@op
 def absolute(x: Array) -> tuple[Array, Backward]:
     return abs(x), lambda dy: (dy * array_module(x).sign(x),)
 
@@ -101,6 +110,27 @@ def where(condition: Array, a: Array, b: Array) -> tuple[Array, Backward]:
         xp.where(condition, dy, 0),
         xp.where(condition, 0, dy),
     )
+
+
+@op
+def maximum(a: Array, b: Array) -> tuple[Array, Backward]:
+    """The larger of each pair. It gets the gradient, and a tie shares it."""
+
+    def backward(dy: Array) -> Grads:
+        da = dy * (a > b) + dy * (a == b) / 2
+        return da, dy - da
+
+    return array_module(a if is_array(a) else b).maximum(a, b), backward
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return -maximum(-a, -b)
+
+
+def clip(x: Any, low: Any = None, high: Any = None) -> Any:
+    """Where x is moved to a bound, it gets no gradient."""
+    x = x if low is None else where(x < low, low, x)
+    return x if high is None else where(x > high, high, x)
 
 
 def axes_of(x: Array, axis: Axes) -> tuple[int, ...]:
@@ -174,3 +204,27 @@ def join(axis: int, *arrays: Array) -> tuple[Array, Backward]:
 def concatenate(tensors: Sequence[Any], axis: int = 0) -> Any:
     """Join tensors along an axis that they already have."""
     return join(axis, *tensors)
+
+
+def stack(tensors: Sequence[Any], axis: int = 0) -> Any:
+    """Join tensors of one shape along a new axis."""
+    axis = np.lib.array_utils.normalize_axis_index(axis, tensors[0].ndim + 1)
+    return join(axis, *(reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in tensors))
+
+
+@op
+def cross_entropy(logits: Array, targets: Array) -> tuple[Array, Backward]:
+    """The mean of -log p[target], where p = softmax(logits). logits is (..., classes), and targets (...).
+
+    For one row z:  loss = log Σ exp(z) - z[target],  so dz = p, less 1 at the target.
+    """
+    xp, classes, targets = array_module(logits), logits.shape[-1], np.asarray(to_host(targets))
+    if targets.shape != logits.shape[:-1] or targets.dtype.kind not in "iu":
+        raise ValueError(f"targets must be integers of shape {logits.shape[:-1]}: a class for each row")
+    if not (targets.size and 0 <= targets.min() <= targets.max() < classes):
+        raise ValueError(f"there must be targets, each from 0 to {classes - 1}")
+    is_target = xp.asarray(targets)[..., None] == xp.arange(classes)
+    z = widen(logits) - logits.max(-1, keepdims=True)  # the same p, and exp cannot overflow
+    log_p = z - xp.log(xp.exp(z).sum(-1, keepdims=True))
+    loss = -xp.where(is_target, log_p, 0).sum() / targets.size
+    return loss, lambda dy: ((xp.exp(log_p) - is_target) * (dy / targets.size),)

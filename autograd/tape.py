@@ -6,12 +6,9 @@ import itertools
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from autograd.arrays import Array, Backward, array_module, widen
-
-if TYPE_CHECKING:
-    from autograd.tensor import Tensor
 
 _clock = itertools.count()
 _this_thread = threading.local()
@@ -35,7 +32,7 @@ class Edge(NamedTuple):
     """Where the gradient of one argument goes. It holds no activation, so those can be freed early."""
 
     position: int
-    source: Node | Tensor  # the call that made the argument, or the argument itself if it is a leaf
+    source: Any  # the Node of the call that made the argument, or the Tensor itself if it is a leaf
     shape: tuple[int, ...]
     dtype: object
     version: int
@@ -53,7 +50,7 @@ class Node:
         self.time = next(_clock)
 
 
-def backpropagate(root: Node, gradient: Array, into: Mapping[Tensor, Array] | None) -> None:
+def backpropagate(root: Node, gradient: Array, into: Mapping[Any, Array] | None) -> None:
     """Apply the chain rule from `root` down to the leaves, and free the graph on the way."""
     pending = {root: gradient}
     for node in _newest_first(root):

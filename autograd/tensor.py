@@ -48,7 +48,7 @@ class Tensor:
     """`data` is a plain array. With `requires_grad`, `backward()` adds this tensor's gradient to `grad`."""
 
     __array_ufunc__ = None  # makes `array * tensor` call our __rmul__
-    version = 0  # see `snapshot`
+    version = 0  # see `operand`
 
     def __init__(self, data: Any, requires_grad: bool = False) -> None:
         data = _plain(data)
@@ -95,19 +95,25 @@ class Tensor:
         data = self.data
         return Edge(position, self.node or self, data.shape, data.dtype, self.version)
 
-    def snapshot(self) -> Array:
-        """The data, safe for a backward function to keep. A leaf is copied, since its owner may change it.
+    def operand(self, kept: bool = False) -> Array:
+        """What an op gets. If a backward function has `kept` a leaf, that is a copy: its owner may change it.
 
         A subclass can save the copy if it adds 1 to `version` at each change: backward() then refuses.
         """
-        return self.data if self.node else self.data.copy()
+        return self.data.copy() if kept and self.node is None else self.data
 
     def accumulate(self, grad: Array, into: Mapping[Tensor, Array] | None) -> None:
         total = into[self] if into is not None and self in into else self.grad
         if total is None:
-            self.grad = grad.astype(self.dtype)  # a copy
+            self.grad = grad.astype(self.data.dtype)  # a copy
         else:
             total += grad
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has arrays of its own, or its gradients would add to the original's."""
+        if self.node is not None:
+            raise RuntimeError("a copy of this tensor would share its graph: copy .detach(), or use x * 1")
+        return {name: value.copy() if is_array(value) else value for name, value in vars(self).items()}
 
     # NumPy's interface, from here on.
 
@@ -184,6 +190,12 @@ class Tensor:
     def relu(self) -> Tensor:
         return primitives.relu(self)
 
+    def sigmoid(self) -> Tensor:
+        return primitives.sigmoid(self)
+
+    def clip(self, low: Any = None, high: Any = None) -> Tensor:
+        return primitives.clip(self, low, high)
+
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._in_float32(lambda x: primitives.total(x, axis, keepdims))
 
@@ -213,6 +225,10 @@ class Tensor:
     def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return -(-self).max(axis, keepdims)
 
+    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Array:
+        """A place has no gradient, so this is a plain array."""
+        return self.data.argmax(axis, keepdims=keepdims)
+
     def reshape(self, *shape: Any) -> Tensor:
         return primitives.reshape(self, shape[0] if len(shape) == 1 else shape)
 
@@ -238,7 +254,7 @@ class Tensor:
 
     def detach(self) -> Tensor:
         """The same data, with no graph."""
-        return Tensor(self.data)
+        return Tensor(self.operand())
 
     def item(self) -> float:
         return self.data.item()
@@ -266,3 +282,6 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"Tensor({self.data!r}{', requires_grad=True' if self.requires_grad else ''})"
+
+
+Op.tensor_class = Tensor

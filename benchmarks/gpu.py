@@ -24,10 +24,11 @@ from minitransformer import Adam, Config, Transformer
 from minitransformer.cli.settings import read_settings
 from minitransformer.data.batching import Batch, made_up_batch
 from minitransformer.decoding import beam_search
-from minitransformer.decoding.stepping import first_state, next_token
+from minitransformer.decoding.stepping import next_token
 from minitransformer.model.devices import open_device
 from minitransformer.training import learning_rate
-from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.loop import training_loop
+from minitransformer.training.workers import Workers
 
 Update = Callable[[Batch, int], object]
 
@@ -95,7 +96,7 @@ def show_decoding(model: Transformer, length: int) -> None:
             began = time.perf_counter()
             with no_grad():  # with no end symbol, every output has the same length
                 step = functools.partial(next_token, model)
-                beam_search(step, first_state(model, source), [length] * sentences, beam=4, end=-1)
+                beam_search(step, model.first_state(source), [length] * sentences, beam=4, end=-1)
             seconds.append(time.perf_counter() - began)
         rate = sentences / statistics.median(seconds)
         print(f"decoding {length} tokens, beam 4, {sentences} at a time: {rate:,.0f} sentences/s")
@@ -114,7 +115,7 @@ def main() -> None:
 
     config = Config.preset(args.preset, **read_settings(None, args.set))
     model = Transformer(config, device=open_device("cuda", config.precision))
-    cupy, adam, worker = model.device.xp, Adam(model.weights), GpuWorker(model)
+    cupy, adam, worker = model.device.xp, Adam(model.weights), Workers(model)
     autocast = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(model.device.precision)
     torch.backends.cuda.matmul.allow_tf32 = model.device.precision != "fp32"
     peer = PeerTrainer(Peer(Transformer(config)).cuda(), autocast)
@@ -122,8 +123,9 @@ def main() -> None:
         f"{args.preset}, {config.batch_tokens:,} tokens, on {model.device.name}, PyTorch {torch.__version__}"
     )
 
-    def ours(batch: Batch, step: int) -> object:
-        return worker.update(batch, step, adam, learning_rate(step, config.d_model, config.warmup))
+    def ours(batch: Batch, step: int) -> None:
+        rate = learning_rate(step, config.d_model, config.warmup)
+        training_loop(worker, adam, [(step, batch)], lambda _: rate, lambda *_: None)
 
     for number, length in enumerate(args.lengths):
         turn = [

@@ -25,11 +25,11 @@ MODEL = "layers=1", "d_model=8", "d_ff=8", "heads=1", "batch_tokens=256", "warmu
 def time_to_a_step(corpus: Corpus, run: Path, ranks: int) -> None:
     log = run / "log.jsonl"
     before = log.stat().st_size if log.exists() else 0
-    launcher = [str(Path(sys.executable).with_name("mpiexec")), "-n", str(ranks)] * (ranks > 1)
+    mpiexec = [str(Path(sys.executable).with_name("mpiexec")), "-n", str(ranks)] * (ranks > 1)
     command = [sys.executable, "-m", "minitransformer", "train", corpus.folder, "--out", run, "--resume"]
     began = time.perf_counter()
     with subprocess.Popen(
-        [*launcher, *command, *(f"--set={setting}" for setting in MODEL)],
+        [*mpiexec, *command, *(f"--set={setting}" for setting in MODEL)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     ) as process:

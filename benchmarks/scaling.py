@@ -1,4 +1,4 @@
-"""Training speed on 1, 2, 4 and 8 GPUs, through the real launcher and trainer. It needs no data.
+"""Training speed on 1, 2, 4 and 8 GPUs, through `train` itself. It needs no data.
 
 First the ranks divide one batch, as in the paper. Then each has a whole batch of its own. The sentences are
 made up, and their lengths vary as WMT14's do.

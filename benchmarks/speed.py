@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from minitransformer.cli.settings import read_settings
 from minitransformer.data import Batch, Corpus, batches
 from minitransformer.data.symbols import PAD
 from minitransformer.system.machine import core_count
+from minitransformer.training.loop import training_loop
 from minitransformer.training.schedule import scheduled_rate
 from minitransformer.training.workers import Workers
 
@@ -52,8 +54,8 @@ def start(side: str, config: Config, args: argparse.Namespace) -> None:
         model = Transformer(config)
         adam, workers = Adam(model.weights), _open.enter_context(Workers(model, args.threads, args.workers))
 
-        def _update(batch: Batch, step: int) -> object:
-            return workers.update(batch, step, adam, scheduled_rate(config, step))
+        def _update(batch: Batch, step: int) -> None:
+            training_loop(workers, adam, [(step, batch)], partial(scheduled_rate, config), lambda *_: None)
     else:
         import torch
 
@@ -134,7 +136,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--steps", type=int, default=10, help="in each round")
     parser.add_argument("--threads", type=int, default=core_count())
-    parser.add_argument("--workers", type=int, help="at most this many of our threads take pieces of a batch")
+    parser.add_argument("--workers", type=int, help="at most this many of our threads take micro-batches")
     parser.add_argument("--compile", action="store_true", help="add torch.compile. It needs a C++ compiler")
     args = parser.parse_args()
 

@@ -241,7 +241,7 @@ save(figure, "01_saturation")
 # %% [markdown]
 # ## The whole formula
 #
-# That was the last piece. Here is the paper's equation (1):
+# That was the last part. Here is the paper's equation (1):
 #
 # $$ \mathrm{Attention}(Q, K, V) = \mathrm{softmax}\left( \frac{Q K^T}{\sqrt{d_k}} \right) V . $$
 #

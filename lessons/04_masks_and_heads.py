@@ -203,7 +203,7 @@ def one_head_at_a_time(x: Array, memory: Array) -> Array:
 
 # %% [markdown]
 # We can do without the loop. One product with the whole of `w_q` makes the queries of all heads. We cut each
-# row into H pieces, and move the head axis to the front, where `@` treats it as one more batch axis.
+# row into H parts, and move the head axis to the front, where `@` treats it as one more batch axis.
 
 
 # %%
@@ -328,22 +328,22 @@ save(figure, "04_three_attentions")
 # "Bellt" draws on both "is" and "barking", and nothing draws on the padding. The two sentences need not
 # match in length, or in order.
 #
-# Last, we check our function against the layers of a real `Transformer`, using their weights. Each of them
-# ends with a step called `after`, which is the subject of lesson 06. We borrow it. The rest of the set-up can
+# Last, we check our function against the layers of a real `Transformer`, using their weights. The set-up can
 # wait for lesson 07: `Config` holds the model's sizes, and `Pass()` asks for a plain forward pass.
 
 # %%
 model = Transformer(Config(vocab_size=10, layers=1, d_model=D, d_ff=8, heads=H), dtype=np.float64)
 padding_mask = (np.arange(S) < np.array([[S], [4]]))[:, None, None, :]  # lengths 7 and 4: (B, 1, 1, S)
-for layer, looking, looked_at, mask in [
-    (model.encoder[0][0], memory, memory, padding_mask),
-    (model.decoder[0][0], x, x, causal_mask(T)),
-    (model.decoder[0][1], x, memory, padding_mask),
+encoder, decoder = model.encoder.layers[0], model.decoder.layers[0]
+for name, layer, looking, looked_at, mask in [
+    ("encoder self-attention", encoder.self_attention.function, memory, memory, padding_mask),
+    ("decoder self-attention", decoder.self_attention.function, x, x, causal_mask(T)),
+    ("cross-attention", decoder.cross_attention.function, x, memory, padding_mask),
 ]:
-    matrices = [layer.weight(name).data for name in ("w_q", "w_k", "w_v", "w_o")]
-    ours = layer.after(Tensor(looking), multi_head(looking, looked_at, matrices, mask), Pass())
-    theirs = layer(Tensor(looking), mask, Pass(), Tensor(looked_at))
-    agree(f"our multi_head is the library's {layer.name}", ours.data, theirs.data)
+    matrices = [weight.data for weight in (layer.w_q, layer.w_k, layer.w_v, layer.w_o)]
+    theirs = layer(Tensor(looking), Pass(), mask, Tensor(looked_at))
+    ours = multi_head(looking, looked_at, matrices, mask)
+    agree(f"our multi_head is the library's {name}", ours.data, theirs.data)
 
 # %% [markdown]
 # From here on we use the library's: `MultiHeadAttention`, in `minitransformer/model/layers.py`.

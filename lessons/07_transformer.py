@@ -19,7 +19,6 @@ from autograd import Array, Tensor, gradcheck, op
 from minitransformer import Config, Transformer, ops
 from minitransformer.data.symbols import END, PAD, START
 from minitransformer.model.positions import sinusoids
-from minitransformer.model.weights import count_parameters
 
 # %% [markdown]
 # ## Attention gathers, and something must conclude
@@ -279,7 +278,11 @@ parts = ["embeddings", "attention", "feed-forward", "norms"]
 counts = np.array([count(config) for config in configs.values()])  # (models, parts)
 totals = counts.sum(axis=1)
 show("weights", np.column_stack([counts, totals]), list(configs), [*parts, "total"], ",")
-agree("our counts are the library's", totals, [count_parameters(config) for config in configs.values()])
+agree(
+    "our counts are the library's",
+    totals,
+    [Transformer.count_parameters(config) for config in configs.values()],
+)
 agree("base has the number that we worked by hand", totals[2], 63_045_632)
 
 figure, axes = new_figure(size=(8, 3))

@@ -7,21 +7,26 @@
 # **In the paper:** section 5. **You need:** lessons 07 and 08.
 
 # %%
+import inspect
 import json
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from kit import agree, heading, heat_map, new_figure, save, show
 
 from autograd import Array, no_grad
 from minitransformer import Adam, Config, Transformer, train
-from minitransformer.data import batches, prepare_named, toy
+from minitransformer.data import Batch, batches, prepare_named, toy
+from minitransformer.data.batching import micro_batches
 from minitransformer.data.symbols import END, PAD
 from minitransformer.training import learning_rate
+from minitransformer.training.loop import accumulate_gradients, training_loop
+from minitransformer.training.workers import Workers
 
 # %% [markdown]
 # ## A small language
@@ -103,7 +108,7 @@ heading("One step, slowly")
 config = Config.preset("toy", vocab_size=len(vocabulary), warmup=100, batch_tokens=512, steps=600, cooldown=0)
 model = Transformer(config)
 print(f"{config.layers} layers a stack, of width {config.d_model}: {model.parameter_count:,} weights")
-adam, rate = Adam(model.weights), learning_rate(1, config.d_model, config.warmup, config.lr_scale)
+adam, rate = Adam(model.parameters()), learning_rate(1, config.d_model, config.warmup, config.lr_scale)
 
 loss = model.loss(source, target)  # 1. forward
 before = loss.smoothed / loss.tokens
@@ -127,15 +132,15 @@ agree("the prediction holds to within 5%", change / predicted, 1, 0.05)
 # `batches` deals out the training pairs in a shuffled order, with up to `batch_tokens` target tokens at a
 # time. When it has dealt them all, an **epoch** has passed, and it shuffles again. Lesson 11 builds it.
 #
-# The `key` is dropout's, from lesson 06. It holds the step, so each step drops different numbers. (The
-# library runs a large batch in several pieces, and the 0 says "first piece".) But our rate of dropout is 0,
-# since this run is too short to memorise much. Real text gets 0.1 or more.
+# The `key` is dropout's, from lesson 06. It holds the step, so each step drops different numbers. (The 0
+# is explained below.) But our rate of dropout is 0, since this run is too short to memorise much. Real text
+# gets 0.1 or more.
 
 
 # %%
 def training(model: Transformer) -> Iterator[tuple[int, float]]:
     """Train the model. After each step, give the step's number and its loss."""
-    config, adam = model.config, Adam(model.weights)
+    config, adam = model.config, Adam(model.parameters())
     stream = batches(corpus.split("train"), config.batch_tokens, config.seed)
     for step in range(1, config.steps + 1):
         batch, _ = next(stream)  # source (B, S) and target (B, T)
@@ -148,17 +153,65 @@ def training(model: Transformer) -> Iterator[tuple[int, float]]:
 
 
 # %% [markdown]
-# The library's `train` is this loop, with a log, saving and resuming, and the work shared among cores. From
-# the same seed, the two should take the same steps.
+# ## From our loop to the real one
+#
+# The paper's batches have 25,000 tokens, and their activations may not fit in memory. But the loss is a sum
+# over sentences, and the gradient of a sum is the sum of the gradients. So we can cut a batch into
+# **micro-batches**, and call `backward` on each without clearing in between. That is **gradient
+# accumulation**. Each must divide by the tokens of the *whole* batch, or a short micro-batch would count as
+# much as a long one. Its number goes last in dropout's key, where we wrote 0.
+
 
 # %%
-heading("The loop")
-run = Path(scratch.name) / "run"
+def accumulate(model: Transformer, batch: Batch, step: int, most_tokens: int) -> Array:
+    """The gradient of the batch's mean loss, for all weights end to end."""
+    model.weights.grad[...] = 0
+    for number, micro_batch in enumerate(micro_batches(batch, most_tokens)):
+        loss = model.loss(micro_batch.source, micro_batch.target, key=(config.seed, step, number))
+        (loss.smoothed / batch.target_tokens).backward()
+    return model.weights.grad.copy()
+
+
+heading("From our loop to the real one")
+batch, _ = next(batches(corpus.split("train"), config.batch_tokens))
+whole, in_parts = accumulate(model, batch, 1, most_tokens=10_000), accumulate(model, batch, 1, 100)
+agree(
+    f"{len(micro_batches(batch, 100))} micro-batches give the whole batch's gradient", in_parts, whole, 1e-4
+)
+
+# %% [markdown]
+# Micro-batches need not wait for each other, so the library gives them to several threads, or to several GPUs
+# (lesson 13). That is its only real change. Here is its loop, printed from the file that trains the paper's
+# model. `after_step` is where it logs, validates and saves. Pass over `scale` until lesson 12, and `group`
+# until lesson 13.
+
+# %%
+print(inspect.getsource(training_loop), inspect.getsource(accumulate_gradients), sep="\n")
+
+# %% [markdown]
+# From the same seed, three things should take the same steps: our loop, that one, and `train`, which is that
+# one with a folder around it, for the log and the checkpoints.
+
+# %%
 short = replace(config, warmup=10, steps=10, valid_every=0)
-train(corpus, run, short, threads=1, progress=False)
-its_losses = [json.loads(line)["loss"] for line in (run / "log.jsonl").read_text().splitlines()]
 our_losses = [loss for _, loss in training(Transformer(short))]
+
+model = Transformer(short)
+its_losses: list[Any] = []
+stream = (batch for batch, _ in batches(corpus.split("train"), short.batch_tokens, short.seed))
+training_loop(
+    Workers(model),
+    Adam(model.parameters()),
+    zip(range(1, 11), stream, strict=False),
+    schedule=lambda step: learning_rate(step, short.d_model, short.warmup, short.lr_scale),
+    after_step=lambda step, loss: its_losses.append(loss and loss.smoothed / loss.tokens),
+)
 agree("ten steps of our loop give the losses of the library's", our_losses, its_losses, 1e-3)
+
+run = Path(scratch.name) / "run"
+train(corpus, run, short, threads=1, progress=False)
+logged = [json.loads(line)["loss"] for line in (run / "log.jsonl").read_text().splitlines()]
+agree("and those are the losses that `train` logs", its_losses, logged)
 
 # %% [markdown]
 # ## Watching it learn

@@ -20,7 +20,7 @@ from autograd import Array, no_grad
 from minitransformer import ops
 from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.decoding import Hypothesis, beam_search, bleu
-from minitransformer.decoding.stepping import first_state, next_token
+from minitransformer.decoding.stepping import next_token
 from minitransformer.plots import attention_of
 
 # %% [markdown]
@@ -190,7 +190,7 @@ agree("attention with a cache is attention with the causal mask", one_by_one, at
 
 # %%
 with no_grad():
-    state = first_state(model, source)
+    state = model.first_state(source)
     for last in [START, *written[:-1]]:
         log_p, state = next_token(model, state, np.array([last]))  # (1, V)
 agree("so it is through the whole model", np.exp(log_p[0]), np.exp(from_model(written[:-1])), 1e-4)
@@ -278,7 +278,7 @@ def search(width: int, alpha: float, cached: bool = True) -> list[float]:
     """Translate all the sources. Their mean log P and length, their BLEU, and the seconds that it took."""
     began, limits = time.thread_time(), [len(row) - 1 + 50 for row in rows]
     with no_grad():
-        state = first_state(model, batch, cached)
+        state = model.first_state(batch, cached)
         found = beam_search(partial(next_token, model), state, limits, width, alpha)
     seconds, lengths = time.thread_time() - began, np.array([len(best.tokens) for best, *_ in found])
     log_p = np.array([best.score for best, *_ in found]) * ((5 + lengths) / 6) ** alpha

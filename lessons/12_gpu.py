@@ -18,7 +18,8 @@ from kit import agree, heading, new_figure, save, show
 from autograd import Array, array_module, plain_ops, to_host
 from minitransformer import Config, Transformer, UserError, ops
 from minitransformer.data.batching import made_up_batch
-from minitransformer.model.devices import Device, open_device
+from minitransformer.model.devices import open_device
+from minitransformer.system.device import Device
 
 rng = np.random.default_rng(0)
 left_out: list[str] = []
@@ -219,7 +220,7 @@ save(figure, "12_loss_scaling")
 # In the picture, the lone bar to the right of each hill is the 20 right tokens, where p - q is about -0.9.
 # They are the first to overflow.
 #
-# The best $s$ changes as the model learns, so `minitransformer/training/gpu_worker.py` searches for it. When
+# The best $s$ changes as the model learns, so `minitransformer/training/loss_scale.py` searches for it. When
 # a gradient overflows, it halves $s$ and does that batch again. After 1,000 steps with no overflow, it
 # doubles $s$. (It scales the *sum* of the tokens' losses, so the number in its log is our $s$ / N.) bf16 has
 # fp32's range and needs none of this. But older cards, such as the T4 that Google Colab lends, lack it.

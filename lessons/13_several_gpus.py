@@ -157,7 +157,7 @@ agree("it gives every rank the whole batch's gradient", parts, [whole] * R)
 # %% [markdown]
 # A rank sends 2(R − 1) chunks of P/R numbers. That is less than 2P, however many ranks there are. The price
 # is the number of rounds, each of which takes some time to get going. So we make one all-reduce of the whole
-# flat buffer, not one for each matrix, and only after the update's last piece.
+# flat buffer, not one for each matrix, and only after the update's last micro-batch.
 
 # %%
 P, sizes = 1680, [1, 2, 3, 4, 6, 8, 12, 16]
@@ -227,11 +227,12 @@ agree("they match one process with the whole batch, to rounding", first, alone.w
 #
 # An all-reduce waits until every rank has called it, for ever if need be. So the ranks must never disagree
 # about what comes next. If one looked at its own clock and stopped, or skipped a bad gradient on its own, the
-# rest would hang. In `training/trainer.py` every such choice is made from numbers that all ranks share.
+# rest would hang. In `training/loop.py` and `monitor.py`, every such choice is made from numbers that all
+# ranks of the **process group** share. A call that all must reach before any goes on is a **barrier**.
 
 # %%
 heading("The real thing: NCCL")
-print(f"The library's call, in training/parallel/nccl.py:\n\n{inspect.getsource(Nccl.sum)}")
+print(f"The library's call, in training/parallel/nccl.py:\n\n{inspect.getsource(Nccl.all_reduce)}")
 try:
     card_count()
 except UserError as reason:

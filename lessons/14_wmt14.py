@@ -206,7 +206,7 @@ def all_stages(job: Job) -> None:
         outputs = get_translations(job, model)
         heading("Stage 5: two scores")
         print(write_report(job, model, outputs, *get_scores(job, outputs)))
-    group.share(None, patient=True)
+    group.all_gather(None, patient=True)
 
 
 # %% [markdown]

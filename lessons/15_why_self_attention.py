@@ -127,7 +127,7 @@ show("billions of multiplications a second, at n = 256", rates, names, style=".1
 
 # %% [markdown]
 # Compare the rates of the recurrent layer and the convolution. The same kind of arithmetic usually goes
-# faster in one piece than in n.
+# faster as one product than as n.
 #
 # ## The longest path
 #

@@ -3,21 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from minitransformer.system import __version__ as __version__
 from minitransformer.system.errors import UserError
 
 if TYPE_CHECKING:
     from minitransformer.decoding import load
-    from minitransformer.model import Config, Transformer
-    from minitransformer.training import Adam, train
+    from minitransformer.model import Config, Model, Transformer
+    from minitransformer.training import Adam, Optimiser, train
 
-__version__ = "0.1.0"
-__all__ = ["Adam", "Config", "Transformer", "UserError", "load", "train"]
+__all__ = ["Adam", "Config", "Model", "Optimiser", "Transformer", "UserError", "load", "train"]
 
 # Imported on first use, so that `minitransformer --help` answers at once.
 _HOMES = {
     "Adam": "training",
     "train": "training",
+    "Optimiser": "training",
     "Config": "model",
+    "Model": "model",
     "Transformer": "model",
     "load": "decoding",
 }

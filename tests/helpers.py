@@ -11,6 +11,7 @@ from minitransformer import Config, Transformer
 from minitransformer.data import Batch, toy
 from minitransformer.data.symbols import END, PAD
 from minitransformer.system import storage
+from minitransformer.training.loop import training_loop
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, "-m", "minitransformer"]
@@ -99,3 +100,10 @@ def plant(path, old, new):
     text = path.read_text(encoding="utf-8")
     assert text.count(old) == 1
     path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def update(workers, batch, step, optimiser, rate):
+    """One turn of the loop. Gives its loss."""
+    losses = []
+    training_loop(workers, optimiser, [(step, batch)], lambda _: rate, lambda _, loss: losses.append(loss))
+    return losses[0]

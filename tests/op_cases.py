@@ -65,7 +65,7 @@ def product(draw):
     return [floats(draw, *shape) for shape in found.input_shapes]
 
 
-@case("exp", "tanh", "relu", "absolute")
+@case("exp", "tanh", "sigmoid", "relu", "absolute")
 def unary(draw):
     return [floats(draw, *draw(shapes))]
 
@@ -203,3 +203,15 @@ def projected_cross_entropy(draw):
 def recurrence(draw):
     batch, length, width = sizes(draw, 3)
     return [floats(draw, batch, length, width), floats(draw, width, width) / 2]
+
+
+@case("cross_entropy")
+def cross_entropy(draw):
+    shape = draw(axis_shapes)
+    return [floats(draw, *shape), draw(hnp.arrays(int, shape[:-1], elements=st.integers(0, shape[-1] - 1)))]
+
+
+@case("maximum")
+def maximum(draw):
+    first, second = broadcastable(draw, 2)
+    return [floats(draw, *first), np.asarray(0.9 * floats(draw, *second))]  # so that none is a tie

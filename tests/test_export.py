@@ -1,5 +1,6 @@
 """CTranslate2 shares no code with us, so it is also an independent check of the model."""
 
+import json
 import sys
 
 import ctranslate2
@@ -8,10 +9,12 @@ import pytest
 import sentencepiece
 
 import minitransformer
+from minitransformer import ops
 from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import read_lines
+from minitransformer.model import MultiHeadAttention
 from minitransformer.model.files import save_model
-from tests.helpers import contents, small_model
+from tests.helpers import ROOT, SMALL, contents, small_model
 
 pytestmark = pytest.mark.extras
 
@@ -71,3 +74,31 @@ def test_nothing_is_overwritten_and_a_missing_package_is_named(cli, run_copy, tm
     assert "already exists" in cli("export", run_copy, "--out", run_copy).err and contents(run_copy) == before
     monkeypatch.setitem(sys.modules, "ctranslate2.specs", None)
     assert "pip install ctranslate2" in cli("export", run_copy, "--out", tmp_path / "out").err
+
+
+def windowed(self, q, k, v, mask, run):
+    """A change that shows only on long sentences."""
+    near = abs(np.arange(k.shape[2]) - np.arange(q.shape[2])[:, None]) < 100
+    return ops.attention(q, k, v, near if mask is None else mask & near)
+
+
+def test_a_model_whose_code_is_changed_is_refused(cli, corpus, saved, tmp_path, monkeypatch):
+    saved()
+    monkeypatch.setattr(MultiHeadAttention, "attend", windowed)
+    done = cli("export", tmp_path / "model", "--out", tmp_path / "out")
+    assert done.status == 1 and "only the paper's layers" in done.err and not (tmp_path / "out").exists()
+
+    modern = f"{ROOT}/recipes/modern.py:Modern"
+    minitransformer.train(corpus, tmp_path / "run", SMALL, model=modern, steps=1)
+    done = cli("export", tmp_path / "run", "--model", modern, "--out", tmp_path / "out")
+    assert done.status == 1 and "only the paper's layers" in done.err and not (tmp_path / "out").exists()
+
+
+def test_the_limit_of_learned_positions_is_stored(cli, saved, tmp_path):
+    saved(positions="learned")
+    theirs, pieces = export(cli, tmp_path / "model", tmp_path / "out")
+    stored = json.loads((tmp_path / "out" / "config.json").read_text())
+    limits = {key: stored[key] for key in ("max_input_length", "max_decoding_length")}
+    assert set(limits.values()) == {60}
+    (result,) = theirs.translate_batch(pieces.encode(["A dog sings. " * 50], out_type=str), **limits)
+    assert 0 < len(result.hypotheses[0]) <= 60

@@ -1,4 +1,3 @@
-import ast
 import os
 import shutil
 import subprocess
@@ -7,34 +6,6 @@ import sys
 import pytest
 
 from tests.helpers import PROGRAM, ROOT
-
-# What each package may import of ours, apart from the single modules at the top of minitransformer.
-LAYERS = {
-    "autograd": set(),
-    "ops": {"autograd"},
-    "data": {"autograd"},
-    "model": {"autograd", "ops", "data"},
-    "scoring": {"data"},
-    "decoding": {"autograd", "ops", "model", "data", "scoring"},
-    "training": {"autograd", "ops", "model", "data", "decoding"},
-    "cuda": {"autograd", "ops", "training"},
-    "parsing": {"autograd", "model", "data", "decoding"},
-    "plots": {"autograd", "model", "data", "decoding", "training", "parsing"},
-    "experiments": {"autograd", "ops", "model", "data", "scoring", "decoding", "training", "plots"},
-}
-
-
-@pytest.mark.parametrize("package", LAYERS)
-def test_imports_run_one_way(package):
-    folder = ROOT / package if package == "autograd" else ROOT / "minitransformer" / package
-    imported = set()
-    for path in folder.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names]
-                imported |= {name.removeprefix("minitransformer.").partition(".")[0] for name in names}
-    assert package in imported
-    assert imported & {*LAYERS, "cli", "torch", "benchmarks", "tests"} <= LAYERS[package] | {package}
 
 
 @pytest.mark.extras

@@ -16,9 +16,9 @@ from autograd import Array, Backward, Grads
 from marking import pack
 from marking.loading import load_answers
 from minitransformer import UserError, ops
+from minitransformer.ops.adam import adam_update
 from minitransformer.ops.rows import as_rows
 from minitransformer.system.console import tell
-from minitransformer.training.adam import adam_update
 
 LABEL = "student"
 

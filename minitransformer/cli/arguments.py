@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser
 
-from minitransformer import __version__
 from minitransformer.cli import flags
 from minitransformer.cli.corpus_arguments import add_corpora
+from minitransformer.system import __version__
 
 
 def make_parser() -> ArgumentParser:
@@ -88,6 +88,7 @@ def _scoring(parser: ArgumentParser) -> None:
 
 def _average(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
+    flags.add_class(parser)
     parser.add_argument("--last", type=int, default=5, metavar="K", help="how many checkpoints (default 5)")
     parser.add_argument("--float16", action="store_true", help="store the weights in half the space")
     flags.add_out(parser, "MODEL")
@@ -101,6 +102,7 @@ def _export(parser: ArgumentParser) -> None:
 
 def _info(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DATA|RUN|MODEL")
+    flags.add_class(parser)
     flags.add_json(parser)
 
 

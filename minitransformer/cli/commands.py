@@ -11,9 +11,15 @@ from minitransformer.cli.settings import pick, training_options
 from minitransformer.cli.streams import encodings, show
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.model.export import export_ctranslate2
-from minitransformer.model.files import CONFIG_FILE, MODEL_IN_RUN, load_model, locate
+from minitransformer.model.files import (
+    CONFIG_FILE,
+    MODEL_IN_RUN,
+    load_model,
+    load_vocabulary,
+    locate,
+    model_class,
+)
 from minitransformer.model.trained_on import TrainedOn
-from minitransformer.model.weights import count_parameters
 from minitransformer.system.errors import UserError
 from minitransformer.training import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
@@ -46,7 +52,7 @@ def demo(args: Namespace) -> None:
 
 
 def prepare(args: Namespace) -> None:
-    vocabulary = args.vocab_size if args.vocab_from is None else load_model(args.vocab_from)[1]
+    vocabulary = args.vocab_size if args.vocab_from is None else load_vocabulary(args.vocab_from)
     is_treebank = "notation" in args
     options = {"vocabulary": vocabulary, **pick(args, "notation" if is_treebank else "pair")}
     if args.corpus == "files":
@@ -74,31 +80,37 @@ def train(args: Namespace) -> None:
 
 
 def average(args: Namespace) -> None:
-    steps = training.average(args.run, args.out, args.last, float16=args.float16)
+    steps = training.average(args.run, args.out, args.last, float16=args.float16, model=args.model_class)
     print(f"{args.out} is the average of steps {', '.join(map(str, steps))}")
 
 
 def export(args: Namespace) -> None:
-    export_ctranslate2(args.model, args.out)
-    print(f"saved {args.out}, for ctranslate2.Translator")
+    limit = export_ctranslate2(args.model, args.out, args.model_class)
+    print(f"saved {args.out}, for ctranslate2.Translator. A sentence may have up to {limit} tokens there")
 
 
 def info(args: Namespace) -> None:
-    folder = locate(args.folder)
+    folder, kind = locate(args.folder), model_class(args.model_class)
     if (folder / RECIPE_FILE).is_file():
-        config = Recipe.load(folder).config
+        config = Recipe.load(folder, kind).config
         steps = [checkpoint_step(path) for path in list_checkpoints(folder)]
-        trained_on = load_model(folder)[0].trained_on if (folder / MODEL_IN_RUN).is_dir() else TrainedOn()
+        trained_on = (
+            load_model(folder, model=kind)[0].trained_on if (folder / MODEL_IN_RUN).is_dir() else TrainedOn()
+        )
         facts = {"kind": "run", "step": max(steps, default=trained_on.steps), "checkpoints": steps}
     elif (folder / INDEX_FILE).is_file():
         return show(_describe(data.Corpus(folder)), args.json)
     elif (folder / CONFIG_FILE).is_file() or (folder / MODEL_IN_RUN).is_dir():
-        model = load_model(folder)[0]
+        model = load_model(folder, model=kind)[0]
         config, trained_on, facts = model.config, model.trained_on, {"kind": "model"}
     else:
         raise UserError(f"{folder} is no corpus, run or model: give a folder that minitransformer made")
-    facts |= {"languages": trained_on.languages, "length_ratio": trained_on.length_ratio}
-    show({**facts, "parameters": count_parameters(config), "config": config.to_dict()}, args.json)
+    facts |= {
+        "class": kind.__name__,
+        "languages": trained_on.languages,
+        "length_ratio": trained_on.length_ratio,
+    }
+    show({**facts, "parameters": kind.count_parameters(config), "config": config.to_dict()}, args.json)
 
 
 def _describe(corpus: data.Corpus) -> dict[str, Any]:

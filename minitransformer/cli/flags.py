@@ -53,6 +53,12 @@ def add_command(group: Any, name: str, summary: str, handler: str) -> ArgumentPa
 
 def add_model(parser: ArgumentParser, summary: str = "a model's folder, a run's, or en-de-tiny") -> None:
     parser.add_argument("model", metavar="MODEL", help=summary)
+    add_class(parser)
+
+
+def add_class(parser: ArgumentParser) -> None:
+    summary = "a model class of your own (default: the paper's Transformer)"
+    parser.add_argument("--model", dest="model_class", metavar="FILE.py:CLASS", help=summary)
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -70,6 +76,8 @@ def add_training(parser: ArgumentParser, presets: str) -> None:
     add("--preset", help=f"{presets} (default: toy for the toy corpus, otherwise tiny)")
     add("--config", metavar="FILE", help="a TOML file of settings, which --set overrides")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
+    add_class(parser)
+    add("--optimiser", metavar="FILE.py:CLASS", help="an optimiser of your own (default: Adam)")
     add("--steps", type=int, metavar="N", help="stop a run at this step, counted across resumes")
     add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
     add_threads(parser)

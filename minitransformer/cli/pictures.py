@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from minitransformer import plots
+from minitransformer.decoding import load
 from minitransformer.plots.files import PAGE, STILL, checked_output
 
 
@@ -14,6 +15,6 @@ def plot(args: Namespace) -> None:
 
 def attention(args: Namespace) -> None:
     out = checked_output(args.out, (*STILL, PAGE))
-    found = plots.attention_of(args.model, args.sentence, args.translation)
+    found = plots.attention_of(load(args.model, model=args.model_class), args.sentence, args.translation)
     found.save(out, args.kind, args.layers, args.heads, style=args.style, word=args.word)
     print(f"{found.translation}\nsaved {out}")

@@ -25,14 +25,14 @@ def translate(args: Namespace) -> None:
     options = search_options(args) | {"split": not args.whole_lines}
     encoding = encodings(args.encoding, [args.input])
     with streams.open_output(args.output, args.input) as output:
-        translator = decoding.load(args.model, args.device, args.precision)
+        translator = decoding.load(args.model, args.device, args.precision, args.model_class)
         blocks = streams.input_blocks(args.input, encoding, args.output, translator.check)
         for first_line, lines in streams.numbered(blocks):
             streams.print_lines(translator.translate(lines, first_line=first_line, **options), output)
 
 
 def evaluate(args: Namespace) -> None:
-    translator = decoding.load(args.model, args.device, args.precision)
+    translator = decoding.load(args.model, args.device, args.precision, args.model_class)
     corpus = data.Corpus(args.data)
     sources, references = corpus.text(args.split)
     if args.paper is None and corpus.name == "wmt14":

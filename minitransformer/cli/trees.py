@@ -66,7 +66,7 @@ def _parser(args: Namespace) -> Parse:
     options = search_options(args)
     if args.model == BASELINE and not Path(BASELINE).is_dir():
         return lambda sentences, first_line: list(map(parsing.right_branching, sentences))
-    parser = parsing.load_parser(args.model, args.device, args.precision)
+    parser = parsing.load_parser(args.model, args.device, args.precision, args.model_class)
     return functools.partial(parser.parse, **options)
 
 

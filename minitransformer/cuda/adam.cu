@@ -1,4 +1,4 @@
-// training/adam.py in one pass: four arrays are read, and three written.
+// ops/adam.py in one pass: four arrays are read, and three written.
 
 #include "common.cuh"
 

@@ -3,12 +3,12 @@
 from autograd import Array
 from minitransformer.cuda.launch import Kernel, ceiling
 from minitransformer.cuda.versions import fused
-from minitransformer.training.adam import adam_update
+from minitransformer.ops.adam import adam_update
 
 _adam = Kernel("adam.cu", "adam")
 
 
-@fused(adam_update, "d47d3c1b", lambda w, *_: w.dtype == "float32")
+@fused(adam_update, "d47d3c1b", lambda w, *_: w.dtype == "float32" and w.flags.c_contiguous)
 def update(
     w: Array, g: Array, m: Array, v: Array, rate: float, t: int, beta1: float, beta2: float, epsilon: float
 ) -> tuple[()]:

@@ -1,4 +1,4 @@
-"""Batches of sentences of about one length (section 5.1), and the pieces into which a batch is cut."""
+"""Batches of sentences of about one length (section 5.1), their shards, and their micro-batches."""
 
 import itertools
 import math
@@ -89,26 +89,22 @@ def gather(split: Split, rows: Array) -> Batch:
 
 
 def batches(
-    split: Split, batch_tokens: int, seed: int = 0, start: tuple[int, int] = (0, 0)
+    split: Split,
+    batch_tokens: int,
+    seed: int = 0,
+    start: tuple[int, int] = (0, 0),
+    rank: int = 0,
+    ranks: int = 1,
 ) -> Iterator[tuple[Batch, Position]]:
-    """Batches without end, each with the position that follows it."""
-    return ((batch, position) for batch, _, position in shares(split, batch_tokens, seed, start))
+    """Batches without end, each with the position that follows it.
 
-
-def shares(
-    split: Split, batch_tokens: int, seed: int, start: tuple[int, int], rank: int = 0, ranks: int = 1
-) -> Iterator[tuple[Batch, int, Position]]:
-    """One rank's share of each batch, the whole batch's target tokens, and the position that follows.
-
-    All ranks make the same plan, so their number changes no batch. A share may be empty.
+    One of several ranks gets its shard, which may be empty. All make the same plan, so their number changes
+    no batch.
     """
     first_epoch, skip = start
-    offsets = split.target.offsets
     for epoch in itertools.count(first_epoch):
-        plan = plan_epoch(split, batch_tokens, seed, epoch)
-        for number, rows in enumerate(plan[skip:], skip + 1):
-            tokens = int((offsets[rows + 1] - offsets[rows]).sum())
-            yield gather(split, rows[rank::ranks]), tokens, Position(epoch, number)
+        for number, rows in enumerate(plan_epoch(split, batch_tokens, seed, epoch)[skip:], skip + 1):
+            yield gather(split, rows[rank::ranks]), Position(epoch, number)
         skip = 0
 
 
@@ -125,8 +121,8 @@ def made_up_batch(vocab_size: int, tokens: int, length: int = 32, seed: int = 0)
     return Batch(side(length - rng.integers(0, 3, len(target_lengths))), side(target_lengths))
 
 
-def micro_batches(batch: Batch, piece_tokens: int, workers: int = 1) -> list[Batch]:
-    """Pieces of equal work, as many for each worker. Each has at most `piece_tokens` a side, or one pair."""
+def micro_batches(batch: Batch, most_tokens: int, workers: int = 1) -> list[Batch]:
+    """Parts of equal work, as many for each worker. Each has at most `most_tokens` a side, or one pair."""
     if len(batch.source) == 0:
         return []
     source_lengths, target_lengths = ((side != PAD).sum(1) for side in batch)
@@ -142,10 +138,10 @@ def micro_batches(batch: Batch, piece_tokens: int, workers: int = 1) -> list[Bat
             for start, stop in itertools.pairwise(np.unique(cuts))
         ]
 
-    def fits(piece: Batch) -> bool:
-        return len(piece.source) == 1 or max(piece.source.size, piece.target.size) <= piece_tokens
+    def fits(part: Batch) -> bool:
+        return len(part.source) == 1 or max(part.source.size, part.target.size) <= most_tokens
 
-    rounds = math.ceil(max(source_lengths.sum(), target_lengths.sum()) / (piece_tokens * workers))
-    while not all(map(fits, pieces := cut(rounds * workers))):
+    rounds = math.ceil(max(source_lengths.sum(), target_lengths.sum()) / (most_tokens * workers))
+    while not all(map(fits, parts := cut(rounds * workers))):
         rounds += 1 + rounds // 8
-    return pieces
+    return parts

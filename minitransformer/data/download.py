@@ -14,8 +14,7 @@ from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from minitransformer import __version__
-from minitransformer.system import writing
+from minitransformer.system import __version__, writing
 from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from autograd import Array, no_grad
 from minitransformer.data.symbols import END, PAD
-from minitransformer.model import Transformer
-from minitransformer.model.devices import CPU
+from minitransformer.model import Model
+from minitransformer.system.device import CPU
 from minitransformer.system.machine import core_count, keep_freed_memory, memory_bytes
 
 Ids = tuple[int, ...]
@@ -43,7 +43,7 @@ def padded(batch: list[Ids]) -> Array:
 
 
 def search_all(
-    model: Transformer,
+    model: Model,
     search: Callable[[list[Ids]], list[T]],
     batches: list[list[Ids]],
     threads: int | None,
@@ -69,7 +69,7 @@ def search_all(
 
 
 def _choose_map(
-    model: Transformer, batches: int, threads: int | None, stack: ExitStack
+    model: Model, batches: int, threads: int | None, stack: ExitStack
 ) -> Callable[..., Iterator[Any]]:
     if model.device != CPU or (batches < 2 and threads is None) or not _all_cores.acquire(blocking=False):
         return map

@@ -5,12 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from minitransformer.decoding.batches import Ids, by_length, padded, search_all
 from minitransformer.decoding.beam import Hypothesis, Step, beam_search
-from minitransformer.decoding.stepping import first_state, next_token
-from minitransformer.model import Transformer
+from minitransformer.decoding.stepping import has_sound_steps, next_token
+from minitransformer.model import Model
 from minitransformer.system.errors import UserError
 
 T = TypeVar("T")
@@ -23,9 +21,9 @@ MAX_LINE_TOKENS = 20_000
 class Searcher(ABC):
     """`positions` is the most tokens that the model can take on either side."""
 
-    def __init__(self, model: Transformer) -> None:
-        self.model, config = model, model.config
-        self.positions = config.max_positions if config.positions == "learned" else np.iinfo(np.int32).max
+    def __init__(self, model: Model) -> None:
+        self.model, self.positions = model, model.most_positions
+        self._steps_are_sound = has_sound_steps(model)
 
     @abstractmethod
     def _limit(self, ids: Ids) -> int:
@@ -52,6 +50,7 @@ class Searcher(ABC):
         return search_all(self.model, search, batches, threads, progress)
 
     def _search(self, batch: list[Ids], beam: int, alpha: float, cache: bool) -> list[list[int]]:
+        first_state = type(self.model).first_state if self._steps_are_sound else Model.first_state
         step, state = functools.partial(next_token, self.model), first_state(self.model, padded(batch), cache)
         results = self._beam_search(step, state, batch, beam, alpha)
         if not all(results):
@@ -91,7 +90,7 @@ def in_parts(sentence: Sequence[T], most: int, best_cut: Callable[[Sequence[T]],
     return parts
 
 
-def not_finite(model: Transformer) -> UserError:
+def not_finite(model: Model) -> UserError:
     in_fp16 = model.device.precision == "fp16"
     cure = "try the precision fp32" if in_fp16 else "train it again with a lower lr_scale"
     return UserError(f"this model's output is not finite: {cure}")

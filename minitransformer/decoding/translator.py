@@ -11,25 +11,27 @@ from minitransformer.data.text import clean
 from minitransformer.decoding.batches import Ids
 from minitransformer.decoding.searcher import MAX_LINE_TOKENS, Searcher, check_length, in_parts
 from minitransformer.decoding.sentences import join_sentences, split_sentences
-from minitransformer.model import Transformer
-from minitransformer.model.files import load_model
+from minitransformer.model import Model
+from minitransformer.model.files import ModelClass, load_model
 from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
 
-def load(path: PathLike, device: str = "cpu", precision: str = "auto") -> "Translator":
+def load(
+    path: PathLike, device: str = "cpu", precision: str = "auto", model: ModelClass = None
+) -> "Translator":
     """Open a model's folder, or a run's."""
-    model, vocabulary = load_model(path, device, precision)
+    loaded, vocabulary = load_model(path, device, precision, model)
     if vocabulary.is_for_trees:
         log.warning(
             f"{path} is a parser, so it gives moves, not text: for trees, use `minitransformer parse`"
         )
-    return Translator(model, vocabulary)
+    return Translator(loaded, vocabulary)
 
 
 class Translator(Searcher):
-    def __init__(self, model: Transformer, vocabulary: Vocabulary) -> None:
+    def __init__(self, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(model)
         self.vocabulary = vocabulary
 

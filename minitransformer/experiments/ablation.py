@@ -1,12 +1,13 @@
 """`ablate`: train the baseline and each change to it for the same number of steps, and score them."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import logging
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,17 +21,20 @@ from minitransformer.data.batching import gather, micro_batches, plan_epoch
 from minitransformer.experiments.ablation_report import write_picture, write_table
 from minitransformer.experiments.rows import BASELINE, Row, baseline_settings, chosen_rows, table_rows
 from minitransformer.experiments.study import STUDY_FILE, Result, Study, run_name
-from minitransformer.model import Config, Transformer
-from minitransformer.model.config import PRESETS, checked_settings
+from minitransformer.model import Model
+from minitransformer.model.config import PRESETS
 from minitransformer.model.devices import open_device
+from minitransformer.model.files import ModelClass, class_name, model_class
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
-from minitransformer.training import run_folder, train
+from minitransformer.system.user_code import named_class
+from minitransformer.training import Adam, run_folder, train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
-from minitransformer.training.memory import piece_tokens_on_cpu
+from minitransformer.training.memory import micro_batch_tokens
 from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
 from minitransformer.training.recipe import RECIPE_FILE
+from minitransformer.training.request import check_limits, checked_settings, default_preset
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,8 @@ def ablate(
     out: PathLike,
     settings: Mapping[str, Any] | None = None,
     *,
+    model: ModelClass = None,
+    optimiser: Callable[..., Any] | str | None = None,
     preset: str | None = None,
     rows: str | Iterable[str] | None = None,
     seeds: int = 1,
@@ -62,25 +68,23 @@ def ablate(
     A run that fails is noted in the study's `failures`, and the others go on.
     """
     corpus, folder = data if isinstance(data, Corpus) else Corpus(data), Path(out)
-    for name, count in {"seeds": seeds, "row-seeds": row_seeds, "steps": steps, "threads": threads}.items():
-        if count is not None and count < 1:
-            raise UserError(f"{name} must be 1 or more, not {count}")
-    if gpus < 0:
-        raise UserError(f"gpus must be 0 or more, not {gpus}")
+    check_limits(gpus, seeds=seeds, row_seeds=row_seeds, steps=steps, threads=threads)
     if find_group().size > 1:
         raise UserError("an ablation runs on one machine: start it without mpiexec or srun, with --gpus N")
     device = "cuda" if gpus else device
-    where = {"threads": threads, "device": device, "gpus": gpus}
-    settings = checked_settings({**(settings or {}), **({} if steps is None else {"steps": steps})})
+    kind, optimiser = model_class(model), named_class(optimiser) or Adam
+    options: dict[str, Any] = {"optimiser": optimiser, "threads": threads, "device": device, "gpus": gpus}
+    settings = checked_settings({**(settings or {}), **({"steps": steps} if steps else {})}, kind, corpus)
+    plan = functools.partial(_plan, folder, corpus, preset, settings, kind, _name_of(optimiser))
 
-    study = _plan(folder, corpus, preset, settings)  # before anything is written
+    study = plan()  # before anything is written
     chosen = chosen_rows(study.preset, rows)
     opened = open_device(device, study.baseline.precision)
     if gpus > 1:
         require_gpus(gpus)
     _warn_about_overlap(chosen, study)
     with run_folder.locked(folder), _fewer_warnings():
-        study = _plan(folder, corpus, preset, settings)  # again, now that nobody else can change it
+        study = plan()  # again, now that nobody else can change it
         run_folder.remove_partial_files(folder)
         runs = _missing_runs(study, chosen, max(seeds, row_seeds), row_seeds)
         study.failures, study.overlap = {}, corpus.overlap("valid")
@@ -91,8 +95,14 @@ def ablate(
             try:
                 config = dataclasses.replace(row.config(study.baseline), seed=seed)
                 run = folder / RUNS / name
-                _train(corpus, run, config, study.preset, progress=progress, **where)
-                study.results.append(_score(run, row, corpus, config.precision, threads, device, progress))
+                label = study.preset if study.preset in PRESETS else "tiny"  # `config` replaces its settings
+                resume = (run / RECIPE_FILE).exists()
+                train(
+                    corpus, run, config, model=kind, preset=label, resume=resume, progress=progress, **options
+                )
+                study.results.append(
+                    _score(run, row, corpus, kind, config.precision, threads, device, progress)
+                )
             except Exception as error:  # whatever it is, hours of other rows should not wait for it
                 study.failures[name] = str(error) if isinstance(error, UserError | OSError) else repr(error)
                 log.warning(f"{name} failed, and the other rows go on: {study.failures[name]}")
@@ -103,23 +113,31 @@ def ablate(
     return study
 
 
-def _plan(folder: Path, corpus: Corpus, preset: str | None, settings: Mapping[str, Any]) -> Study:
+def _plan(
+    folder: Path,
+    corpus: Corpus,
+    preset: str | None,
+    settings: Mapping[str, Any],
+    kind: type[Model],
+    optimiser: str,
+) -> Study:
     """A new study, or the folder's own if the request agrees with it."""
     if not corpus.pairs.get("valid") or not len(corpus.split("valid")):
         raise UserError(f"{corpus.folder} has no valid split to score on: prepare it again with --valid")
     valid_sha256 = hashlib.sha256(json.dumps(corpus.text("valid")).encode()).hexdigest()
-    size = len(corpus.vocabulary)
-    if settings.get("vocab_size", size) != size:
-        raise UserError(f"vocab_size is {size}, as the data has it: change it with `prepare --vocab-size`")
 
     if not (folder / STUDY_FILE).exists():
         if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
             raise UserError(f"{folder} already exists, and holds no ablation: choose another --out")
-        preset = preset or ("toy" if corpus.name == "toy" else "tiny")
-        defaults = baseline_settings(preset) | {"vocab_size": size, "keep_checkpoints": KEPT_CHECKPOINTS}
-        return Study(preset, Config(**{**defaults, **settings}), corpus.fingerprint, valid_sha256)
+        preset = preset or default_preset(corpus)
+        fixed = {"vocab_size": len(corpus.vocabulary), "keep_checkpoints": KEPT_CHECKPOINTS}
+        baseline = kind.Config.of({**baseline_settings(preset), **fixed, **settings})
+        hashes = corpus.fingerprint, valid_sha256
+        return Study(preset, baseline, *hashes, model_class=class_name(kind), optimiser=optimiser)
 
-    study, cure = Study.load(folder), "Its rows would not compare: keep that, or choose another --out"
+    study, cure = Study.load(folder, kind), "Its rows would not compare: keep that, or choose another --out"
+    if optimiser != study.optimiser:
+        raise UserError(f"{folder} was made with the optimiser {study.optimiser}, not {optimiser}. {cure}")
     if (corpus.fingerprint, valid_sha256) != (study.train_sha256, study.valid_sha256):
         raise UserError(f"{folder} was made with other data than {corpus.folder}. {cure}")
     if preset not in (None, study.preset):
@@ -132,7 +150,7 @@ def _plan(folder: Path, corpus: Corpus, preset: str | None, settings: Mapping[st
 
 
 def _warn_about_overlap(rows: list[Row], study: Study) -> None:
-    usual = Config(**baseline_settings(study.preset)).differences(study.baseline)
+    usual = type(study.baseline)(**baseline_settings(study.preset)).differences(study.baseline)
     if keys := [key for key in usual if any(key in row.change for row in rows)]:
         log.warning(
             f"the baseline's {', '.join(keys)} changed, but the rows keep the values written for "
@@ -150,9 +168,10 @@ def _missing_runs(study: Study, rows: list[Row], seeds: int, row_seeds: int) -> 
     ]
 
 
-def _train(corpus: Corpus, run: Path, config: Config, preset: str, **options: Any) -> None:
-    label = preset if preset in PRESETS else "tiny"  # `config` replaces all of its settings
-    train(corpus, run, config, preset=label, resume=(run / RECIPE_FILE).exists(), **options)
+def _name_of(optimiser: Any) -> str:
+    if isinstance(optimiser, functools.partial):
+        return f"{_name_of(optimiser.func)} with {optimiser.keywords}"
+    return getattr(optimiser, "__name__", type(optimiser).__name__)
 
 
 @contextmanager
@@ -174,10 +193,17 @@ def _fewer_warnings() -> Iterator[None]:
 
 
 def _score(
-    run: Path, row: Row, corpus: Corpus, precision: str, threads: int | None, device: str, progress: bool
+    run: Path,
+    row: Row,
+    corpus: Corpus,
+    kind: type[Model],
+    precision: str,
+    threads: int | None,
+    device: str,
+    progress: bool,
 ) -> Result:
     """As in the paper: on the validation split, with beam search, and with no averaging of checkpoints."""
-    translator = decoding.load(run, device, precision)
+    translator = decoding.load(run, device, precision, kind)
     model, (sources, references) = translator.model, corpus.text("valid")
     with threadpool_limits(threads, "blas"):
         perplexity = validation_perplexity(model, corpus)
@@ -190,14 +216,14 @@ def _score(
     return Result(row.name, model.config.seed, perplexity, score.bleu, model.parameter_count, score.signature)
 
 
-def validation_perplexity(model: Transformer, corpus: Corpus) -> float:
+def validation_perplexity(model: Model, corpus: Corpus) -> float:
     """For a token, and from the unsmoothed loss, so that rows with different smoothing compare."""
     split, nats, tokens = corpus.split("valid"), 0.0, 0
-    piece_tokens = piece_tokens_on_cpu(model.config)
+    most = micro_batch_tokens(model.config)
     with no_grad():
-        for pairs in plan_epoch(split, piece_tokens, seed=0, epoch=0):
-            for piece in micro_batches(gather(split, pairs), piece_tokens):
-                loss = model.loss(*piece)
+        for pairs in plan_epoch(split, most, seed=0, epoch=0):
+            for micro_batch in micro_batches(gather(split, pairs), most):
+                loss = model.loss(*micro_batch)
                 nats, tokens = nats + float(loss.unsmoothed), tokens + loss.tokens
     if not nats / tokens < 700:
         raise UserError("training has diverged, and the perplexity is not finite: try a lower lr_scale")

@@ -64,7 +64,8 @@ def _notes(study: Study) -> list[str]:
     config, results = study.baseline, study.results
     keys = "layers", "d_model", "d_ff", "heads", "dropout", "label_smoothing", "vocab_size"
     notes = [
-        f"The baseline has {describe({key: getattr(config, key) for key in keys})}.",
+        f"The baseline is a {study.model_class or 'Transformer'}, trained with {study.optimiser}.",
+        f"It has {describe({key: getattr(config, key) for key in keys})}.",
         f"Every run took {config.steps:,} steps of {config.batch_tokens:,} tokens.",
     ]
     if results:

@@ -12,9 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from autograd import Array
 from minitransformer.experiments import paths, timing
-from minitransformer.model.devices import CPU, open_device
+from minitransformer.model.devices import open_device
 from minitransformer.plots import save_figure
 from minitransformer.plots.layer_costs import Chart, plot_layer_costs
+from minitransformer.system.device import CPU
 from minitransformer.system.errors import UserError
 from minitransformer.system.machine import keep_freed_memory, require_memory
 from minitransformer.system.outputs import PathLike, check_output, write_output

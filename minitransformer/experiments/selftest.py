@@ -22,13 +22,14 @@ from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.batching import made_up_batch
 from minitransformer.decoding import Translator
 from minitransformer.model import Config, Transformer
-from minitransformer.model.devices import CPU, Device, card_count, gist, open_device, precisions
-from minitransformer.model.weights import count_parameters
+from minitransformer.model.devices import card_count, open_device, precisions
+from minitransformer.ops.adam import adam_update
 from minitransformer.ops.comparison import TOLERANCES, compare_op, op_examples
+from minitransformer.system.device import CPU, Device
+from minitransformer.system.errors import gist
 from minitransformer.system.machine import core_count
 from minitransformer.training import Adam, train
-from minitransformer.training.adam import adam_update
-from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.loop import accumulate_gradients
 from minitransformer.training.parallel import ProcessGroup, run_ranks
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.workers import Workers
@@ -110,11 +111,12 @@ def time_base(device: str) -> Finding:
     adam, batch = Adam(model.weights), made_up_batch(config.vocab_size, config.batch_tokens)
     seconds: list[float] = []
     losses = []
-    with Workers(model, core_count()) if device == "cpu" else GpuWorker(model) as workers:
+    with Workers(model, core_count()) as workers:
         while len(seconds) < 2 or (len(seconds) < 20 and sum(seconds) < 10):
             began = time.perf_counter()
-            if (totals := workers.update(batch, len(seconds) + 1, adam, 1e-4)) is None:
+            if (totals := accumulate_gradients(workers, batch, len(seconds) + 1)) is None:
                 return False, "the gradient is not finite"
+            adam.step(1e-4)
             seconds.append(time.perf_counter() - began)
             losses.append(totals.smoothed / totals.tokens)
     step = statistics.median(seconds[1:])
@@ -125,12 +127,14 @@ def time_base(device: str) -> Finding:
 
 
 def check_nccl() -> Finding:
-    """Through the launcher, with a rank on every card."""
+    """With a rank on every card."""
     cards = card_count()
     if cards == 1 and not importlib.import_module("cupy.cuda.nccl").available:
         return True, "not installed, and one GPU does not need it"
     require_gpus(cards)
-    found = run_ranks(functools.partial(exercise_nccl, count_parameters(Config.preset("base"))), cards)
+    found = run_ranks(
+        functools.partial(exercise_nccl, Transformer.count_parameters(Config.preset("base"))), cards
+    )
     if wrong := [str(rank) for rank, (right, _) in enumerate(found) if not right]:
         return False, f"wrong numbers reached rank {', '.join(wrong)}"
     return True, (
@@ -139,22 +143,22 @@ def check_nccl() -> Finding:
     )
 
 
-def exercise_nccl(size: int, team: ProcessGroup) -> tuple[bool, float]:
+def exercise_nccl(size: int, group: ProcessGroup) -> tuple[bool, float]:
     """Whether the results are right, and the seconds for one all-reduce."""
-    team.timeout = NCCL_TIMEOUT
+    group.timeout = NCCL_TIMEOUT
     pattern = (np.arange(size) % 251).astype(np.float32)  # whole numbers, so that sums are exact
-    with on_gpus(team):
+    with on_gpus(group):
         cupy, seconds = sys.modules["cupy"], []
-        summed, copied = (cupy.asarray(pattern * (team.rank + 1)) for _ in range(2))
-        team.broadcast(copied)
+        summed, copied = (cupy.asarray(pattern * (group.rank + 1)) for _ in range(2))
+        group.broadcast(copied)
         right = np.array_equal(copied.get(), pattern)
         for array in (summed, copied, copied, copied):
             began = time.perf_counter()
-            team.sum(array)
-            with team.waiting_for("the GPUs"):
+            group.all_reduce(array)
+            with group.waiting_for("the GPUs"):
                 cupy.cuda.Device().synchronize()
             seconds.append(time.perf_counter() - began)
-        right &= np.array_equal(summed.get(), pattern * sum(range(1, team.size + 1)))
+        right &= np.array_equal(summed.get(), pattern * sum(range(1, group.size + 1)))
     return right, min(seconds)
 
 
@@ -165,9 +169,20 @@ def primitive_examples() -> dict[Op, list[tuple[Any, ...]]]:
     two_operands = primitives.add, primitives.subtract, primitives.multiply, primitives.divide
     return {
         **{op: [(x, positive)] for op in two_operands},
-        **{op: [(x,)] for op in (primitives.exp, primitives.tanh, primitives.relu, primitives.absolute)},
+        **{
+            op: [(x,)]
+            for op in (
+                primitives.exp,
+                primitives.tanh,
+                primitives.relu,
+                primitives.sigmoid,
+                primitives.absolute,
+            )
+        },
         **{op: [(x, 1, False), (x, (0, 2), True)] for op in (primitives.total, primitives.largest)},
         primitives.power: [(positive, x), (x, 2)],
+        primitives.maximum: [(x, y)],
+        primitives.cross_entropy: [(x, np.ones((2, 3), int))],
         primitives.log: [(positive,)],
         primitives.product: [(x, y[0].T), (x[0], y[0, 0])],
         primitives.where: [(y > 0, x, y)],

@@ -3,11 +3,10 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from minitransformer.experiments.rows import BASELINES, Row
 from minitransformer.model import Config
-from minitransformer.model.files import stored_config
+from minitransformer.model.files import ModelClass, model_class, read_with_config
 from minitransformer.system import storage
 from minitransformer.system.errors import DamagedFile
 from minitransformer.system.outputs import PathLike
@@ -36,6 +35,8 @@ class Study:
     results: list[Result] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # the reason, by the name of the run
     overlap: str | None = None  # what to say of validation sentences that also occur in training
+    model_class: str | None = None
+    optimiser: str = "Adam"
 
     def results_of(self, row: Row) -> list[Result]:
         return [result for result in self.results if result.row == row.name]
@@ -44,27 +45,11 @@ class Study:
         storage.write_json(folder / STUDY_FILE, "ablation", dataclasses.asdict(self))
 
     @classmethod
-    def load(cls, folder: PathLike) -> "Study":
-        path = Path(folder) / STUDY_FILE
-        keys = {
-            "preset": str, "baseline": dict, "train_sha256": str, "valid_sha256": str,
-            "results": list, "failures": dict,
-        }  # fmt: skip
-        content = storage.read_json(path, "ablation", dict[str, Any])
-        if content["preset"] not in BASELINES:
-            raise DamagedFile(path, "'preset' is wrong")
-        content["baseline"] = stored_config(content["baseline"], path)
-        content["results"] = [_stored_result(entry, path) for entry in content["results"]]
-        return cls(**{key: content[key] for key in keys}, overlap=content.get("overlap"))
-
-
-def _stored_result(entry: Any, path: Path) -> Result:
-    types: dict[str, Any] = {
-        field.name: int | float if field.type is float else field.type for field in dataclasses.fields(Result)
-    }
-    if not isinstance(entry, dict) or not all(isinstance(entry.get(key), types[key]) for key in types):
-        raise DamagedFile(path, "one of its results cannot be read")
-    return Result(**{key: entry[key] for key in types})
+    def load(cls, folder: PathLike, model: ModelClass = None) -> "Study":
+        study = read_with_config(Path(folder) / STUDY_FILE, "ablation", cls, "baseline", model_class(model))
+        if study.preset not in BASELINES:
+            raise DamagedFile(Path(folder) / STUDY_FILE, "'preset' is wrong")
+        return study
 
 
 def run_name(row: Row, seed: int) -> str:

@@ -10,8 +10,7 @@ from typing import Any
 from minitransformer.data import wmt14, wmt14_files
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.download import cache_folder, fetch_all
-from minitransformer.model.config import Config, checked_settings
-from minitransformer.model.weights import count_parameters
+from minitransformer.model import Config, Transformer
 from minitransformer.system.errors import UserError
 from minitransformer.system.machine import memory_bytes
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
@@ -65,7 +64,7 @@ class Job:
 
     def wait_for_data(self) -> None:
         """For as long as rank 0 takes to prepare it, and then for a network disk to show it."""
-        find_group().share(None, patient=True)
+        find_group().all_gather(None, patient=True)
         deadline = time.monotonic() + 90
         while not self.has_data():
             if time.monotonic() > deadline:
@@ -82,17 +81,17 @@ class Job:
         done = group.rank == 0 and self.step() >= self.config.steps and (self.run / "model").exists()
         if done:
             stored = Recipe.load(self.run).config
-            for key, wanted in checked_settings(self.settings).items():
+            for key, wanted in Config.checked(self.settings).items():
                 if key not in ("steps", "piece_tokens") and wanted != (used := getattr(stored, key)):
                     raise UserError(
                         f"{self.run} was trained with {key}={used}, not {wanted}: choose another --out"
                     )
-        return group.share(done)[0]
+        return group.all_gather(done)[0]
 
     def disk(self) -> dict[Path, int]:
         """The bytes that are still to be written into each folder: an estimate from above."""
         # A checkpoint is three times the weights, and the next is written before the oldest goes.
-        run = 4 * count_parameters(self.config) * (3 * (self.config.keep_checkpoints + 1) + 3)
+        run = 4 * Transformer.count_parameters(self.config) * (3 * (self.config.keep_checkpoints + 1) + 3)
         needs = {self.run: max(0, run - sum(path.stat().st_size for path in self.run.rglob("*.safetensors")))}
         if not self.has_data() and not self.rehearse:
             needs |= wmt14.disk_needed(self.language, self.data, download=self.files is None)
@@ -122,7 +121,7 @@ def describe_needs(job: Job) -> str:
             "The real run would need the following.\n"
         ) + describe_needs(dataclasses.replace(job, rehearse=False, changes={}))
     config, cards = job.config, max(find_group().size, job.gpus) if job.gpus else 8
-    parameters, tokens = count_parameters(config), config.steps * config.batch_tokens
+    parameters, tokens = Transformer.count_parameters(config), config.steps * config.batch_tokens
     # CUDA's own libraries; a copy of a checkpoint; and the sort that plans an epoch.
     host = (job.gpus or 8) * (2e9 + 45 * PAPERS_PAIRS[job.pair]) + 12 * parameters
     card = 22 * parameters + 2 * values_per_token(config) * config.batch_tokens / cards + 1e9

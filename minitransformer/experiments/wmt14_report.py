@@ -6,13 +6,12 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from minitransformer import __version__
 from minitransformer.data import Corpus
 from minitransformer.experiments.wmt14 import PAPERS_PAIRS, Job
 from minitransformer.model.devices import open_device
 from minitransformer.plots import plot_runs, save_figure
 from minitransformer.scoring.bleu import Score
-from minitransformer.system import writing
+from minitransformer.system import __version__, writing
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_group
 from minitransformer.training.recipe import Recipe

@@ -1,10 +1,12 @@
 """What the decoder remembers between the steps of decoding."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from autograd import Array, Tensor
+import numpy as np
 
-KeysAndValues = dict[str, tuple[Tensor, Tensor]]  # by sub-layer
+from autograd import Array, Module, Tensor, array_module
+
+KeysAndValues = dict[Module, tuple[Tensor, Tensor]]  # by attention
 
 
 @dataclass
@@ -22,4 +24,43 @@ class Cache:
 
 
 def _rows(cached: KeysAndValues, rows: Array) -> KeysAndValues:
-    return {name: (Tensor(k.data[rows]), Tensor(v.data[rows])) for name, (k, v) in cached.items()}
+    return {layer: (Tensor(k.data[rows]), Tensor(v.data[rows])) for layer, (k, v) in cached.items()}
+
+
+@dataclass
+class DecoderState:
+    """N live hypotheses of B sentences. Each sentence has K slots in a row, and its source is held once.
+
+    A sentence with fewer than K hypotheses leaves some slots idle.
+    """
+
+    source: Array  # (B, S)
+    memory: Tensor  # (B, S, D)
+    inputs: Array  # (B * K, length so far)
+    slots: Array  # (N,) where each hypothesis is
+    cache: Cache | None
+
+    def __getitem__(self, rows: Array) -> "DecoderState":
+        old_slots = self.slots[rows]
+        if not len(old_slots):
+            return replace(self, slots=old_slots)
+        sentences, slots, width = _seats(old_slots // (len(self.inputs) // len(self.source)))
+        parents = np.zeros(len(sentences) * width, int)  # an idle slot may copy any other
+        parents[slots] = old_slots
+
+        on_device = array_module(self.memory.data).asarray  # one copy to a GPU, for every layer
+        kept = on_device(sentences) if len(sentences) < len(self.source) else None
+        return DecoderState(
+            self.source[sentences],
+            self.memory if kept is None else self.memory[kept],
+            self.inputs[parents],
+            slots,
+            self.cache and self.cache.select(on_device(parents), kept),
+        )
+
+
+def _seats(owners: Array) -> tuple[Array, Array, int]:
+    """From the sentence of each hypothesis: the sentences that are left, each hypothesis's slot, and K."""
+    sentences, group, counts = np.unique(owners, return_inverse=True, return_counts=True)
+    place = np.argsort(np.argsort(group, kind="stable")) - (np.cumsum(counts) - counts)[group]
+    return sentences, group * counts.max() + place, int(counts.max())

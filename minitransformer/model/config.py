@@ -1,12 +1,16 @@
 """Every setting of a model and of its training, and the presets."""
 
+import ast
 import dataclasses
 import difflib
-import math
+import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec import Meta
 
 from minitransformer.system.errors import UserError
 
@@ -33,49 +37,47 @@ ARCHITECTURE = (
     "vocab_size", "layers", "d_model", "d_ff", "heads", "d_k", "d_v", "positions", "max_positions", "norm",
 )  # fmt: skip
 
-_CHOICES = {
-    "positions": ("sinusoidal", "learned"),
-    "norm": ("post", "pre"),
-    "precision": ("auto", "fp32", "tf32", "bf16", "fp16"),
-}
-_MAY_BE_ZERO = ("d_k", "d_v", "piece_tokens", "seed", "valid_every", "save_every")
+Count = Annotated[int, Meta(ge=1, le=2**62, description="a whole number, 1 or more")]
+Whole = Annotated[int, Meta(ge=0, description="a whole number, 0 or more")]
+Share = Annotated[float, Meta(ge=0, lt=1, description="at least 0 and below 1, such as 0.1")]
+Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max, description="a number above 0")]
 
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the paper's base model (sections 3 and 5)."""
+    """The defaults are the paper's base model (sections 3 and 5). Values may be text, as from --set."""
 
-    vocab_size: int = 37_000
-    layers: int = 6  # in the encoder, and again in the decoder
-    d_model: int = 512
-    d_ff: int = 2048
-    heads: int = 8
-    d_k: int = 0  # 0 becomes d_model / heads
-    d_v: int = 0
-    positions: str = "sinusoidal"
-    max_positions: int = 512  # rows in the table of learned positions
-    norm: str = "post"
+    vocab_size: Annotated[int, Meta(ge=2, description="a whole number, 2 or more")] = 37_000
+    layers: Count = 6  # in the encoder, and again in the decoder
+    d_model: Count = 512
+    d_ff: Count = 2048
+    heads: Count = 8
+    d_k: Whole = 0  # 0 becomes d_model / heads
+    d_v: Whole = 0
+    positions: Literal["sinusoidal", "learned"] = "sinusoidal"
+    max_positions: Count = 512  # rows in the table of learned positions
+    norm: Literal["post", "pre"] = "post"
 
-    dropout: float = 0.1
-    attention_dropout: float = 0.0
-    label_smoothing: float = 0.1
-    batch_tokens: int = 25_000  # real target tokens in an update
-    piece_tokens: int = 0  # the most in one forward pass, padding included. 0 suits the device
-    warmup: int = 4000
-    lr_scale: float = 1.0
-    cooldown: float = 0.0  # the share of a run over which the learning rate fades out
-    seed: int = 0
-    precision: str = "auto"  # on a GPU. A CPU always computes in fp32
+    dropout: Share = 0.1
+    attention_dropout: Share = 0.0
+    label_smoothing: Share = 0.1
+    batch_tokens: Count = 25_000  # real target tokens in an update
+    piece_tokens: Whole = 0  # the most in a micro-batch, padding included. 0 suits the device
+    warmup: Count = 4000
+    lr_scale: Positive = 1.0
+    cooldown: Share = 0.0  # the share of a run over which the learning rate fades out
+    seed: Whole = 0
+    precision: Literal["auto", "fp32", "tf32", "bf16", "fp16"] = "auto"  # on a GPU. A CPU has only fp32
 
-    steps: int = 100_000  # where a run stops when it is given no limit
-    log_every: int = 1
-    valid_every: int = 1500  # 0: never
-    save_every: int = 1500  # 0: only when the run stops
-    keep_checkpoints: int = 5
+    steps: Count = 100_000  # where a run stops when it is given no limit
+    log_every: Count = 1
+    valid_every: Whole = 1500  # 0: never
+    save_every: Whole = 1500  # 0: only when the run stops
+    keep_checkpoints: Count = 5
 
     def __post_init__(self) -> None:
-        for key in _TYPES:
-            object.__setattr__(self, key, _checked(key, getattr(self, key)))
+        for key, value in self.checked(vars(self)).items():
+            object.__setattr__(self, key, value)
         for key in ("d_k", "d_v"):
             if getattr(self, key) == 0:
                 if self.d_model % self.heads:
@@ -85,12 +87,31 @@ class Config:
                     )
                 object.__setattr__(self, key, self.d_model // self.heads)
 
+    def __init_subclass__(cls) -> None:
+        """A dataclass would ignore `norm = "pre"`, which has no type."""
+        known, own = get_type_hints(cls, include_extras=True), vars(cls).items()
+        values = {key: value for key, value in own if isinstance(value, int | float | str | tuple)}
+        types = {key: known.get(key, type(value)) for key, value in values.items() if key[0] != "_"}
+        cls.__annotations__ = types | cls.__annotations__
+
     @classmethod
-    def preset(cls, name: str, /, **settings: Any) -> "Config":
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(**cls.checked(settings))
+
+    @classmethod
+    def preset(cls, name: str, /, **settings: Any) -> Self:
         """A preset with some settings changed: `Config.preset("tiny", vocab_size=8000)`."""
         if name not in PRESETS:
             raise UserError(f"there is no preset {name!r}. {_suggest(name, PRESETS)}")
-        return cls(**PRESETS[name] | checked_settings(settings))
+        return cls.of(PRESETS[name] | settings)
+
+    @classmethod
+    def checked(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings with their proper types."""
+        types = get_type_hints(cls, include_extras=True)
+        for key in settings.keys() - types.keys():
+            raise UserError(f"there is no setting {key!r}. {_suggest(key, types)}")
+        return {key: _converted(key, value, types[key]) for key, value in settings.items()}
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -101,43 +122,22 @@ class Config:
         return {key: (mine, theirs[key]) for key, mine in self.to_dict().items() if mine != theirs[key]}
 
 
-_TYPES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Config)}
+def _converted(key: str, value: Any, kind: Any) -> Any:
+    readings = [value.item() if hasattr(value, "item") else value]  # NumPy's numbers
+    if isinstance(value, str):
+        with suppress(ValueError, SyntaxError):  # .1, 25_000, None and (1, 2) are not JSON
+            readings.append(ast.literal_eval(value))
+    for reading in readings:
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(reading, kind, strict=False)
+    raise UserError(f"{key} must be {_describe(kind)}, not {value!r}")
 
 
-def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings with their proper types. Values may be text, as from a command line."""
-    for key in settings:
-        if key not in _TYPES:
-            raise UserError(f"there is no setting {key!r}. {_suggest(key, _TYPES)}")
-    return {key: _checked(key, value) for key, value in settings.items()}
-
-
-def _checked(key: str, value: Any) -> Any:
-    if key in _CHOICES:
-        if value not in _CHOICES[key]:
-            raise UserError(f"{key} must be {' or '.join(_CHOICES[key])}, not {value!r}")
-        return value
-    number = _as_number(value)
-    if _TYPES[key] is int:
-        least = 0 if key in _MAY_BE_ZERO else 2 if key == "vocab_size" else 1
-        valid, wanted = least <= number < 2**63 and number % 1 == 0, f"a whole number, {least} or more"
-    elif key == "lr_scale":
-        valid, wanted = 0 < number < math.inf, "a number above 0"
-    else:
-        valid, wanted = 0 <= number < 1, "at least 0 and below 1, such as 0.1"
-    if not valid:
-        raise UserError(f"{key} must be {wanted}, not {value!r}")
-    return _TYPES[key](number)
-
-
-def _as_number(value: Any) -> float:
-    """NaN, which is in no range, for anything that is not a number."""
-    if isinstance(value, bool) or not isinstance(value, str | Real):
-        return math.nan
-    try:
-        return int(value) if isinstance(value, Integral) or str(value).isdigit() else float(value)  # type: ignore[arg-type]
-    except ValueError:
-        return math.nan
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return " or ".join(map(str, get_args(kind)))
+    words = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+    return getattr((kind, *get_args(kind))[-1], "description", None) or words.get(kind, str(kind))
 
 
 def _suggest(name: str, known: Iterable[str]) -> str:

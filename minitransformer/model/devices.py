@@ -3,11 +3,12 @@
 import importlib
 import importlib.util
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from minitransformer.system.errors import UserError
+from minitransformer.system.device import CPU, Device
+from minitransformer.system.errors import UserError, gist
 
 INSTALL = (
     'in the clone, run `pip install ".[cuda12]"`, or `pip install ".[cuda13]"` if nvidia-smi shows CUDA 13'
@@ -16,21 +17,6 @@ _USE_CUDA_12 = 'run `pip uninstall cupy-cuda13x`, then, in the clone, `pip insta
 
 # The least compute capability with tensor cores for each, best first.
 _CAPABILITY = {"bf16": 80, "fp16": 70, "tf32": 80, "fp32": 0}
-
-
-class Device(NamedTuple):
-    kind: str  # cpu or cuda
-    precision: str
-    dtype: Any  # of activations, and of the weights' working copy
-    name: str
-
-    @property
-    def xp(self) -> Any:
-        """Not a field, since a module would keep a model from going to another process."""
-        return np if self.kind == "cpu" else sys.modules["cupy"]
-
-
-CPU = Device("cpu", "fp32", np.dtype("float32"), "the CPU")
 
 
 def open_device(device: str = "cpu", precision: str = "auto", scales_loss: bool = True) -> Device:
@@ -52,7 +38,9 @@ def open_device(device: str = "cpu", precision: str = "auto", scales_loss: bool 
         raise UserError(f"the {name} has no {precision}: set precision to {' or '.join(offered)}")
     opened = Device(device, precision, _dtype(precision), f"{name} in {precision}")
     if has_fast_path:
-        importlib.import_module("minitransformer.cuda").start(opened)
+        from minitransformer import cuda
+
+        cuda.start(opened)
     return opened
 
 
@@ -128,9 +116,3 @@ def _require_card(runtime: Any) -> None:
         else:
             cure = f"the NVIDIA driver does not work ({gist(error)}): check nvidia-smi, or use the device cpu"
         raise UserError(cure) from None
-
-
-def gist(error: BaseException) -> str:
-    """CuPy's messages can fill a screen."""
-    lines = str(error.__cause__ or error).strip().splitlines()
-    return lines[0][:150] if lines else type(error).__name__

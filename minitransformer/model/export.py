@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array
-from minitransformer.data.symbols import PAD, START, UNKNOWN
-from minitransformer.model import Config
-from minitransformer.model.files import load_model
+from autograd import Array, no_grad
+from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS, PAD, START, UNKNOWN
+from minitransformer.model import Config, Model
+from minitransformer.model.files import ModelClass, load_model
 from minitransformer.model.positions import sinusoids
 from minitransformer.ops.layer_norm import EPSILON
 from minitransformer.system import writing
@@ -18,11 +18,12 @@ from minitransformer.system.outputs import PathLike
 
 POSITIONS = 1024  # CTranslate2 cuts its input to this length
 NEVER = -1e4  # as a logit. It still fits if the model is run in fp16
+TOLERANCE = 2e-3  # in nats
 
 
-def export_ctranslate2(model: PathLike, out: PathLike) -> None:
-    """Write a folder for `ctranslate2.Translator`, with the SentencePiece model in it."""
-    transformer, vocabulary = load_model(model)
+def export_ctranslate2(path: PathLike, out: PathLike, model: ModelClass = None) -> int:
+    """Write a folder for `ctranslate2.Translator`. Returns the most tokens that it can read, or write."""
+    transformer, vocabulary = load_model(path, model=model)
     config = transformer.config
     if not config.heads * config.d_k == config.heads * config.d_v == config.d_model:
         raise UserError(
@@ -30,12 +31,19 @@ def export_ctranslate2(model: PathLike, out: PathLike) -> None:
             f"heads={config.heads}, d_k={config.d_k} and d_v={config.d_v}: train one with d_k and d_v unset"
         )
     try:
+        from ctranslate2 import Translator
         from ctranslate2.specs import TransformerSpec
     except ImportError:
         raise UserError("exporting needs CTranslate2: run `pip install ctranslate2`") from None
 
     spec = TransformerSpec.from_config(config.layers, config.heads, pre_norm=config.norm == "pre")
-    _fill(spec, config, transformer.weights.on_host())
+    try:
+        _fill(spec, config, transformer.weights.on_host())
+    except KeyError as missing:
+        raise _not_the_papers(f"it has no {missing}") from None
+    limit = len(spec.decoder.position_encodings.encodings)
+    for option in ("max_input_length", "max_decoding_length"):  # to give to translate_batch
+        spec.config.add_attribute(option, limit)
     pieces = vocabulary.pieces(range(len(vocabulary)))
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
@@ -45,6 +53,30 @@ def export_ctranslate2(model: PathLike, out: PathLike) -> None:
     with writing.new_folder(Path(out)) as folder:
         spec.save(str(folder))
         vocabulary.save(folder)
+        _compare(transformer, Translator(str(folder), compute_type="float32"), pieces)
+    return limit
+
+
+def _compare(ours: Model, theirs: Any, pieces: list[str]) -> None:
+    """Only weights are exported, so a change to the model's code would be lost without a word."""
+    rng = np.random.default_rng(0)
+    for length in (2, 12, MAX_SENTENCE_TOKENS):
+        source, target = rng.integers(END + 1, len(pieces), (2, 1, min(length, ours.most_positions)))
+        source[0, -1] = target[0, -1] = END
+        (scored,) = theirs.score_batch(*([[pieces[i] for i in ids[0, :-1]]] for ids in (source, target)))
+        with no_grad():
+            logits = ours.logits(source, target).data[0].copy()
+        logits[:, [PAD, UNKNOWN, START]] = NEVER
+        expected = logits[np.arange(len(logits)), target[0]] - np.logaddexp.reduce(logits, axis=1)
+        if not (gap := abs(expected - scored.log_probs).max()) < TOLERANCE:
+            raise _not_the_papers(f"a log-probability differs by {gap:.2g}")
+
+
+def _not_the_papers(sign: str) -> UserError:
+    return UserError(
+        f"CTranslate2 runs only the paper's layers, and would not give this model's output ({sign}): "
+        "use `minitransformer translate` for a model whose code is changed"
+    )
 
 
 def _fill(spec: Any, config: Config, weights: Mapping[str, Array]) -> None:

@@ -1,27 +1,42 @@
 """A model on disk: a folder of its weights, its settings and its vocabulary."""
 
-import dataclasses
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from minitransformer.data.vocabulary import VOCABULARY_FILE, Vocabulary
-from minitransformer.model.config import ARCHITECTURE, Config, checked_settings
+from minitransformer.model.base import Model
+from minitransformer.model.config import ARCHITECTURE, Config
 from minitransformer.model.devices import open_device
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.transformer import Transformer
 from minitransformer.system import storage
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike
+from minitransformer.system.user_code import named_class
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 MODEL_IN_RUN = "model"
 INCLUDED_MODELS = ("en-de-tiny",)
 
+ModelClass = type[Model] | str | None  # a class, FILE.py:CLASS, or None for the paper's
+T = TypeVar("T")
 
-def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary, float16: bool = False) -> None:
+
+@dataclass
+class Description:
+    """config.json. The first format has neither of the last two."""
+
+    config: dict[str, Any]
+    vocabulary_sha256: str
+    trained_on: TrainedOn = field(default_factory=TrainedOn)
+    model_class: str | None = None
+
+
+def save_model(folder: Path, model: Model, vocabulary: Vocabulary, float16: bool = False) -> None:
     """Write the three files into a folder that exists. `float16` halves the size, and loads as float32."""
     flat = model.weights.data
     if float16 and not abs(flat).max() <= np.finfo(np.float16).max:
@@ -29,9 +44,8 @@ def save_model(folder: Path, model: Transformer, vocabulary: Vocabulary, float16
     vocabulary.save(folder)
     arrays = model.weights.on_host(flat.astype(np.float16) if float16 else flat)
     storage.write_arrays(folder / WEIGHTS_FILE, "model", arrays, {})
-    content = {"config": model.config.to_dict(), "vocabulary_sha256": vocabulary.sha256}
-    content["trained_on"] = model.trained_on._asdict()
-    storage.write_json(folder / CONFIG_FILE, "model", content)
+    about = Description(model.config.to_dict(), vocabulary.sha256, model.trained_on, class_name(type(model)))
+    storage.write_json(folder / CONFIG_FILE, "model", asdict(about))
 
 
 def locate(path: PathLike) -> Path:
@@ -57,43 +71,70 @@ def find_model(path: PathLike) -> Path:
     )
 
 
+def describe_model(path: PathLike) -> Description:
+    return storage.read_json(find_model(path) / CONFIG_FILE, "model", Description)
+
+
+def load_vocabulary(path: PathLike) -> Vocabulary:
+    return Vocabulary.load(find_model(path), describe_model(path).vocabulary_sha256)
+
+
 def load_model(
-    path: PathLike, device: str = "cpu", precision: str | None = None
-) -> tuple[Transformer, Vocabulary]:
+    path: PathLike, device: str = "cpu", precision: str | None = None, model: ModelClass = None
+) -> tuple[Model, Vocabulary]:
     """`precision` replaces the one that the model was trained with."""
-    folder = find_model(path)
-    content = storage.read_json(folder / CONFIG_FILE, "model", dict[str, Any])
-    config = stored_config(content["config"], folder / CONFIG_FILE)
-    vocabulary = Vocabulary.load(folder, content["vocabulary_sha256"])
+    folder, about, vocabulary = find_model(path), describe_model(path), load_vocabulary(path)
+    kind = model_class(model)
+    config = stored_config(about.config, about.model_class, kind, folder / CONFIG_FILE)
     if len(vocabulary) != config.vocab_size:
         raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {VOCABULARY_FILE}")
     if not (folder / WEIGHTS_FILE).is_file():
         raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
+    config = replace(config, precision=precision or config.precision)  # type: ignore[arg-type]
+    loaded = kind(config, device=open_device(device, config.precision))
     arrays, _ = storage.ArrayFile(folder / WEIGHTS_FILE).read("model")
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
-    config = dataclasses.replace(config, precision=precision or config.precision)
-    opened = open_device(device, config.precision)  # its errors are not the folder's fault
     try:
-        model = Transformer(config, arrays, device=opened)
+        loaded.weights.assign(arrays)
     except UserError as error:
-        raise UserError(f"cannot load {folder} with its {CONFIG_FILE}: {error}") from None
-    model.trained_on = stored_trained_on(folder)
-    return model, vocabulary
+        raise UserError(f"cannot load {folder} as a {kind.__name__}: {error}") from None
+    loaded.trained_on = about.trained_on
+    return loaded, vocabulary
 
 
-def stored_trained_on(folder: Path) -> TrainedOn:
-    """A model of the first format has none of these facts."""
-    facts = TrainedOn(**storage.read_json(folder / CONFIG_FILE, "model", dict).get("trained_on", {}))
-    return facts._replace(languages=facts.languages and (facts.languages[0], facts.languages[1]))
+def model_class(model: ModelClass) -> type[Model]:
+    kind = named_class(model) or Transformer
+    if not (isinstance(kind, type) and issubclass(kind, Model)):
+        raise UserError(f"{model} is not a model's class: give a subclass of Transformer, or of Model")
+    return kind
 
 
-def stored_config(settings: dict[str, Any], path: Path) -> Config:
-    """The settings that one of our files holds."""
+def class_name(kind: type[Model]) -> str | None:
+    """As it is stored. It is only ever compared with the class that a user gives."""
+    return None if kind is Transformer else kind.__name__
+
+
+def stored_config(settings: Any, made_by: str | None, kind: type[Model], path: Path) -> Config:
+    """The settings in one of our files, which the class named `made_by` must be the one to read."""
+    if class_name(kind) != made_by:
+        raise UserError(
+            f"{path.parent} was made with the class {made_by}: add --model FILE.py:{made_by}, "
+            f"with the file that defines it (in Python, model={made_by})"
+            if made_by
+            else f"{path.parent} holds the paper's model, not a {kind.__name__}: leave out --model"
+        )
+    for key in ARCHITECTURE:
+        if not (isinstance(settings, dict) and key in settings):
+            raise DamagedFile(path, f"{key!r} is missing")
     try:
-        config = Config(**checked_settings(settings))
+        return kind.Config.of(settings)
     except UserError as error:
-        raise DamagedFile(path, str(error)) from None
-    if missing := [key for key in ARCHITECTURE if key not in settings]:
-        raise DamagedFile(path, f"{missing[0]!r} is missing")
-    return config
+        raise UserError(f"{kind.__name__} cannot take the settings of {path}: {error}") from None
+
+
+def read_with_config(path: Path, stored_kind: str, record: type[T], key: str, kind: type[Model]) -> T:
+    """A dataclass with a `model_class`, and that class's settings under `key`."""
+    content = storage.read_json(path, stored_kind, dict[str, Any])
+    found: Any = storage.as_record(content | {key: {}}, record, path)
+    return replace(found, **{key: stored_config(content.get(key), found.model_class, kind, path)})

@@ -1,7 +1,7 @@
 """What a model keeps of its training data, because translating needs it."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 EXTRA_TOKENS = 50  # in the paper, an output may be this much longer than its input (section 6.1)
 
 
-class TrainedOn(NamedTuple):
+@dataclass(frozen=True)
+class TrainedOn:
     """The defaults serve a model of which nothing is known."""
 
     languages: tuple[str, str] | None = None

@@ -1,85 +1,63 @@
 """The Transformer (section 3).
 
 Shapes: B batch, S source length, T target length, D width, H heads, V vocabulary.
-Token ids are NumPy integer arrays, padded on the right with PAD. They stay on the host, even for a GPU.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from autograd import Array, Tensor, no_grad, to_host
+from autograd import Array, Module, Tensor, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
 from minitransformer.data.symbols import PAD, START
-from minitransformer.model.config import Config
-from minitransformer.model.devices import Device, open_device
-from minitransformer.model.layers import FeedForward, MultiHeadAttention, Pass
+from minitransformer.model import layers
+from minitransformer.model.base import Loss, Model
+from minitransformer.model.cache import Cache, DecoderState
+from minitransformer.model.layers import Pass, Stack
 from minitransformer.model.positions import sinusoids
-from minitransformer.model.trained_on import TrainedOn
-from minitransformer.model.weights import Weights, count_parameters
+from minitransformer.model.weights import Init
 from minitransformer.ops.dropout import Key
 from minitransformer.system.errors import UserError
-from minitransformer.system.machine import require_memory
 
 
-class Loss(NamedTuple):
-    """Sums over the real target tokens, in nats."""
+class Transformer(Model):
+    """The encoder and the decoder. A subclass changes a part by naming another class for it."""
 
-    smoothed: Tensor
-    unsmoothed: Array
-    tokens: int
+    self_attention: type[Module] = layers.MultiHeadAttention
+    cross_attention: type[Module] = layers.MultiHeadAttention
+    feed_forward: type[Module] = layers.FeedForward
+    norm: type[Module] = layers.LayerNorm
+    encoder_layer: type[Module] = layers.EncoderLayer
+    decoder_layer: type[Module] = layers.DecoderLayer
 
+    def build(self, config: Any, init: Init) -> None:
+        self.embedding = init.normal(config.vocab_size, config.d_model, std=config.d_model**-0.5)
+        if config.positions == "learned":
+            self.positions = init.normal(config.max_positions, config.d_model, std=0.5**0.5)  # as a sinusoid
+        self.encoder = Stack(self.encoder_layer, self, config, init)
+        self.decoder = Stack(self.decoder_layer, self, config, init)
 
-class Transformer:
-    """The encoder and the decoder. Weights come from `weights` if given, or else from `config.seed`."""
+    def embed(self, ids: Array, start: int, run: Pass) -> Tensor:
+        """(B, T, D), for tokens whose first is at position `start` (section 3.4)."""
+        self._check_ids(ids)
+        x = ops.embedding(self.embedding, ids, math.sqrt(self.config.d_model))
+        return ops.dropout(self.add_positions(x, start), self.config.dropout, run.next_key())
 
-    def __init__(
-        self,
-        config: Config,
-        weights: Mapping[str, Array] | None = None,
-        dtype: Any = np.float32,
-        device: str | Device = "cpu",
-    ) -> None:
-        if isinstance(device, str):  # a loop of one's own has no loss scaling
-            device = open_device(device, config.precision, scales_loss=False)
-        self.config, self.device = config, device
-        self.trained_on = TrainedOn()
-        self.parameter_count = count_parameters(config)
-        needed = 2 * self.parameter_count * np.dtype(dtype).itemsize
-        require_memory(needed, f"a model of {self.parameter_count:,} parameters")
-        self.weights = Weights(config, dtype, self.device)
-        if weights is None:
-            self.weights.initialise(config.seed)
-        else:
-            self.weights.assign(weights)
-
-        self.encoder = [
-            (
-                MultiHeadAttention(f"encoder.{layer}.self_attention", config, self.weights),
-                FeedForward(f"encoder.{layer}.feed_forward", config, self.weights),
-            )
-            for layer in range(config.layers)
-        ]
-        self.decoder = [
-            (
-                MultiHeadAttention(f"decoder.{layer}.self_attention", config, self.weights),
-                MultiHeadAttention(f"decoder.{layer}.cross_attention", config, self.weights),
-                FeedForward(f"decoder.{layer}.feed_forward", config, self.weights),
-            )
-            for layer in range(config.layers)
-        ]
+    def add_positions(self, x: Tensor, start: int) -> Tensor:
+        """Section 3.5."""
+        config, stop = self.config, start + x.shape[1]
+        if config.positions == "sinusoidal":
+            return x + sinusoids(stop, config.d_model)[start:]
+        if stop > config.max_positions:
+            raise UserError(f"{stop} tokens are more than max_positions={config.max_positions}: raise it")
+        return x + self.positions[start:stop]
 
     def encode(self, source: Array, run: Pass) -> Tensor:
         """The memory (B, S, D) of source ids (B, S)."""
-        x = self._embed(source, 0, run)
-        source_mask = self._padding_mask(source)
-        for self_attention, feed_forward in self.encoder:
-            x = self_attention(x, source_mask, run)
-            x = feed_forward(x, run)
-        return self._end_stack("encoder", x)
+        return self.encoder(self.embed(source, 0, run), run, self._padding_mask(source))
 
     def decode(self, inputs: Array, memory: Tensor, source: Array, run: Pass) -> Tensor:
         """The decoder's output (B, T, D). With a cache, `inputs` holds only the tokens that are new.
@@ -88,44 +66,56 @@ class Transformer:
         """
         start = run.cache.length if run.cache else 0
         stop = start + inputs.shape[1]
-        x = self._embed(inputs, start, run)
         # Padding comes last, so hiding the future also hides it from every real token.
-        causal_mask = self._on_device(np.arange(stop) <= np.arange(start, stop)[:, None])  # (T, start + T)
-        source_mask = self._padding_mask(source)
-        for self_attention, cross_attention, feed_forward in self.decoder:
-            x = self_attention(x, causal_mask, run)
-            x = cross_attention(x, source_mask, run, memory)
-            x = feed_forward(x, run)
+        causal_mask = self.on_device(np.arange(stop) <= np.arange(start, stop)[:, None])  # (T, start + T)
+        x = self.decoder(self.embed(inputs, start, run), run, causal_mask, memory, self._padding_mask(source))
         if run.cache:
             run.cache.length = stop
-        return self._end_stack("decoder", x)
+        return x
 
     def project(self, x: Tensor) -> Tensor:
         """Logits (..., V), through the embedding matrix (section 3.4)."""
-        return ops.linear(x, self.weights["embedding"].T)
+        return ops.linear(x, self.embedding.T)
 
-    def logits(self, source: Array, target: Array) -> Tensor:
-        """(B, T, V): at position t, the scores for target[t] given the source and target[:t]."""
-        return self.project(self._teacher_forced(source, target, Pass()))
+    def logits(self, source: Array, target: Array, key: Key | None = None) -> Tensor:
+        return self.project(self._teacher_forced(source, target, Pass(key)))
 
     def loss(self, source: Array, target: Array, key: Key | None = None) -> Loss:
-        """The loss of predicting each real token of `target`. A key turns dropout on."""
+        """The projection and the loss are one op, unless a subclass has its own way to the logits."""
+        if self._has_own("project") or self._has_own("logits"):
+            return super().loss(source, target, key)
         x = self._teacher_forced(source, target, Pass(key))
         real = np.flatnonzero(target != PAD)
         x = x.reshape(target.size, -1)  # (B * T, D)
         if len(real) < target.size:
-            x = x[self._on_device(real)]  # (N, D): padding gets no logits
+            x = x[self.on_device(real)]  # (N, D): padding gets no logits
         smoothed, unsmoothed = ops.projected_cross_entropy(
-            x, self.weights["embedding"], target.ravel()[real], self.config.label_smoothing
+            x, self.embedding, target.ravel()[real], self.config.label_smoothing
         )
         return Loss(smoothed, unsmoothed, len(real))
 
+    def first_state(self, source: Array, cached: bool = True) -> DecoderState:
+        memory, slots = self.encode(source, Pass()), np.arange(len(source))
+        return DecoderState(source, memory, source[:, :0], slots, Cache() if cached else None)
+
+    def step(self, state: DecoderState, last_tokens: Array) -> tuple[Array, DecoderState]:
+        inputs = np.column_stack([state.inputs, np.full(len(state.inputs), PAD)])
+        inputs[state.slots, -1] = last_tokens
+        unseen = inputs[:, -1:] if state.cache else inputs  # with no cache, the decoder starts again
+        x = self.decode(unseen, state.memory, state.source, Pass(cache=state.cache)).data
+        return self.project(Tensor(x[self.on_device(state.slots), -1])).data, replace(state, inputs=inputs)
+
     def attention_weights(self, source: Array, target: Array) -> dict[str, Array]:
-        """(B, H, queries, keys) for every layer, under names such as "decoder.0.cross_attention"."""
-        weights: dict[str, Array] = {}
+        found: dict[Module, Array] = {}
         with no_grad():
-            self._teacher_forced(source, target, Pass(attention=weights))
-        return {name: to_host(widen(array)) for name, array in weights.items()}
+            self._teacher_forced(source, target, Pass(attention=found))
+        return {
+            f"{stack}.{number}.{name}": to_host(widen(Tensor(found[sublayer.function]).data))
+            for stack in ("encoder", "decoder")
+            for number, layer in enumerate(getattr(self, stack).layers)
+            for name, sublayer in vars(layer).items()
+            if found.get(getattr(sublayer, "function", self)) is not None
+        }
 
     def _teacher_forced(self, source: Array, target: Array, run: Pass) -> Tensor:
         """Decode with the true target, moved one place to the right, as the input (section 3.1)."""
@@ -133,26 +123,9 @@ class Transformer:
         inputs = np.concatenate([np.full_like(target[:, :1], START), target[:, :-1]], axis=1)
         return self.decode(inputs, self.encode(source, run), source, run)
 
-    def _embed(self, ids: Array, start: int, run: Pass) -> Tensor:
-        config, stop = self.config, start + ids.shape[1]
-        self._check_ids(ids)
-        x = ops.embedding(self.weights["embedding"], ids, math.sqrt(config.d_model))
-        if config.positions == "sinusoidal":
-            x = x + sinusoids(stop, config.d_model)[start:]  # (B, T, D)
-        elif stop <= config.max_positions:
-            x = x + self.weights["positions"][start:stop]
-        else:
-            raise UserError(f"{stop} tokens are more than max_positions={config.max_positions}: raise it")
-        return ops.dropout(x, config.dropout, run.next_key())
-
-    def _end_stack(self, stack: str, x: Tensor) -> Tensor:
-        if self.config.norm == "pre":
-            return ops.layer_norm(x, self.weights[f"{stack}.gain"], self.weights[f"{stack}.bias"])
-        return x
-
     def _padding_mask(self, source: Array) -> Array | None:
         real = source != PAD
-        return None if real.all() else self._on_device(real[:, None, None, :])  # (B, 1, 1, S)
+        return None if real.all() else self.on_device(real[:, None, None, :])  # (B, 1, 1, S)
 
     def _check_ids(self, ids: Array) -> None:
         size = self.config.vocab_size
@@ -161,5 +134,17 @@ class Transformer:
         ):
             raise UserError(f"token ids must be a NumPy array (batch, length) of 0 to {size - 1}")
 
-    def _on_device(self, array: Array) -> Array:
-        return self.device.xp.asarray(array)
+    def _has_own(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Transformer, method)
+
+    def __init_subclass__(cls) -> None:
+        """A part under a wrong name would be ignored, and would seem to make no difference."""
+        super().__init_subclass__()
+        parts = Transformer.__annotations__
+        for name, value in vars(cls).items():
+            is_stray = isinstance(value, type) and issubclass(value, Module) and name not in parts
+            if is_stray and all(getattr(cls, part) is getattr(Transformer, part) for part in _BUILDERS):
+                raise UserError(f"{cls.__name__}.{name} is no part of the model: use {', '.join(parts)}")
+
+
+_BUILDERS = "__init__", "build", "encoder_layer", "decoder_layer"  # which may use parts of their own

@@ -1,146 +1,74 @@
-"""A model's weights: their names, shapes and first values, and the flat buffers that hold them."""
+"""Parameters' first values, and the flat buffers that gather them."""
 
-import dataclasses
+import itertools
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from autograd import Array, Tensor, array_module, to_host
-from minitransformer.model.config import Config
-from minitransformer.model.devices import CPU, Device
+from autograd import Array, Parameter, array_module, to_host
+from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
+from minitransformer.system.machine import require_memory
 
 
-class Spec(NamedTuple):
-    shape: tuple[int, ...]
-    distribution: str  # "constant", "normal" or "uniform"
-    scale: float  # the constant, the standard deviation or the bound
+class Init:
+    """Makes parameters from one stream of random numbers, so that the seed decides them all."""
 
+    def __init__(self, seed: int, dtype: Any = np.float32, shapes_only: bool = False) -> None:
+        self.rng, self.dtype, self.shapes_only = np.random.default_rng(seed), dtype, shapes_only
 
-def layout(config: Config) -> dict[str, Spec]:
-    """Every weight of the model, in the order of the flat buffer."""
-    width, d_ff = config.d_model, config.d_ff
-    keys, values = config.heads * config.d_k, config.heads * config.d_v
+    def glorot(self, rows: int, columns: int, fan_out: int | None = None) -> Parameter:
+        """Keeps the variance about level, forward and backward (Glorot and Bengio, 2010)."""
+        bound = math.sqrt(6 / (rows + (fan_out or columns)))
+        return self._make((rows, columns), lambda shape: self.rng.uniform(-bound, bound, shape))
 
-    def glorot(rows: int, columns: int, fan_out: int | None = None) -> Spec:
-        return Spec((rows, columns), "uniform", math.sqrt(6 / (rows + (fan_out or columns))))
+    def normal(self, *shape: int, std: float) -> Parameter:
+        return self._make(shape, lambda shape: self.rng.normal(0, std, shape))
 
-    together = 2 * keys + values  # Q, K and V start as if they were one matrix
-    attention = {
-        "w_q": glorot(width, keys, together),
-        "w_k": glorot(width, keys, together),
-        "w_v": glorot(width, values, together),
-        "w_o": glorot(values, width),
-    }
-    feed_forward = {
-        "w1": glorot(width, d_ff),
-        "b1": Spec((d_ff,), "constant", 0),
-        "w2": glorot(d_ff, width),
-        "b2": Spec((width,), "constant", 0),
-    }
-    norm = {"gain": Spec((width,), "constant", 1), "bias": Spec((width,), "constant", 0)}
-    stacks = {
-        "encoder": {"self_attention": attention, "feed_forward": feed_forward},
-        "decoder": {"self_attention": attention, "cross_attention": attention, "feed_forward": feed_forward},
-    }
+    def zeros(self, *shape: int) -> Parameter:
+        return self._make(shape, np.zeros)
 
-    specs = {"embedding": Spec((config.vocab_size, width), "normal", width**-0.5)}
-    if config.positions == "learned":
-        specs["positions"] = Spec((config.max_positions, width), "normal", 0.5**0.5)  # a sinusoid's size
-    for stack, sublayers in stacks.items():
-        for layer in range(config.layers):
-            for sublayer, own in sublayers.items():
-                specs |= {f"{stack}.{layer}.{sublayer}.{name}": spec for name, spec in (own | norm).items()}
-        if config.norm == "pre":
-            specs |= {f"{stack}.{name}": spec for name, spec in norm.items()}
-    return specs
+    def ones(self, *shape: int) -> Parameter:
+        return self._make(shape, np.ones)
 
-
-def count_parameters(config: Config) -> int:
-    """Counted from one layer and two, so that even an absurd depth is answered at once."""
-    one, two = (
-        sum(math.prod(spec.shape) for spec in layout(dataclasses.replace(config, layers=layers)).values())
-        for layers in (1, 2)
-    )
-    return one + (config.layers - 1) * (two - one)
-
-
-class Parameter(Tensor):
-    """A tensor whose data and gradient are views of flat buffers. Assigning to either writes through."""
-
-    def __init__(self, data: Array, grad: Array, master: Array | None = None) -> None:
-        self._data, self._grad, self._master = data, grad, master  # 16-bit data has a float32 master
-        self.requires_grad, self.node = True, None
-
-    @property
-    def data(self) -> Array:
-        return self._data
-
-    @data.setter
-    def data(self, value: Array) -> None:
-        self._write(..., value)
-
-    @property
-    def grad(self) -> Array:
-        return self._grad
-
-    @grad.setter
-    def grad(self, value: Array | None) -> None:
-        self._grad[...] = 0 if value is None else value
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        super().__setitem__(index, value)
-        self._write(index, value.data if isinstance(value, Tensor) else value)
-
-    def _write(self, index: Any, value: Any) -> None:
-        value = array_module(self._data).asarray(value, self._grad.dtype)
-        self._data[index] = value
-        if self._master is not None:
-            self._master[index] = value
-        self.version += 1
-
-    def snapshot(self) -> Array:
-        return self._data  # too large to copy at every use, so changes are counted instead
+    def _make(self, shape: tuple[int, ...], draw: Callable[[Any], Array]) -> Parameter:
+        require_memory(4 * math.prod(shape), f"a parameter of shape {shape}")
+        if self.shapes_only:  # every entry is the same number in memory
+            return Parameter(as_strided(np.zeros(1, self.dtype), shape, [0] * len(shape)))
+        return Parameter(draw(shape).astype(self.dtype))
 
 
 class Weights(Mapping[str, Parameter]):
-    """Parameters by name. `data` and `grad` hold them all, so the optimiser works on one array.
+    """Gathers parameters into `data` and `grad`, so that an all-reduce or an optimiser needs one array.
 
-    In 16 bits, most of Adam's steps would be rounded away. So `data` stays float32, and the parameters view
-    a 16-bit `working` copy of it.
+    In 16 bits, most of an optimiser's steps would be rounded away. So `data` stays float32, and ops get a
+    16-bit `working` copy of it.
     """
 
-    def __init__(self, config: Config, dtype: Any = np.float32, device: Device = CPU) -> None:
-        self.specs = layout(config)
-        self.data = device.xp.zeros(count_parameters(config), dtype)
-        self.grad = device.xp.zeros(self.data.shape, dtype)
-        narrow = device.dtype.itemsize == 2
-        self.working = device.xp.zeros(self.data.shape, device.dtype) if narrow else self.data
-        working, grad, master = map(self.views, (self.working, self.grad, self.data))
-        self._parameters = {
-            name: Parameter(working[name], grad[name], master[name] if narrow else None)
-            for name in self.specs
-        }
+    for_each: Callable[..., Any] = map  # over blocks of the buffers. In training, this uses all cores
 
-    def initialise(self, seed: int) -> None:
-        rng = np.random.default_rng(seed)
-        for name, (shape, distribution, scale) in self.specs.items():
-            if distribution == "normal":
-                self[name].data = rng.normal(0, scale, shape)
-            elif distribution == "uniform":
-                self[name].data = rng.uniform(-scale, scale, shape)
-            else:
-                self[name].data = scale
+    def __init__(self, named: Mapping[str, Parameter], dtype: Any = np.float32, device: Device = CPU) -> None:
+        self._named, self._device = dict(named), device
+        size = sum(parameter.size for parameter in named.values())
+        self.data, self.grad = device.xp.zeros(size, dtype), device.xp.zeros(size, dtype)
+        self.working = device.xp.zeros(size, device.dtype) if device.dtype.itemsize == 2 else None
+        data, grad = self.views(self.data), self.views(self.grad)
+        working = {} if self.working is None else self.views(self.working)
+        for name, parameter in named.items():
+            parameter.name = name
+            parameter.move_to(self, data[name], grad[name], working.get(name))
+
+    def holds(self, parameters: list[Any]) -> bool:
+        """Exactly these, in this order."""
+        pairs = itertools.zip_longest(parameters, self._named.values())
+        return all(given is ours and given.owner is self for given, ours in pairs)
 
     def views(self, flat: Array) -> dict[str, Array]:
         """Cut any buffer that is laid out like `data` into named arrays."""
-        views, start = {}, 0
-        for name, spec in self.specs.items():
-            stop = start + math.prod(spec.shape)
-            views[name], start = flat[start:stop].reshape(spec.shape), stop
-        return views
+        return dict(zip(self._named, cut(flat, list(self._named.values())), strict=True))
 
     def on_host(self, flat: Array | None = None) -> dict[str, Array]:
         """`data`, or another buffer that is laid out like it, as named NumPy arrays."""
@@ -151,23 +79,33 @@ class Weights(Mapping[str, Parameter]):
         for name in sorted(self.keys() | arrays.keys()):
             wanted, given = (side[name].shape if name in side else "nothing" for side in (self, arrays))
             if wanted != given:
-                raise UserError(f"the settings ask for {wanted} as {name}, but the weights hold {given}")
+                raise UserError(f"the model asks for {wanted} as {name}, but the weights hold {given}")
         for name, view in self.views(self.data if flat is None else flat).items():
-            view[...] = array_module(view).asarray(arrays[name])
+            array = arrays[name].data if isinstance(arrays[name], Parameter) else arrays[name]
+            view[...] = array_module(view).asarray(array)
         self.mark_changed()
 
     def mark_changed(self) -> None:
         """Call this after writing to `data`, for the working copy, and so that older graphs refuse to run."""
-        if self.working is not self.data:
+        if self.working is not None:
             self.working[...] = self.data
-        for parameter in self.values():
+        for parameter in self._named.values():
             parameter.version += 1
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weights, (self._named, self.data.dtype, self._device)  # a copy of a view is no longer a view
+
     def __getitem__(self, name: str) -> Parameter:
-        return self._parameters[name]
+        return self._named[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._parameters)
+        return iter(self._named)
 
     def __len__(self) -> int:
-        return len(self._parameters)
+        return len(self._named)
+
+
+def cut(flat: Array, tensors: list[Any]) -> list[Array]:
+    """Views of a flat buffer, one after another, in the shapes of these tensors."""
+    stops = itertools.accumulate(tensor.size for tensor in tensors)
+    return [flat[stop - x.size : stop].reshape(x.shape) for x, stop in zip(tensors, stops, strict=True)]

@@ -10,9 +10,9 @@ from autograd import Array, to_host
 from autograd.arrays import is_array
 from autograd.ops import Function, Op
 from minitransformer import ops
-from minitransformer.model.devices import Device
+from minitransformer.ops.adam import adam_update
 from minitransformer.ops.dropout import keep_mask
-from minitransformer.training.adam import adam_update
+from minitransformer.system.device import Device
 
 # The largest error allowed, as a share of the largest value. bf16 rounds to 1 in 256, fp16 to 1 in 2,048.
 TOLERANCES = {"fp32": 1e-4, "tf32": 4e-3, "fp16": 4e-3, "bf16": 3e-2}

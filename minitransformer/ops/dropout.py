@@ -8,7 +8,7 @@ from autograd import Array, Backward, array_module, op
 from autograd.arrays import is_array
 from minitransformer.ops.checks import check_dropout
 
-# (seed, step, piece of the batch, site in the model). The same key always gives the same mask.
+# (seed, step, micro-batch, site in the model). The same key always gives the same mask.
 Key = tuple[int, ...]
 
 

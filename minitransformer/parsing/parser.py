@@ -8,8 +8,8 @@ from minitransformer.data import Vocabulary
 from minitransformer.decoding.batches import Ids
 from minitransformer.decoding.beam import Hypothesis, Step, beam_search
 from minitransformer.decoding.searcher import Searcher, check_length, in_parts
-from minitransformer.model import Transformer
-from minitransformer.model.files import load_model
+from minitransformer.model import Model
+from minitransformer.model.files import ModelClass, load_model
 from minitransformer.parsing.constraint import BEGIN, STOP, Constraint, Partial, State
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import build
@@ -23,13 +23,15 @@ MOST_WORDS = 100  # at a time. Treebanks have too few longer sentences to learn 
 _POSITIONS_A_WORD = 4  # in the cache: a tree is longer than its sentence
 
 
-def load_parser(path: PathLike, device: str = "cpu", precision: str = "auto") -> "Parser":
+def load_parser(
+    path: PathLike, device: str = "cpu", precision: str = "auto", model: ModelClass = None
+) -> "Parser":
     """Open a model's folder, or a run's."""
-    return Parser(*load_model(path, device, precision), name=path)
+    return Parser(*load_model(path, device, precision, model), name=path)
 
 
 class Parser(Searcher):
-    def __init__(self, model: Transformer, vocabulary: Vocabulary, name: object = "this model") -> None:
+    def __init__(self, model: Model, vocabulary: Vocabulary, name: object = "this model") -> None:
         super().__init__(model)
         self.lexicon = Lexicon(vocabulary, name)
         self._constraint = Constraint(self.lexicon)

@@ -168,6 +168,8 @@ def attention_of(model: PathLike | Translator, sentence: str, translation: str |
 
     found = translator.model.attention_weights(np.array([source]), np.array([target]))
     layers = range(translator.model.config.layers)
+    for name in {kind.sublayer.format(layer) for kind in KINDS.values() for layer in layers} - found.keys():
+        raise UserError(f"this model gives no weights for {name}: return them from its `attend`")
     weights = {
         name: np.stack([found[kind.sublayer.format(layer)][0] for layer in layers])
         for name, kind in KINDS.items()

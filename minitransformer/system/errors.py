@@ -25,3 +25,9 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, MemoryError):
         return "out of memory: lower piece_tokens, --threads, --batch-size or the model's size"
     return str(error) if isinstance(error, UserError | ImportError | OSError) else None
+
+
+def gist(error: BaseException) -> str:
+    """CuPy's messages can fill a screen."""
+    lines = str(error.__cause__ or error).strip().splitlines()
+    return lines[0][:150] if lines else type(error).__name__

@@ -50,10 +50,11 @@ def as_record(content: Mapping[str, Any], record: type[T], path: Path) -> T:
 
 def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Mapping[str, Any]) -> None:
     header = json.dumps(_stamped(kind, {**content, "crc32": _crc32(arrays), "layout_crc32": _layout(arrays)}))
+    laid_out = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # strides are not saved
     with replacing(path) as partial:
         mode = partial.stat().st_mode
         try:
-            safetensors.numpy.save_file(dict(arrays), partial, {"minitransformer": header})
+            safetensors.numpy.save_file(laid_out, partial, {"minitransformer": header})
         except safetensors.SafetensorError as error:
             number = int(found[1]) if (found := re.search(r"os error (\d+)", str(error))) else errno.EIO
             raise OSError(number, os.strerror(number) if found else str(error), str(path)) from None

@@ -1,61 +1,43 @@
-"""Adam (Kingma and Ba, 2015), with the paper's constants (section 5.3)."""
+"""Adam (Kingma and Ba, 2015), with the paper's constants (section 5.3). ops/adam.py has the formulas."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from autograd import Array, array_module
-from autograd.arrays import on_gpu
-from autograd.ops import Op
-from minitransformer.model.weights import Weights
+import numpy as np
 
-
-def blocks(flat: Array) -> list[slice]:
-    """On a CPU, small enough for temporaries to stay in the cache. On a GPU, few enough to launch quickly."""
-    size = 1 << 26 if on_gpu(flat) else 1 << 16
-    return [slice(start, start + size) for start in range(0, len(flat), size)]
+from autograd import Parameter, Tensor, array_module
+from minitransformer.model.weights import cut
+from minitransformer.ops.adam import adam_update
+from minitransformer.training.optimiser import Optimiser, blocks
 
 
-@Op  # never on the tape, but a faster version can register under it
-def adam_update(
-    w: Array, g: Array, m: Array, v: Array, rate: float, t: int, beta1: float, beta2: float, epsilon: float
-) -> tuple[()]:
-    """Change w, m and v in place, by the formulas below."""
-    m += (1 - beta1) * (g - m)
-    v += (1 - beta2) * (g * g - v)
-    w -= rate / (1 - beta1**t) * m / (array_module(v).sqrt(v * (1 / (1 - beta2**t))) + epsilon)
-    return ()
-
-
-class Adam:
-    """Moves each weight by the mean of its gradient, over the root of the mean of the gradient's square.
-
-        m = β1 m + (1 - β1) g          m̂ = m / (1 - β1^t)
-        v = β2 v + (1 - β2) g²         v̂ = v / (1 - β2^t)          w = w - rate * m̂ / (√v̂ + ε)
-
-    m and v start at 0, so after t updates their weights on the gradients sum to only 1 - β^t.
-    """
+class Adam(Optimiser):
+    """Moves each weight by the mean of its gradient, over the root of the mean of the gradient's square."""
 
     def __init__(
-        self, weights: Weights, beta1: float = 0.9, beta2: float = 0.98, epsilon: float = 1e-9
+        self,
+        weights: Iterable[Tensor] | Mapping[str, Tensor],
+        beta1: float = 0.9,
+        beta2: float = 0.98,
+        epsilon: float = 1e-9,
     ) -> None:
-        self.weights = weights
+        super().__init__(weights)
         self.beta1, self.beta2, self.epsilon = float(beta1), float(beta2), float(epsilon)
-        xp = array_module(weights.data)
-        self.mean = xp.zeros(weights.data.shape, weights.data.dtype)
-        self.mean_square = xp.zeros(weights.data.shape, weights.data.dtype)
+        xp, size = array_module(self.parameters[0].data), sum(x.size for x in self.parameters)
+        dtype = np.result_type("float32", *{x.data.dtype for x in self.parameters})
+        self.mean, self.mean_square = xp.zeros(size, dtype), xp.zeros(size, dtype)
         self.updates = 0
 
-    def step(self, rate: float, for_each: Callable[..., Iterable[Any]] = map) -> None:
-        """Apply `weights.grad`. Each value moves on its own, so `for_each` may be a thread pool's map."""
+    def step(self, rate: float) -> None:
         self.updates += 1
-        buffers = self.weights.data, self.weights.grad, self.mean, self.mean_square
         constants = float(rate), self.updates, self.beta1, self.beta2, self.epsilon
-
-        def update(block: slice) -> None:
-            adam_update.raw(*(buffer[block] for buffer in buffers), *constants)
-
-        list(for_each(update, blocks(self.mean)))
-        self.weights.mark_changed()
-
-    def zero_grad(self) -> None:
-        self.weights.grad[...] = 0
+        if weights := self.flat_weights():  # each value moves on its own, so threads can share the blocks
+            buffers = weights.data, weights.grad, self.mean, self.mean_square
+            parts = [[buffer[block] for buffer in buffers] for block in blocks(self.mean)]
+            list(weights.for_each(lambda part: adam_update.raw(*part, *constants), parts))
+            return weights.mark_changed()
+        moments = cut(self.mean, self.parameters), cut(self.mean_square, self.parameters)
+        for x, mean, mean_square in zip(self.parameters, *moments, strict=True):
+            if x.requires_grad and x.grad is not None:
+                adam_update.raw(x.data, x.grad, mean, mean_square, *constants)
+                if isinstance(x, Parameter):
+                    x.mark_changed()

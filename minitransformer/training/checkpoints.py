@@ -1,24 +1,32 @@
 """Checkpoints: everything that resuming needs, in one file. Also their average (section 6.1)."""
 
-import dataclasses
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from autograd import Array
+from autograd import Array, to_host
 from minitransformer.data.vocabulary import Vocabulary
-from minitransformer.model import Config, Transformer
+from minitransformer.model import Model
 from minitransformer.model.config import ARCHITECTURE
-from minitransformer.model.files import MODEL_IN_RUN, save_model, stored_config, stored_trained_on
+from minitransformer.model.files import (
+    CONFIG_FILE,
+    ModelClass,
+    describe_model,
+    find_model,
+    load_vocabulary,
+    model_class,
+    save_model,
+    stored_config,
+)
 from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike
-from minitransformer.training.adam import Adam
-from minitransformer.training.workers import NOTHING, Totals
+from minitransformer.training.optimiser_state import OptimiserState
+from minitransformer.training.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -26,44 +34,19 @@ CHECKPOINTS_IN_RUN = "checkpoints"
 
 
 @dataclass
-class Progress:
-    """How far a run has come. Dropout and shuffling follow from these and the seed."""
+class Checkpoint:
+    """The header of one. The first format has none of the last three, since it knew only Adam."""
 
-    step: int = 0
-    epoch: int = 0
-    batch: int = 0  # the next one of that epoch
-    target_tokens: int = 0
-    seconds: float = 0.0
-    loss_scale: float = 0.0  # fp16 only
-    calm_updates: int = 0  # since that scale last changed
-    # So that the log, too, goes on as if there had been no break.
-    log_window: Totals = NOTHING  # of the steps since the last multiple of log_every
-    op_versions: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # as last logged
-
-    def __post_init__(self) -> None:
-        self.log_window = Totals(*self.log_window)  # JSON gives a list
-
-
-class Checkpoint(NamedTuple):
-    path: Path
-    config: Config
+    config: dict[str, Any]
     vocabulary_sha256: str
     progress: Progress
-    updates: int  # Adam's count, which leaves out skipped steps
-    arrays: dict[str, Array]
-
-    def group(self, prefix: str) -> dict[str, Array]:
-        return {name.partition("/")[2]: a for name, a in self.arrays.items() if name.startswith(f"{prefix}/")}
-
-    def restore(self, adam: Adam) -> None:
-        """Put back Adam's state, and the weights that it works on."""
-        for prefix, flat in _buffers(adam).items():
-            adam.weights.assign(self.group(prefix), flat)
-        adam.updates = self.updates
+    optimiser: str = "Adam(beta1=0.9, beta2=0.98, epsilon=1e-09, updates=0)"
+    optimiser_state: list[Any] = field(default_factory=list)
+    trained: list[str] | None = None  # the optimiser's parameters, in its order
 
 
-def _buffers(adam: Adam) -> dict[str, Array]:
-    return {"weights": adam.weights.data, "adam_mean": adam.mean, "adam_mean_square": adam.mean_square}
+# What a checkpoint holds beside it. Each array that is laid out like the weights is a dict, by their names.
+Arrays = dict[str, Any]
 
 
 def list_checkpoints(run: Path) -> list[Path]:
@@ -77,22 +60,20 @@ def checkpoint_step(path: Path) -> int:
 
 
 def save_checkpoint(
-    run: Path, config: Config, vocabulary: Vocabulary, adam: Adam, progress: Progress
+    run: Path, model: Model, vocabulary: Vocabulary, state: OptimiserState, progress: Progress
 ) -> None:
-    arrays = {
-        f"{prefix}/{name}": view
-        for prefix, flat in _buffers(adam).items()
-        for name, view in adam.weights.on_host(flat).items()
-    }
-    content = {
-        "config": config.to_dict(),
-        "vocabulary_sha256": vocabulary.sha256,
-        "progress": dataclasses.asdict(progress),
-        "updates": adam.updates,
-    }
+    weights, (packed, own) = state.weights, state.pack()
+    arrays: dict[str, Array] = {}
+    for prefix, array in {"weights": weights.data, **own}.items():
+        if array.shape == weights.data.shape:
+            arrays |= {f"{prefix}/{name}": view for name, view in weights.on_host(array).items()}
+        else:
+            arrays[prefix] = to_host(array)
+    settings = model.config.to_dict()
+    header = Checkpoint(settings, vocabulary.sha256, progress, state.description, packed, state.trained)
     path = run / CHECKPOINTS_IN_RUN / f"step-{progress.step:08}.safetensors"
     path.parent.mkdir(exist_ok=True)
-    storage.write_arrays(path, "checkpoint", arrays, content)
+    storage.write_arrays(path, "checkpoint", arrays, asdict(header))
 
 
 def delete_old_checkpoints(run: Path, keep: int) -> None:
@@ -102,23 +83,44 @@ def delete_old_checkpoints(run: Path, keep: int) -> None:
             old.unlink()
 
 
-def load_checkpoint(source: Path | storage.ArrayFile) -> Checkpoint:
-    file = storage.ArrayFile(source) if isinstance(source, Path) else source
-    (arrays, content), path = file.read("checkpoint"), file.path
-    try:
-        progress = Progress(**content["progress"])
-    except TypeError:
-        raise DamagedFile(path, "its progress cannot be read") from None
-    config = stored_config(content["config"], path)
-    return Checkpoint(path, config, content["vocabulary_sha256"], progress, content["updates"], arrays)
+def load_checkpoint(file: storage.ArrayFile) -> tuple[Checkpoint, Arrays]:
+    stored, content = file.read("checkpoint")
+    arrays: Arrays = {}
+    for key, array in stored.items():
+        prefix, _, name = key.partition("/")
+        arrays[prefix] = arrays.get(prefix, {}) | {name: array} if name else array
+    if "updates" in content:  # the first format
+        size = [sum(array.size for array in arrays.get("weights", {}).values())]
+        moments = {name: ["array", [f"adam_{name}", size, "float32"]] for name in ("mean", "mean_square")}
+        content["optimiser_state"] = ["optimiser", moments | {"updates": ["number", content["updates"]]}]
+    return storage.as_record(content, Checkpoint, file.path), arrays
 
 
-def newest_checkpoint(run: Path) -> Checkpoint | None:
+def resume(run: Path, vocabulary: Vocabulary, state: OptimiserState) -> Progress | None:
+    """Put back the weights and the optimiser's state, if the run has saved any."""
+    if not (found := newest_checkpoint(run)):
+        return None
+    (checkpoint, arrays), cure = found, "or start a new run from this one's weights with --init-from"
+    if checkpoint.vocabulary_sha256 != vocabulary.sha256:
+        raise UserError(f"{list_checkpoints(run)[-1]} belongs to another run: move it out of this folder")
+    if checkpoint.optimiser != state.description:
+        raise UserError(
+            f"{run} was trained with {checkpoint.optimiser}, not {state.description}: "
+            f"give the same --optimiser FILE.py:CLASS (in Python, optimiser=), {cure}"
+        )
+    if (checkpoint.trained or list(state.weights)) != state.trained:
+        raise UserError(f"the model has other weights to train than {run} had: undo that change, {cure}")
+    state.weights.assign(arrays["weights"])
+    state.restore(checkpoint.optimiser_state, arrays)
+    return checkpoint.progress
+
+
+def newest_checkpoint(run: Path) -> tuple[Checkpoint, Arrays] | None:
     """The newest one that can be read. Damaged ones after it are named, and renamed out of the way."""
     damaged: dict[Path, DamagedFile] = {}
     for path in reversed(list_checkpoints(run)):
         try:
-            checkpoint = load_checkpoint(path)
+            checkpoint = load_checkpoint(storage.ArrayFile(path))
         except DamagedFile as error:
             damaged[path] = error
             continue
@@ -134,30 +136,32 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
     return None
 
 
-def average(run: PathLike, out: PathLike, last: int = 5, *, float16: bool = False) -> list[int]:
+def average(
+    run: PathLike, out: PathLike, last: int = 5, *, float16: bool = False, model: ModelClass = None
+) -> list[int]:
     """Write a model whose weights are the mean of the run's `last` checkpoints. Returns their steps."""
     files = _open_newest(Path(run), last)
     steps = [checkpoint_step(file.path) for file in files]
+    about, vocabulary, kind = describe_model(run), load_vocabulary(run), model_class(model)
+    mean = kind(stored_config(about.config, about.model_class, kind, find_model(run) / CONFIG_FILE))
     with writing.new_folder(Path(out)) as folder:
-        newest = load_checkpoint(files[-1])
-        vocabulary = Vocabulary.load(Path(run) / MODEL_IN_RUN, newest.vocabulary_sha256)
-        model = Transformer(newest.config, newest.group("weights"))
-        model.trained_on = stored_trained_on(Path(run) / MODEL_IN_RUN)._replace(steps=steps[-1])
-        del newest  # checkpoints are large, so we hold one at a time
-        total = model.weights.data.astype(np.float64)
-        for file in files[:-1]:
-            checkpoint = load_checkpoint(file)
-            differing = [key for key in checkpoint.config.differences(model.config) if key in ARCHITECTURE]
+        total = np.zeros(mean.parameter_count)
+        for file in files:
+            checkpoint, arrays = load_checkpoint(file)
+            differing = [
+                key for key in ARCHITECTURE if checkpoint.config.get(key) != getattr(mean.config, key)
+            ]
             if differing or checkpoint.vocabulary_sha256 != vocabulary.sha256:
                 raise UserError(
-                    f"{file.path} and step {steps[-1]} differ in "
+                    f"{file.path} and the run's model differ in "
                     f"{', '.join(differing) or 'their vocabulary'}: average those of one run only"
                 )
-            model.weights.assign(checkpoint.group("weights"))
-            total += model.weights.data
-            del checkpoint
-        model.weights.data[...] = total / last
-        save_model(folder, model, vocabulary, float16)
+            mean.weights.assign(arrays["weights"])
+            total += mean.weights.data
+            del arrays  # checkpoints are large, so we hold one at a time
+        mean.weights.data[...] = total / last
+        mean.trained_on = replace(about.trained_on, steps=steps[-1])
+        save_model(folder, mean, vocabulary, float16)
     return steps
 
 

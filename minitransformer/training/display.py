@@ -6,7 +6,7 @@ from collections import deque
 from tqdm import tqdm
 
 from minitransformer.system.console import tell
-from minitransformer.training.checkpoints import Progress
+from minitransformer.training.progress import Progress
 
 SECONDS_BETWEEN_LINES = 30
 

@@ -1,13 +1,18 @@
 """Estimates of the memory that training needs, and how much work they allow at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.model import Config
-from minitransformer.model.devices import Device
-from minitransformer.model.weights import count_parameters
+from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
+from minitransformer.system.machine import memory_bytes, require_memory
 
-CPU_PIECE_TOKENS = 2048
-CPU_PIECE_BYTES = 170e6  # for each thread. Larger pieces of a wide model are only a little faster
+CPU_TOKENS = 2048  # in a micro-batch
+CPU_BYTES = 170e6  # for each thread. Larger micro-batches of a wide model are only a little faster
+WORKER_TOKENS = 256  # of an update. On less, threads mostly wait for Python's lock
+SPARE_GPU_BYTES = 1 << 29
 
 
 def values_per_token(config: Config) -> int:
@@ -16,20 +21,39 @@ def values_per_token(config: Config) -> int:
     return config.layers * (24 * width + 2 * config.d_ff + 3 * 64 * config.heads) + config.vocab_size
 
 
-def piece_tokens_on_cpu(config: Config) -> int:
-    fitting = int(CPU_PIECE_BYTES / (4 * values_per_token(config)))
-    return config.piece_tokens or min(CPU_PIECE_TOKENS, max(MAX_SENTENCE_TOKENS, fitting))
-
-
-def piece_tokens_on_gpu(config: Config, device: Device) -> int:
-    """The setting, or else what fits. That goes by the card's size, not what is free, so runs repeat."""
-    _, total = device.xp.cuda.Device().mem_info
-    parameters = count_parameters(config)
-    lasting = (5 * 4 + 2) * parameters  # weights, gradient, its square and two moments; the working copy
+def micro_batch_tokens(config: Config, parameters: int = 0, device: Device = CPU) -> int:
+    """The setting, or else what fits. That goes by a card's size, not what is free, so runs repeat."""
     per_token = device.dtype.itemsize * values_per_token(config)
+    if device == CPU:
+        return config.piece_tokens or min(CPU_TOKENS, max(MAX_SENTENCE_TOKENS, int(CPU_BYTES / per_token)))
+    _, total = device.xp.cuda.Device().mem_info
+    lasting = (5 * 4 + 2) * parameters  # weights, gradient, its square and two moments; the working copy
     if (needed := lasting + MAX_SENTENCE_TOKENS * per_token) > total:
         raise UserError(
             f"training {parameters:,} parameters needs about {needed / 1e9:,.1f} GB of memory, "
             f"and the GPU has {total / 1e9:,.1f} GB: lower layers, d_model or d_ff"
         )
     return config.piece_tokens or max(MAX_SENTENCE_TOKENS, int(0.7 * (total - lasting) / per_token))
+
+
+def choose_workers(config: Config, parameters: int, threads: int) -> int:
+    """As many as there are threads, work and memory for."""
+    tokens = max(min(micro_batch_tokens(config), 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
+    # In float32: weights and Adam's two moments; then each worker's gradient and activations.
+    shared, each = 4 * 3 * parameters, 4 * (parameters + tokens * values_per_token(config))
+    cure = "lower piece_tokens, layers, d_model or d_ff"
+    require_memory(shared + each, f"training {parameters:,} parameters", cure)
+    affordable = (memory_bytes() * 3 // 4 - shared) // each
+    return max(1, min(threads, config.batch_tokens // WORKER_TOKENS, affordable))
+
+
+@contextmanager
+def room_left_on_card(device: Device) -> Iterator[None]:
+    """CuPy keeps freed arrays until the card is full. cuBLAS and the driver would then fail, not retry."""
+    pool, (free, _) = device.xp.get_default_memory_pool(), device.xp.cuda.Device().mem_info
+    users_limit = pool.get_limit()
+    pool.set_limit(size=users_limit or pool.total_bytes() + max(free - SPARE_GPU_BYTES, free // 2))
+    try:
+        yield
+    finally:
+        pool.set_limit(size=users_limit)

@@ -5,14 +5,13 @@ import socket
 
 from minitransformer import ops
 from minitransformer.data import Corpus
-from minitransformer.model import Config
-from minitransformer.model.devices import CPU, Device
+from minitransformer.model import Config, Model
+from minitransformer.ops.adam import adam_update
 from minitransformer.ops.versions import describe_code
+from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
-from minitransformer.training.adam import adam_update
-from minitransformer.training.memory import piece_tokens_on_gpu
+from minitransformer.training.memory import micro_batch_tokens
 from minitransformer.training.parallel import ProcessGroup
-from minitransformer.training.workers import choose_workers
 
 log = logging.getLogger(__name__)
 
@@ -21,32 +20,30 @@ def code_in_use() -> dict[str, object]:
     return describe_code([*(getattr(ops, name) for name in ops.__all__), adam_update])
 
 
-def check_code(asked: dict[str, object], team: ProcessGroup) -> None:
+def check_code(asked: dict[str, object], group: ProcessGroup) -> None:
     """Another process imports the ops afresh, so it lacks whatever a program has changed in its own."""
-    wanted = team.share(asked)[0]
+    wanted = group.all_gather(asked)[0]
     if differing := [name for name, code in code_in_use().items() if code != wanted[name]]:
         raise UserError(
             f"the ranks would not run your {differing[0]}: make the change in its file, on every machine, "
             "or start your program with mpiexec, so that every rank runs it"
         )
-    logging.getLogger(describe_code.__module__).disabled = team.rank > 0  # one line is enough
+    logging.getLogger(describe_code.__module__).disabled = group.rank > 0  # one line is enough
 
 
-def check_run(config: Config, corpus: Corpus, threads: int, opened: Device, team: ProcessGroup) -> None:
+def check_run(kind: type[Model], config: Config, corpus: Corpus, opened: Device, group: ProcessGroup) -> None:
     if opened != CPU:
-        piece_tokens_on_gpu(config, opened)
-    else:
-        choose_workers(config, threads)
-        if config.precision not in ("auto", "fp32") and team.rank == 0:
-            log.warning(f"precision={config.precision} is for --device cuda: the CPU computes in fp32")
-    fingerprint, precision = team.share((corpus.fingerprint, opened.precision))[0]
+        micro_batch_tokens(config, kind.count_parameters(config), opened)
+    elif config.precision not in ("auto", "fp32") and group.rank == 0:
+        log.warning(f"precision={config.precision} is for --device cuda: the CPU computes in fp32")
+    fingerprint, precision = group.all_gather((corpus.fingerprint, opened.precision))[0]
     if corpus.fingerprint != fingerprint:
         raise UserError(f"{corpus.folder} is not the data that rank 0 has: copy that folder to every machine")
     if opened.precision != precision:
         raise UserError(
             f"this card would use {opened.precision}, and rank 0's {precision}: set a precision that all have"
         )
-    _check_files_once(corpus, team)
+    _check_files_once(corpus, group)
     splits = [corpus.split(name) for name in ("train", "valid") if name in corpus.pairs]
     if config.positions == "learned":
         longest = max(
@@ -56,12 +53,12 @@ def check_run(config: Config, corpus: Corpus, threads: int, opened: Device, team
             raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
 
 
-def _check_files_once(corpus: Corpus, team: ProcessGroup) -> None:
+def _check_files_once(corpus: Corpus, group: ProcessGroup) -> None:
     """The ranks on a machine map the same files, so one reads them through for all."""
     place = socket.gethostname(), corpus.folder.resolve()
-    reader = team.share(place).index(place)
-    if team.rank == reader:
+    reader = group.all_gather(place).index(place)
+    if group.rank == reader:
         corpus.split("train")
-    hashes = team.share({name: file.hash for name, file in corpus.files.items()}, patient=True)[reader]
+    hashes = group.all_gather({name: file.hash for name, file in corpus.files.items()}, patient=True)[reader]
     for name, file in corpus.files.items():
         file.hash = hashes.get(name, "")

@@ -1,16 +1,21 @@
 """What `train` was asked for, and the recipe that follows from that and from the run's folder."""
 
-import dataclasses
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from minitransformer.data import Corpus
-from minitransformer.model import Transformer
-from minitransformer.model.files import load_model
+from minitransformer.model import Config, Model
+from minitransformer.model.config import ARCHITECTURE
+from minitransformer.model.files import class_name, describe_model, load_model
 from minitransformer.system.errors import UserError
 from minitransformer.training import run_folder
-from minitransformer.training.recipe import RECIPE_FILE, Recipe, new_config, resumed_config
+from minitransformer.training.recipe import RECIPE_FILE, Recipe
+
+# With another seed or batch size, a checkpoint's place in the data would mean nothing.
+_FIXED = (*ARCHITECTURE, "seed", "batch_tokens")
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Request:
 
     corpus: Corpus
     folder: Path
+    model: type[Model]
+    optimiser: Callable[..., Any]
     settings: dict[str, Any]
     preset: str | None
     steps: int | None
@@ -33,38 +40,85 @@ class Request:
 
     def plan(self) -> tuple[Recipe, Recipe | None]:
         """The recipe to follow, and the stored one if the run resumes."""
-        folder, corpus = self.folder, self.corpus
+        folder = self.folder
         if self.resume and (folder / RECIPE_FILE).exists():
-            stored = Recipe.load(folder)
+            stored = Recipe.load(folder, self.model)
             run_folder.require_resumable(folder)
-            return self._resumed_recipe(stored, corpus), stored
+            return self._resumed_recipe(stored), stored
         if run_folder.is_taken(folder):
             cure = "add --resume to go on with it, or " if (folder / RECIPE_FILE).exists() else ""
             raise UserError(f"{folder} already holds a run, a model or a corpus: {cure}choose another --out")
-        return self._new_recipe(corpus), None
+        return self._new_recipe(), None
 
-    def _new_recipe(self, corpus: Corpus) -> Recipe:
-        preset = self.preset
-        if self.origin is None and preset is None:
-            preset = "toy" if corpus.name == "toy" else "tiny"
-        base = None if self.origin is None else starting_model(self.origin, corpus).config
-        config = new_config(corpus, preset, self.settings, base)
-        return Recipe(config, preset, corpus.fingerprint, self.origin, self.steps, self.minutes)
+    def starting_model(self, origin: str) -> Model:
+        """The paper's model may also start a class of the user's that has the same weights."""
+        model, vocabulary = load_model(
+            origin, model=self.model if describe_model(origin).model_class else None
+        )
+        if vocabulary.sha256 != self.corpus.vocabulary.sha256:
+            raise UserError(
+                f"{origin} and {self.corpus.folder} have different vocabularies: "
+                f"prepare the data again with --vocab-from {origin}"
+            )
+        return model
 
-    def _resumed_recipe(self, stored: Recipe, corpus: Corpus) -> Recipe:
+    def _new_recipe(self) -> Recipe:
+        """The preset with the user's settings over it. A model to start from decides the shape."""
+        preset = self.preset or (None if self.origin else default_preset(self.corpus))
+        base = self.starting_model(self.origin).config.to_dict() if self.origin else {}
+        shape = {key: value for key, value in base.items() if key in ARCHITECTURE or is_users_setting(key)}
+        for key in ARCHITECTURE:
+            if key in shape and self.settings.get(key, shape[key]) != shape[key]:
+                raise UserError(
+                    f"the model of --init-from has {key}={shape[key]}, not {self.settings[key]}: "
+                    f"leave {key} as it is"
+                )
+        settings = self.settings | {"vocab_size": len(self.corpus.vocabulary)}
+        kind = self.model.Config
+        config = kind.preset(preset, **shape | settings) if preset else kind.of(base | settings)
+        limits = self.steps, self.minutes
+        return Recipe(
+            config, preset, self.corpus.fingerprint, self.origin, *limits, None, class_name(self.model)
+        )
+
+    def _resumed_recipe(self, stored: Recipe) -> Recipe:
+        """The stored settings with the user's over them. One that cannot change is refused by name."""
+        cure = "keep it, or start a new run from this one's weights with --init-from"
         if self.origin not in (None, stored.init_from):
             raise UserError("--init-from starts a new run: leave it out to resume, or choose another --out")
-        config = resumed_config(stored, corpus, self.preset, self.settings)
-        if self.steps is None and self.minutes is None and config.steps == stored.config.steps:
-            return dataclasses.replace(stored, config=config)
-        return dataclasses.replace(stored, config=config).with_limits(self.steps, self.minutes)
+        if self.corpus.fingerprint != stored.train_sha256:
+            raise UserError(f"{self.corpus.folder} is not the data that this run was trained on: {cure}")
+        if self.preset not in (None, stored.preset):
+            raise UserError(
+                f"the preset cannot change from {stored.preset} to {self.preset} on resuming: {cure}"
+            )
+        for key, value in self.settings.items():
+            if (key in _FIXED or is_users_setting(key)) and value != (kept := getattr(stored.config, key)):
+                raise UserError(f"{key} cannot change from {kept} to {value} on resuming: {cure}")
+        recipe = replace(stored, config=replace(stored.config, **self.settings))
+        if self.steps is None and self.minutes is None and recipe.config.steps == stored.config.steps:
+            return recipe
+        return recipe.with_limits(self.steps, self.minutes)
 
 
-def starting_model(origin: str, corpus: Corpus) -> Transformer:
-    model, vocabulary = load_model(origin)
-    if vocabulary.sha256 != corpus.vocabulary.sha256:
-        raise UserError(
-            f"{origin} and {corpus.folder} have different vocabularies: "
-            f"prepare the data again with --vocab-from {origin}"
-        )
-    return model
+def default_preset(corpus: Corpus) -> str:
+    return "toy" if corpus.name == "toy" else "tiny"
+
+
+def is_users_setting(key: str) -> bool:
+    return key not in Config.__dataclass_fields__
+
+
+def checked_settings(settings: Mapping[str, Any], kind: type[Model], corpus: Corpus) -> dict[str, Any]:
+    checked, size = kind.Config.checked(settings), len(corpus.vocabulary)
+    if checked.get("vocab_size", size) != size:
+        raise UserError(f"vocab_size is {size}, as the data has it: change it with `prepare --vocab-size`")
+    return checked
+
+
+def check_limits(gpus: int, **limits: float | None) -> None:
+    for name, limit in limits.items():
+        if limit is not None and not 0 < limit < math.inf:
+            raise UserError(f"{name} must be above 0, not {limit}")
+    if gpus < 0:
+        raise UserError(f"gpus must be 0 or more, not {gpus}")

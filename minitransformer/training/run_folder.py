@@ -8,20 +8,21 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autograd import to_host
 from minitransformer.data import Vocabulary
 from minitransformer.data.corpus import INDEX_FILE
-from minitransformer.model import Transformer
+from minitransformer.model import Model
 from minitransformer.model.files import (
     CONFIG_FILE,
     MODEL_IN_RUN,
     WEIGHTS_FILE,
+    describe_model,
     load_model,
     save_model,
-    stored_trained_on,
 )
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
@@ -75,10 +76,10 @@ def require_resumable(run: Path) -> None:
         )
 
 
-def keep_later_model(run: Path, resumed: Transformer, step: int) -> None:
+def keep_later_model(run: Path, resumed: Model, step: int) -> None:
     """If the run goes back to `step`, its model may be the only copy of later weights."""
     with suppress(UserError, FileNotFoundError):  # there is none, or it is damaged
-        later = stored_trained_on(run / MODEL_IN_RUN).steps  # 0 in the first format, which does not say
+        later = describe_model(run).trained_on.steps  # 0 in the first format, which does not say
         if later > step or (
             not later and (load_model(run)[0].weights.data != to_host(resumed.weights.data)).any()
         ):
@@ -88,9 +89,9 @@ def keep_later_model(run: Path, resumed: Transformer, step: int) -> None:
             log.warning(f"the run goes back to step {step}, so its later model is kept as {kept}")
 
 
-def publish_model(run: Path, model: Transformer, vocabulary: Vocabulary, step: int) -> None:
+def publish_model(run: Path, model: Model, vocabulary: Vocabulary, step: int) -> None:
     """Make this RUN/model. Shape and vocabulary never change, so a reader finds a whole model at any time."""
-    model.trained_on = model.trained_on._replace(steps=step)
+    model.trained_on = replace(model.trained_on, steps=step)
     if (run / MODEL_IN_RUN).exists():
         save_model(run / MODEL_IN_RUN, model, vocabulary)
     else:

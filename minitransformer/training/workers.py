@@ -1,172 +1,156 @@
-"""One update on all cores.
+"""Take a batch through the model in micro-batches: on all cores, or in turn on a GPU.
 
-NumPy uses several cores only for matrix products. So each thread takes whole pieces of the batch through
-the model, with a gradient buffer of its own. The gradient of a sum is the sum of the gradients, so adding
-the buffers gives the batch's gradient. The order of adding is fixed, so the same threads give the same bits.
-Ranks are the same idea again: each has a share of the batch, and an all-reduce adds their buffers.
+NumPy uses several cores only for matrix products. So each thread takes whole micro-batches, with a gradient
+buffer of its own. The buffers are added in a fixed order, so the same threads give the same bits.
 """
 
+import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from autograd import Array, Tensor, no_grad
+from autograd import Array, Tensor, no_grad, to_host
 from minitransformer.data.batching import Batch, micro_batches
-from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
-from minitransformer.model import Config, Transformer
-from minitransformer.model.transformer import Loss
-from minitransformer.model.weights import count_parameters
-from minitransformer.ops.dropout import Key
-from minitransformer.system.machine import keep_freed_memory, memory_bytes, require_memory
-from minitransformer.training.adam import Adam, blocks
-from minitransformer.training.memory import piece_tokens_on_cpu, values_per_token
+from minitransformer.model import Loss, Model
+from minitransformer.system.device import CPU
+from minitransformer.system.errors import UserError
+from minitransformer.system.machine import keep_freed_memory
+from minitransformer.training import memory
+from minitransformer.training.loss_scale import LossScale
+from minitransformer.training.optimiser import blocks
 from minitransformer.training.parallel.group import ALONE, ProcessGroup
+from minitransformer.training.progress import Progress, Totals, add_totals
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
 
-SMALLEST_PIECE = 256  # tokens. On less, threads mostly wait for Python's lock
-
-
-class Totals(NamedTuple):
-    """Losses in nats, summed over `tokens` real target tokens."""
-
-    smoothed: float
-    unsmoothed: float
-    tokens: int
-
-
-NOTHING = Totals(0.0, 0.0, 0)
+Work = Callable[[int, Batch, Mapping[Tensor, Array]], Loss]  # of a micro-batch's number, itself and a buffer
 
 
 class Abandoned(Exception):
     """Work was dropped half done, because `Workers.cancel` was set. The weights have not changed."""
 
 
-def unless_abandoned(team: ProcessGroup, cancel: threading.Event, work: Callable[[], T]) -> T:
-    """A roll call after `work`: if one rank was cancelled, all give up. It also finds a rank that hangs."""
-    with suppress(Abandoned):
-        result = work()
-    if any(team.share(cancel.is_set())):
-        raise Abandoned
-    return result
-
-
-def piece_key(config: Config, step: int, number: int, team: ProcessGroup) -> Key:
-    """No two pieces of a run have the same dropout, on whichever ranks they are."""
-    return config.seed, step, number * team.size + team.rank
-
-
-def choose_workers(config: Config, threads: int) -> int:
-    """As many as there are threads, work and memory for."""
-    parameters = count_parameters(config)
-    tokens = max(min(piece_tokens_on_cpu(config), 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
-    # An estimate, in float32: weights and Adam's two moments; then each worker's gradient and activations.
-    shared, each = 4 * 3 * parameters, 4 * (parameters + tokens * values_per_token(config))
-    cure = "lower piece_tokens, layers, d_model or d_ff"
-    require_memory(shared + each, f"training {parameters:,} parameters", cure)
-    affordable = (memory_bytes() * 3 // 4 - shared) // each
-    return max(1, min(threads, config.batch_tokens // SMALLEST_PIECE, affordable))
-
-
 class Workers:
     """Use it in a `with` block. Threads that are not workers go to the matrix products."""
 
     def __init__(
-        self, model: Transformer, threads: int, most: int | None = None, team: ProcessGroup = ALONE
+        self,
+        model: Model,
+        threads: int = 1,
+        most: int | None = None,
+        group: ProcessGroup = ALONE,
     ) -> None:
-        self.model, self.threads, self.team = model, threads, team
-        self.count = choose_workers(model.config, min(threads, most or threads))
-        self.piece_tokens = piece_tokens_on_cpu(model.config)
+        self.model, self.weights, self.threads, self.group = model, model.weights, threads, group
+        size, self._on_cpu = self.weights.data.size, model.device == CPU
+        self.micro_batch_tokens = memory.micro_batch_tokens(model.config, size, model.device)
+        self.count = (
+            memory.choose_workers(model.config, size, min(threads, most or threads)) if self._on_cpu else 1
+        )
+        self.loss_scale = LossScale(Progress(), model.device.precision)  # a run puts its own here
         self.cancel = threading.Event()
-        weights = model.weights
-        self._buffers = [weights.grad, *(np.zeros_like(weights.grad) for _ in range(self.count - 1))]
+        self._buffers = [self.weights.grad, *(np.zeros_like(self.weights.grad) for _ in range(1, self.count))]
         self._views: list[dict[Tensor, Array]] = [
-            {weights[name]: view for name, view in weights.views(buffer).items()} for buffer in self._buffers
+            dict(zip(self.weights.values(), self.weights.views(buffer).values(), strict=True))
+            for buffer in self._buffers
         ]
+        self._map: Callable[..., Any] = map  # CuPy's choice of a card holds only in the thread that made it
 
     def __enter__(self) -> Self:
-        keep_freed_memory()
         self._stack = ExitStack()
-        self._stack.enter_context(threadpool_limits(self.threads // self.count, "blas"))
-        self._pool = self._stack.enter_context(ThreadPoolExecutor(self.count))
+        if self._on_cpu:
+            keep_freed_memory()
+            self._stack.enter_context(threadpool_limits(self.threads // self.count, "blas"))
+            self._map = self._stack.enter_context(ThreadPoolExecutor(self.count)).map
+            self.weights.for_each = self.for_each
+        else:
+            self._stack.enter_context(memory.room_left_on_card(self.model.device))
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.cancel.set()
         self._stack.close()
+        self._map = self.weights.for_each = map
 
-    def update(self, batch: Batch, step: int, adam: Adam, rate: float, tokens: int = 0) -> Totals | None:
-        """Train on one batch. If the gradient is not finite, change nothing and return None.
-
-        In a team, `batch` is this rank's share, and `tokens` counts the target tokens of all the shares.
-        """
-        totals = self.gradient(batch, step, tokens)
-        if totals is not None:
-            adam.step(rate, self._map)
-        return totals
-
-    def gradient(self, batch: Batch, step: int, tokens: int = 0) -> Totals | None:
-        """Leave the gradient of the batch's mean loss in `weights.grad`. None if it is not finite."""
-        team, gradient = self.team, self._buffers[0]
-        pieces = micro_batches(batch, self.piece_tokens, self.count)
-        share = 1 / (tokens or batch.target_tokens)  # of the whole update: a mean of means would be wrong
-
-        def work(number: int) -> Totals:
-            worker = number % self.count
-            loss = self._loss(pieces[number], piece_key(self.model.config, step, number, team))
-            loss.smoothed.backward(share, into=self._views[worker])
-            return _totals(loss)
-
-        def add_buffers(block: slice) -> None:
-            for buffer in self._buffers[1:]:
-                gradient[block] += buffer[block]
-
-        def is_finite(block: slice) -> bool:
-            return bool(np.isfinite(gradient[block] @ gradient[block]))  # Adam squares it
-
-        self._map(lambda buffer: buffer.fill(0), self._buffers)
-        totals = self._team_totals(work, range(len(pieces)))
-        self._map(add_buffers, blocks(gradient))
-        team.sum(gradient)
-        finite = all(self._map(is_finite, blocks(gradient)))  # of the sum, so every rank finds the same
-        return totals if finite and np.isfinite(totals.smoothed) else None
-
-    def measure(self, batch: Batch) -> Totals:
-        """The loss with no dropout and no gradient."""
-
-        def work(piece: Batch) -> Totals:
-            with no_grad():
-                return _totals(self._loss(piece, None))
-
-        return self._team_totals(work, micro_batches(batch, self.piece_tokens, self.count))
-
-    def _team_totals(self, work: Callable[[Any], Totals], items: Sequence[Any]) -> Totals:
-        ours = unless_abandoned(self.team, self.cancel, lambda: add_totals(self._map(work, items)))
-        return add_totals(self.team.share(ours))
-
-    def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    def for_each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Each worker takes every `count`-th item. The results come back worker by worker."""
 
-        def work(worker: int) -> list[Any]:
+        def share(worker: int) -> list[Any]:
             with np.errstate(all="ignore"):  # an overflow is found in the sum, and reported once
                 return [function(item) for item in items[worker :: self.count]]
 
-        return [result for results in self._pool.map(work, range(self.count)) for result in results]
+        return [result for results in self._map(share, range(self.count)) for result in results]
 
-    def _loss(self, piece: Batch, key: Key | None) -> Loss:
-        if self.cancel.is_set():  # an update of base takes minutes, and a signal should not wait for it
+    def add_gradients(self, backward: Work, batch: Batch) -> list[Loss]:
+        """Call `backward` on each micro-batch, and leave the sum of the buffers in `weights.grad`."""
+
+        def add_buffers(block: slice) -> None:
+            for buffer in self._buffers[1:]:
+                self.weights.grad[block] += buffer[block]
+
+        losses = self._run(backward, batch, self._buffers)
+        self.for_each(add_buffers, blocks(self.weights.grad))
+        return losses
+
+    def measure(self, batch: Batch) -> Totals:
+        """The loss over all ranks, with no dropout and no gradient."""
+
+        def forward(number: int, micro_batch: Batch, buffer: object) -> Loss:
+            with no_grad():
+                return self.model.loss(*micro_batch)
+
+        return self.read(self._run(forward, batch, []), self.weights.grad[:1])[0]
+
+    def read(self, losses: list[Loss], gradient: Array) -> tuple[Totals, float]:
+        """The losses of all ranks, and the gradient's squared length, which is finite only if all is well.
+
+        Python runs ahead of a GPU, and must wait for it to read a number. So an update does that only here.
+        """
+        with np.errstate(all="ignore"), self.group.waiting_for("the GPUs"):
+            square = gradient @ gradient if self._on_cpu else (gradient * gradient).sum()
+            numbers = [square, *(x for loss in losses for x in (loss.smoothed.data, loss.unsmoothed))]
+            square, *sums = to_host(self.model.device.xp.stack(numbers)).tolist()
+        ours = Totals(sum(sums[::2]), sum(sums[1::2]), sum(loss.tokens for loss in losses))
+        totals, squares = zip(*self.group.all_gather((ours, square)), strict=True)
+        return add_totals(totals), sum(squares)  # the same on every rank, so that all decide alike
+
+    def _run(self, work: Work, batch: Batch, to_clear: list[Array]) -> list[Loss]:
+        """It ends in a barrier: if one rank was cancelled, all give up. That also finds a rank that hangs."""
+
+        def one(number: int) -> Loss:
+            if self.cancel.is_set():  # an update of base takes minutes, and a signal should not wait for it
+                raise Abandoned
+            return work(number, parts[number], self._views[number % self.count])
+
+        losses = None
+        with suppress(Abandoned):
+            while losses is None:
+                parts = micro_batches(batch, self.micro_batch_tokens, self.count)
+                self.for_each(lambda buffer: buffer.fill(0), to_clear)
+                with suppress(*() if self._on_cpu else [MemoryError]):  # which holds the activations
+                    losses = self.for_each(one, range(len(parts)))
+                if losses is None:
+                    self._make_smaller(parts)
+        if any(self.group.all_gather(self.cancel.is_set())) or losses is None:
             raise Abandoned
-        return self.model.loss(*piece, key=key)
+        return losses
 
-
-def _totals(loss: Loss) -> Totals:
-    return Totals(float(loss.smoothed), float(loss.unsmoothed), loss.tokens)
-
-
-def add_totals(pieces: list[Totals]) -> Totals:
-    return Totals(*map(sum, zip(NOTHING, *pieces, strict=True)))
+    def _make_smaller(self, parts: list[Batch]) -> None:
+        """The GPU has run out of memory. The other ranks need not know."""
+        config = self.model.config
+        self.model.device.xp.get_default_memory_pool().free_all_blocks()
+        if not (sizes := [side.size for part in parts if len(part.source) > 1 for side in part]):
+            raise UserError(
+                "the GPU ran out of memory on a single sentence. Any checkpoint is intact: stop whatever "
+                "else uses the card (see nvidia-smi) and --resume, or start with less than "
+                f"layers={config.layers}, d_model={config.d_model} and d_ff={config.d_ff}"
+            )
+        self.micro_batch_tokens = max(sizes) // 2
+        log.warning(
+            f"the GPU ran out of memory, so the run goes on with piece_tokens={self.micro_batch_tokens}. "
+            "Updates keep their size"
+        )

@@ -7,7 +7,8 @@ import os
 
 from minitransformer import Adam, Config, Transformer
 from minitransformer.data.batching import made_up_batch
-from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.loop import accumulate_gradients
+from minitransformer.training.workers import Workers
 
 if __name__ == "__main__":
     os.environ["STAND_IN"] = "1"
@@ -15,9 +16,9 @@ if __name__ == "__main__":
     from cupy._card import card
 
     model = Transformer(Config.preset("base"), device="cuda")
-    adam, worker = Adam(model.weights), GpuWorker(model)
+    adam, worker = Adam(model.weights), Workers(model)
     card.only_count = True
     card.counts.clear()
-    worker.gradient(made_up_batch(model.config.vocab_size, model.config.batch_tokens), step=1)
+    accumulate_gradients(worker, made_up_batch(model.config.vocab_size, model.config.batch_tokens), step=1)
     adam.step(1e-4)
     print({**card.counts, "peak bytes": card.pool.total_bytes()})

@@ -13,6 +13,7 @@ from collections import Counter
 
 import numpy as np
 from cupy_backends.cuda.api import driver, runtime
+from minitransformer.training.gpu_worker import GpuWorker
 
 from autograd import no_grad, plain_ops
 from minitransformer import Adam, Config, Transformer
@@ -22,7 +23,6 @@ from minitransformer.decoding.stepping import first_state, next_token
 from minitransformer.experiments import selftest
 from minitransformer.model.devices import open_device
 from minitransformer.ops import comparison
-from minitransformer.training.gpu_worker import GpuWorker
 
 DEVICE_TO_HOST = 2
 ATTRIBUTES = {1: 1024, 8: 49_152, 10: 32, 16: 132, 75: 9, 76: 0, 97: 232_448}  # an H100's, by cudaDeviceAttr

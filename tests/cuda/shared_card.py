@@ -6,7 +6,7 @@ from minitransformer.cli import main
 from minitransformer.training import run
 
 
-def train(arguments, team):
-    os.environ.update(NCCL_HOSTID=f"rank-{team.rank}", NCCL_SOCKET_IFNAME="lo")
-    run.find_group = lambda: team
+def train(arguments, group):
+    os.environ.update(NCCL_HOSTID=f"rank-{group.rank}", NCCL_SOCKET_IFNAME="lo")
+    run.find_group = lambda: group
     assert main(arguments) == 0

@@ -12,11 +12,12 @@ from autograd import plain_ops, to_host
 from minitransformer import Adam, Config, Transformer, UserError
 from minitransformer.data import batches
 from minitransformer.experiments import selftest
-from minitransformer.training import gpu_worker
-from minitransformer.training.checkpoints import Progress
-from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training import loss_scale
+from minitransformer.training.loop import accumulate_gradients
+from minitransformer.training.progress import Progress
+from minitransformer.training.workers import Workers
 from tests.cuda.backend import HAS_GPU, STAND_IN, needs_gpu, needs_stand_in, run_python
-from tests.helpers import ROOT, SMALL, read_log, set_flags, weights_of
+from tests.helpers import ROOT, SMALL, read_log, set_flags, update, weights_of
 from tests.lessons.running import run_lesson
 from tests.test_selftest import shrink_selftest, verdicts
 
@@ -42,7 +43,9 @@ def losses(run):
 def worker_and_batch(corpus, precision, progress=None, **changes):
     config = Config(len(corpus.vocabulary), **SMALL | {"precision": precision} | changes)
     batch = next(batches(corpus.split("train"), config.batch_tokens))[0]
-    return GpuWorker(Transformer(config, device="cuda"), progress), batch
+    workers = Workers(Transformer(config, device="cuda"))
+    workers.loss_scale = loss_scale.LossScale(progress or Progress(), precision)
+    return workers, batch
 
 
 def test_the_toy_model_follows_numpys_losses(train, device):
@@ -77,7 +80,7 @@ def test_with_the_kernels_off_even_dropout_follows_numpy(train, device):
 )
 def test_every_weights_gradient_follows_numpy(corpus, device, changes):
     worker, batch = worker_and_batch(corpus, device.precision, dropout=0, batch_tokens=256, **changes)
-    worker.gradient(batch, step=1)
+    accumulate_gradients(worker, batch, step=1)
     reference = Transformer(worker.model.config, dtype=np.float64)
     (reference.loss(*batch).smoothed / batch.target_tokens).backward()
     for name, found in worker.model.weights.on_host(worker.model.weights.grad).items():
@@ -88,7 +91,7 @@ def test_every_weights_gradient_follows_numpy(corpus, device, changes):
 
 
 def test_resuming_is_exact(train, device, monkeypatch):
-    monkeypatch.setattr(gpu_worker, "CALM_UPDATES", 3)
+    monkeypatch.setattr(loss_scale, "CALM_UPDATES", 3)
     settings = QUICK | {"precision": device.precision}
     unbroken, _, resumed = train("a", 6, settings), train("b", 4, settings), train("b", 6, {})
     assert weights_of(resumed) == weights_of(unbroken) and losses(resumed) == losses(unbroken)
@@ -142,32 +145,32 @@ def test_master_weights_keep_steps_that_16_bits_would_lose(corpus):
     for _ in range(40):
         adam.step(1e-4)  # fp16's next value under 2 is 1e-3 away
     assert {array.dtype.name for array in (weights.data, weights.grad, adam.mean)} == {"float32"}
-    assert gain.dtype == "float16" and to_host(gain.data) == pytest.approx(1.996, abs=5e-4)
+    assert gain.dtype == "float16" and to_host(gain.working) == pytest.approx(1.996, abs=5e-4)
 
 
 def test_an_overflow_halves_the_scale_and_loses_no_update(corpus):
     gradients = []
     for scale in (2.0**8, 2.0**20):
         worker, batch = worker_and_batch(corpus, "fp16", Progress(loss_scale=scale), batch_tokens=64)
-        assert worker.gradient(batch, step=1).tokens == batch.target_tokens
+        assert accumulate_gradients(worker, batch, step=1).tokens == batch.target_tokens
         gradients.append(to_host(worker.model.weights.grad))
-    assert 2**8 < worker.progress.loss_scale < 2**17
+    assert 2**8 < worker.loss_scale.progress.loss_scale < 2**17
     assert gradients[1] == pytest.approx(gradients[0], abs=2e-3 * float(abs(gradients[0]).max()))
 
 
 def test_an_update_that_is_not_finite_changes_nothing(corpus, device):
     worker, batch = worker_and_batch(corpus, device.precision, batch_tokens=64)
-    weights, scale = worker.model.weights, worker.progress.loss_scale
+    weights, scale = worker.model.weights, worker.loss_scale.progress.loss_scale
     weights["encoder.0.feed_forward.b2"].data = np.inf
     before = to_host(weights.data)
-    assert worker.update(batch, 1, Adam(weights), 0.1) is None
-    assert (to_host(weights.data) == before).all() and worker.progress.loss_scale == scale
+    assert update(worker, batch, 1, Adam(weights), 0.1) is None
+    assert (to_host(weights.data) == before).all() and worker.loss_scale.progress.loss_scale == scale
 
 
 def syncs_in_an_update(corpus, card, precision):
     worker, batch = worker_and_batch(corpus, precision, batch_tokens=128, piece_tokens=50)
     adam, before = Adam(worker.model.weights), card.counts["syncs"]
-    assert worker.update(batch, 1, adam, 1e-3)
+    assert update(worker, batch, 1, adam, 1e-3)
     return card.counts["syncs"] - before
 
 
@@ -200,14 +203,14 @@ def limit_memory(cupy):
     pool.set_limit(size=0)
 
 
-def test_out_of_memory_retries_the_same_sentences_in_smaller_pieces(corpus, limit_memory, caplog):
+def test_out_of_memory_retries_the_same_sentences_in_smaller_micro_batches(corpus, limit_memory, caplog):
     worker, batch = worker_and_batch(corpus, "fp32", dropout=0, piece_tokens=0, d_ff=8192)
     reference = Transformer(worker.model.config)
     expected = reference.loss(*batch)
     (expected.smoothed / expected.tokens).backward()
     limit_memory(40_000_000)
-    totals = worker.gradient(batch, step=1)
-    assert "goes on with piece_tokens=" in caplog.text and worker.piece_tokens < 512
+    totals = accumulate_gradients(worker, batch, step=1)
+    assert "goes on with piece_tokens=" in caplog.text and worker.micro_batch_tokens < 512
     assert totals == pytest.approx((float(expected.smoothed), expected.unsmoothed, expected.tokens), rel=1e-4)
     assert to_host(worker.model.weights.grad) == pytest.approx(reference.weights.grad, abs=1e-4)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from autograd import no_grad
 from minitransformer.data.symbols import END, START
-from minitransformer.decoding.stepping import first_state, next_token
+from minitransformer.decoding.stepping import next_token
 from tests.helpers import random_batch, small_model
 
 
@@ -15,7 +15,7 @@ from tests.helpers import random_batch, small_model
 def test_rows_may_be_dropped_copied_and_reordered_at_will(cached, norm, data):
     model, source = small_model(norm=norm), random_batch().source
     with no_grad():
-        owners, tokens, state = np.arange(3), np.full((3, 1), START), first_state(model, source, cached)
+        owners, tokens, state = np.arange(3), np.full((3, 1), START), model.first_state(source, cached)
         for _ in range(4):
             found, state = next_token(model, state, tokens[:, -1])
             logits = model.logits(source[owners], np.roll(tokens, -1, axis=1)).data[:, -1]

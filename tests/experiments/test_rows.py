@@ -6,7 +6,6 @@ import pytest
 from minitransformer import Adam, Config, Transformer, UserError
 from minitransformer.experiments.rows import BASELINES, chosen_rows, table_rows
 from minitransformer.model.config import ARCHITECTURE
-from minitransformer.model.weights import count_parameters
 from minitransformer.scoring.noise import noise_margin
 from tests.helpers import random_batch
 
@@ -55,7 +54,7 @@ def test_base_has_all_the_papers_rows():
 def test_a_row_of_base_has_the_papers_settings_and_its_formulas_count(row):
     config = row.config(Config())
     assert tuple(getattr(config, key) for key in COLUMNS) == PAPER[row.name]
-    assert count_parameters(config) == formula(row.name)
+    assert Transformer.count_parameters(config) == formula(row.name)
     if row.paper.million_parameters and row.name != "big":  # the 2017 code's table has 40,960 rows
         assert formula(row.name, 40_960) / 1e6 == pytest.approx(row.paper.million_parameters, abs=0.6)
 
@@ -80,7 +79,9 @@ def test_each_small_row_moves_the_way_that_the_papers_does(preset):
             ours, papers = row.change[key], row.paper_change[key]
             assert np.sign(ours - getattr(baseline, key)) == np.sign(papers - getattr(Config(), key))
         if row.group == "A":
-            assert count_parameters(row.config(baseline)) == count_parameters(baseline)
+            assert Transformer.count_parameters(row.config(baseline)) == Transformer.count_parameters(
+                baseline
+            )
 
 
 @pytest.mark.parametrize("names", ["B,E", "e, b", ["B", "E"], ["E,B-d_k-8", "b-D_K-16", "E"]])

@@ -11,7 +11,7 @@ from minitransformer import Adam
 from minitransformer.data.symbols import PAD, START
 from minitransformer.training import learning_rate
 from minitransformer.training.workers import Workers
-from tests.helpers import random_batch, small_model
+from tests.helpers import random_batch, small_model, update
 
 pytestmark = pytest.mark.extras
 torch.set_num_threads(1)  # on models this small, its threads only spin
@@ -120,7 +120,7 @@ def test_weights_after_20_adam_steps(kind, changes):
     before, adam, theirs = model.weights.data.copy(), Adam(model.weights), PeerTrainer(kind(model))
     with Workers(model, threads=2) as workers:
         for step in range(1, 21):
-            workers.update(random_batch(step), step, adam, learning_rate(step, 12, 8, 0.2))
+            update(workers, random_batch(step), step, adam, learning_rate(step, 12, 8, 0.2))
             theirs.update(random_batch(step), step)
     assert np.abs(model.weights.data - before).mean() > 0.01
     assert_same(model.weights.views(model.weights.data), theirs.peer, 1e-6)

@@ -44,7 +44,7 @@ DAMAGE = [
     (rewrite_bytes("config.json", lambda data: b'{"model_type": "marian"}'), "not a minitransformer model"),
     (rewrite_bytes("config.json", lambda data: b"[]"), "not a minitransformer model"),
     (rewrite_config(lambda content: content.update(format_version=99)), "upgrade minitransformer"),
-    (rewrite_config(lambda content: content.update(config=None)), "'config' is missing or wrong"),
+    (rewrite_config(lambda content: content.update(config=None)), "$.config"),
     (rewrite_config(lambda content: content["config"].pop("heads")), "'heads' is missing"),
     (rewrite_config(lambda content: content["config"].update(layers="many")), "layers must be"),
     (rewrite_config(lambda content: content["config"].update(d_ff=5)), "but the weights hold"),

@@ -7,15 +7,14 @@ from minitransformer import Adam, Config, Transformer, UserError
 from minitransformer.model.cache import Cache
 from minitransformer.model.layers import Pass
 from minitransformer.model.positions import sinusoids
-from minitransformer.model.weights import count_parameters
 from tests.helpers import random_batch, small_model
 
 VARIANTS = [{}, {"norm": "pre", "positions": "learned", "d_k": 3, "d_v": 5}]
 
 
 def test_the_papers_parameter_counts():
-    assert count_parameters(Config.preset("base", vocab_size=37_000)) == 63_045_632
-    assert count_parameters(Config.preset("big", vocab_size=37_000)) == 214_171_648
+    assert Transformer.count_parameters(Config.preset("base", vocab_size=37_000)) == 63_045_632
+    assert Transformer.count_parameters(Config.preset("big", vocab_size=37_000)) == 214_171_648
 
 
 def test_positions_by_hand():

@@ -66,5 +66,5 @@ def assert_alike(run, expected, tolerance=1e-5):
     assert column(run, "target_tokens") == column(expected, "target_tokens")
     for key in ("loss", "valid_loss"):
         np.testing.assert_allclose(column(run, key), column(expected, key), rtol=tolerance)
-    found, wanted = (newest_checkpoint(folder).arrays["adam_mean/embedding"] for folder in (run, expected))
+    found, wanted = (newest_checkpoint(folder)[1]["adam_mean"]["embedding"] for folder in (run, expected))
     assert np.linalg.norm(found - wanted) < 100 * tolerance * np.linalg.norm(wanted)

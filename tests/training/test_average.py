@@ -6,19 +6,22 @@ import minitransformer
 from minitransformer import Adam, Transformer, UserError
 from minitransformer.data import Vocabulary
 from minitransformer.training import average
-from minitransformer.training.checkpoints import Progress, save_checkpoint
+from minitransformer.training.checkpoints import save_checkpoint
+from minitransformer.training.optimiser_state import OptimiserState
+from minitransformer.training.progress import Progress
 
 
 def add_checkpoint(run, step, value, vocabulary=None, **changes):
     current = minitransformer.load(run)
     model = Transformer(dataclasses.replace(current.model.config, **changes))
     model.weights.data[:] = value
-    save_checkpoint(run, model.config, vocabulary or current.vocabulary, Adam(model.weights), Progress(step))
+    save_checkpoint(run, model, vocabulary or current.vocabulary, OptimiserState(Adam, model), Progress(step))
 
 
 def test_1_and_3_average_to_2_everywhere(run_copy, tmp_path):
     add_checkpoint(run_copy, 200, 1)
     add_checkpoint(run_copy, 1000, 3)
+    (run_copy / "model/model.safetensors").unlink()  # the checkpoints are enough
     assert average(run_copy, tmp_path / "mean", last=2) == [200, 1000]
     assert (minitransformer.load(tmp_path / "mean").model.weights.data == 2).all()
 

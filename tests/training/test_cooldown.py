@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from minitransformer.training import learning_rate, trainer
+from minitransformer.training import learning_rate, loop, monitor
 from minitransformer.training.checkpoints import list_checkpoints
 from minitransformer.training.recipe import Recipe
 from tests.helpers import SMALL, read_log, weights_of
@@ -21,14 +21,14 @@ def shares_of_the_papers_rate(run):
 @pytest.fixture
 def pace(monkeypatch):
     """A clock that moves only in an update, by as many seconds as `pace(step)` says."""
-    clock, update = SimpleNamespace(now=0.0, seconds=lambda step: 6), trainer.Workers.update
+    clock, update = SimpleNamespace(now=0.0, seconds=lambda step: 6), loop.accumulate_gradients
 
-    def timed(self, batch, step, *arguments):
+    def timed(workers, batch, step):
         clock.now += clock.seconds(step)
-        return update(self, batch, step, *arguments)
+        return update(workers, batch, step)
 
-    monkeypatch.setattr(trainer.Workers, "update", timed)
-    monkeypatch.setattr(trainer, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(loop, "accumulate_gradients", timed)
+    monkeypatch.setattr(monitor, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     return clock
 
 

@@ -134,7 +134,7 @@ def test_the_log_names_other_versions_of_ops(train):
 
 @pytest.fixture
 def poison(monkeypatch):
-    """Make one piece of the chosen steps call `fault` on its loss."""
+    """Make one micro-batch of the chosen steps call `fault` on its loss."""
 
     def poison(steps, fault):
         healthy = Transformer.loss
@@ -152,10 +152,10 @@ def poison(monkeypatch):
 
 def test_an_infinite_gradient_skips_one_update(train, poison):
     poison({4}, lambda loss: loss * np.inf)
-    before = newest_checkpoint(train("run", 3))
-    after = newest_checkpoint(train("run", 4, resume=True))
-    assert (after.progress.step, after.updates) == (4, 3)
-    assert all(np.array_equal(array, after.arrays[name]) for name, array in before.arrays.items())
+    _, before = newest_checkpoint(train("run", 3))
+    header, after = newest_checkpoint(train("run", 4, resume=True))
+    assert (header.progress.step, header.optimiser_state[1]["updates"]) == (4, ["number", 3])
+    np.testing.assert_equal(after, before)
     log = read_log(train("run", 6, resume=True))
     assert log[3] == {"step": 4, "skipped": True} and log[-1]["step"] == 6
 

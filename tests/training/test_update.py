@@ -1,4 +1,4 @@
-"""One update: the schedule, Adam, and the pieces of a batch."""
+"""One update: the schedule, Adam, and the micro-batches of a batch."""
 
 import gc
 import tracemalloc
@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose
 
 from minitransformer import Adam, Config, Transformer
 from minitransformer.data import batches, prepare_named
-from minitransformer.training import learning_rate, workers
-from minitransformer.training.memory import piece_tokens_on_cpu
-from minitransformer.training.workers import Workers, choose_workers
-from tests.helpers import SMALL, random_batch, read_log, small_model
+from minitransformer.training import learning_rate, memory
+from minitransformer.training.loop import accumulate_gradients
+from minitransformer.training.memory import choose_workers, micro_batch_tokens
+from minitransformer.training.workers import Workers
+from tests.helpers import SMALL, random_batch, read_log, small_model, update
 
 
 def test_the_papers_schedule():
@@ -31,30 +32,30 @@ def test_adams_first_step_is_the_rate_and_stays_float32():
 
 
 @pytest.mark.parametrize(("threads", "piece_tokens"), [(1, 1), (2, 100), (2, 7), (5, 100)])
-def test_uneven_pieces_give_the_gradient_of_the_whole_batch(threads, piece_tokens):
+def test_uneven_micro_batches_give_the_gradient_of_the_whole_batch(threads, piece_tokens):
     model, batch = small_model(piece_tokens=piece_tokens), random_batch(target_lengths=(1, 9, 3))
     loss = model.loss(*batch)
     (loss.smoothed / 13).backward()
     expected = model.weights.grad.copy()
-    with Workers(model, threads) as team:
-        totals = team.gradient(batch, step=1)
-    assert team.count == threads
+    with Workers(model, threads) as workers:
+        totals = accumulate_gradients(workers, batch, step=1)
+    assert workers.count == threads
     assert totals == pytest.approx((float(loss.smoothed), loss.unsmoothed, 13))
     assert_allclose(model.weights.grad, expected, atol=1e-12)
 
 
 def test_workers_are_limited_by_work_and_memory(monkeypatch):
-    assert choose_workers(Config.preset("tiny", batch_tokens=1024), threads=64) == 4
-    monkeypatch.setattr(workers, "memory_bytes", lambda: 8 * 10**9)
-    assert 1 <= choose_workers(Config(piece_tokens=2048), threads=64) <= 4
+    assert choose_workers(Config.preset("tiny", batch_tokens=1024), 10**6, threads=64) == 4
+    monkeypatch.setattr(memory, "memory_bytes", lambda: 8 * 10**9)
+    assert 1 <= choose_workers(Config(piece_tokens=2048), 63 * 10**6, threads=64) <= 4
 
 
-def test_a_wide_model_takes_smaller_pieces_unless_told_otherwise():
+def test_a_wide_model_takes_smaller_micro_batches_unless_told_otherwise():
     sizes = [
-        piece_tokens_on_cpu(Config.preset(name, vocab_size=8000)) for name in ("toy", "tiny", "base", "big")
+        micro_batch_tokens(Config.preset(name, vocab_size=8000)) for name in ("toy", "tiny", "base", "big")
     ]
     assert 2048 == sizes[0] > sizes[1] > 1100 > sizes[2] > sizes[3] == 256
-    assert piece_tokens_on_cpu(Config(piece_tokens=5000)) == 5000
+    assert micro_batch_tokens(Config(piece_tokens=5000)) == 5000
 
 
 @pytest.mark.extras
@@ -64,9 +65,9 @@ def test_memory_is_flat_with_the_cycle_collector_off(corpus):
     gc.disable()
     tracemalloc.start()
     try:
-        with Workers(model, threads=2) as team:
+        with Workers(model, threads=2) as workers:
             for step in range(1, 201):
-                team.update(next(stream)[0], step, adam, 1e-3)
+                update(workers, next(stream)[0], step, adam, 1e-3)
                 held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
@@ -79,11 +80,11 @@ def test_base_takes_real_steps():
     model = Transformer(Config.preset("base", vocab_size=37_000))
     assert model.weights.data.size == 63_045_632
     adam, batch = Adam(model.weights), random_batch(vocab_size=37_000)
-    with Workers(model, threads=2) as team:
-        before = team.measure(batch).smoothed
+    with Workers(model, threads=2) as workers:
+        before = workers.measure(batch).smoothed
         for step in (1, 2):
-            team.update(batch, step, adam, 1e-4)
-        assert team.measure(batch).smoothed < 0.9 * before
+            update(workers, batch, step, adam, 1e-4)
+        assert workers.measure(batch).smoothed < 0.9 * before
 
 
 @pytest.mark.long

@@ -1,4 +1,4 @@
-"""Data parallelism: each rank takes a share of the batch, and all add up their gradients."""
+"""Data parallelism: each rank takes a shard of the batch, and all add up their gradients."""
 
 from minitransformer.training.parallel.group import ProcessGroup
 from minitransformer.training.parallel.mpi import find_group

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
-from autograd import Array
+from autograd import Array, array_module, to_host
+from autograd.arrays import on_gpu
 from minitransformer.system.machine import core_count
 
 T = TypeVar("T")
@@ -20,13 +21,15 @@ _TICK = 0.1
 class Collectives(Protocol):
     """NCCL on GPUs, and MPI on CPUs. Both work in place, on flat arrays."""
 
-    def sum(self, array: Array) -> None: ...
+    for_gpus: bool
+
+    def all_reduce(self, array: Array) -> None: ...
 
     def broadcast(self, array: Array) -> None: ...
 
 
 class ProcessGroup:
-    """As it stands, a team of one. A subclass says how rank 0 talks to the others, and how to stop them."""
+    """As it stands, a group of one. A subclass says how rank 0 talks to the others, and how to stop them."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size = rank, size
@@ -36,8 +39,8 @@ class ProcessGroup:
         if size > 1:
             threading.Thread(target=self._watch, daemon=True).start()
 
-    def share(self, value: T, *, patient: bool = False) -> list[T]:
-        """Every rank's value, in order of rank. `patient` waits without a time limit."""
+    def all_gather(self, value: T, *, patient: bool = False) -> list[T]:
+        """Every rank's value, in order, so also a barrier. `patient` waits without a time limit."""
         waiting: Callable[[str], Any] = contextlib.nullcontext if patient else self.waiting_for
         if self.rank:
             with waiting("rank 0"):
@@ -52,26 +55,31 @@ class ProcessGroup:
                 self.send(values, rank)
         return values
 
-    def sum(self, array: Array) -> None:
-        """All-reduce: replace the array with the sum of every rank's. A GPU only queues the work."""
+    def all_reduce(self, array: Array) -> None:
+        """Replace the array with the sum of every rank's. A GPU only queues the work."""
         if self.collectives:
             with self.waiting_for("an all-reduce"):
-                self.collectives.sum(array)
+                self.collectives.all_reduce(array)
 
     def broadcast(self, array: Array) -> None:
         """Replace the array with rank 0's."""
-        if self.collectives:
+        on_its_device = on_gpu(array) == (self.collectives is not None and self.collectives.for_gpus)
+        if self.collectives and on_its_device and array.dtype == "float32" and array.flags.c_contiguous:
             with self.waiting_for("a broadcast"):
                 self.collectives.broadcast(array)
+        elif self.size > 1:
+            array[...] = array_module(array).asarray(
+                self.all_gather(None if self.rank else to_host(array))[0]
+            )
 
     def own_cores(self) -> int:
-        """This rank's share of the cores, unless the launcher has already given it some of its own."""
+        """This rank's share of the cores, unless mpiexec or srun has already given it some of its own."""
         cores = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return max(1, core_count() // self.share(cores).count(cores))
+        return max(1, core_count() // self.all_gather(cores).count(cores))
 
     @contextlib.contextmanager
     def waiting_for(self, what: str) -> Iterator[None]:
-        """Neither MPI nor NCCL ever gives up. If this block outlasts the timeout, the whole team stops."""
+        """Neither MPI nor NCCL ever gives up. If this block outlasts the timeout, the whole group stops."""
         self._wait = [what]
         try:
             yield

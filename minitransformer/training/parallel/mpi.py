@@ -1,4 +1,4 @@
-"""A team that mpiexec or srun has started, on any number of machines."""
+"""A group that mpiexec or srun has started, on any number of machines."""
 
 import contextlib
 import functools
@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from autograd import Array
-from minitransformer.model.devices import gist
 from minitransformer.system.console import tell
-from minitransformer.system.errors import UserError, explain
+from minitransformer.system.errors import UserError, explain, gist
 from minitransformer.training.parallel.group import ALONE, ProcessGroup
 
 # Set by Open MPI; by MPICH and Intel MPI; and by srun. sbatch sets SLURM_NTASKS even for a lone process.
@@ -21,7 +20,7 @@ _INSTALL = 'in the clone, run `pip install ".[mpi]"`, and `pip install mpich` if
 
 
 def find_group() -> ProcessGroup:
-    """The processes that mpiexec or srun started with this one. Otherwise a team of one, with no MPI."""
+    """The processes that mpiexec or srun started with this one. Otherwise a group of one, with no MPI."""
     for variable in _SIZE_VARIABLES:
         if (size := os.environ.get(variable, "")).isdecimal():
             return _join(variable, int(size)) if int(size) > 1 else ALONE
@@ -82,10 +81,12 @@ class MpiGroup(ProcessGroup):
 
 
 class MpiCollectives:
+    for_gpus = False
+
     def __init__(self, mpi: Any, world: Any) -> None:
         self._mpi, self._world = mpi, world
 
-    def sum(self, array: Array) -> None:
+    def all_reduce(self, array: Array) -> None:
         self._world.Allreduce(self._mpi.IN_PLACE, array, self._mpi.SUM)
 
     def broadcast(self, array: Array) -> None:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from autograd import Array
-from minitransformer.model.devices import card_count, gist
-from minitransformer.system.errors import UserError
+from minitransformer.model.devices import card_count
+from minitransformer.system.errors import UserError, gist
 from minitransformer.training.parallel.group import ProcessGroup
 
 
@@ -36,26 +36,26 @@ def require_gpus(count: int) -> None:
 
 
 @contextmanager
-def on_gpus(team: ProcessGroup) -> Iterator[None]:
-    """In this block the rank has a card of its own, and the team's collectives are NCCL's."""
-    _take_a_card(team)
-    before, nccl = team.collectives, Nccl(team)
-    team.collectives = nccl
+def on_gpus(group: ProcessGroup) -> Iterator[None]:
+    """In this block the rank has a card of its own, and the group's collectives are NCCL's."""
+    _take_a_card(group)
+    before, nccl = group.collectives, Nccl(group)
+    group.collectives = nccl
     yield
     # Not after an exception: with a rank missing, closing can hang. The process is about to end anyway.
-    with team.waiting_for("NCCL to close"):
+    with group.waiting_for("NCCL to close"):
         nccl.close()
-    team.collectives = before
+    group.collectives = before
 
 
-def _take_a_card(team: ProcessGroup) -> None:
+def _take_a_card(group: ProcessGroup) -> None:
     visible, cuda = card_count(), sys.modules["cupy"].cuda
     host = os.environ.get("NCCL_HOSTID") or socket.gethostname()  # as NCCL tells machines apart
-    hosts = team.share(host)
+    hosts = group.all_gather(host)
     # A scheduler may show each rank only its own card.
-    card = cuda.Device(hosts[: team.rank].count(host) % visible)
-    places = team.share((host, card.pci_bus_id))
-    if places.count(places[team.rank]) > 1:
+    card = cuda.Device(hosts[: group.rank].count(host) % visible)
+    places = group.all_gather((host, card.pci_bus_id))
+    if places.count(places[group.rank]) > 1:
         cards = sum(machine == host for machine, _ in set(places))
         raise UserError(
             f"{hosts.count(host)} ranks on {host} have {cards} GPU{'s' * (cards > 1)} between them: "
@@ -67,15 +67,17 @@ def _take_a_card(team: ProcessGroup) -> None:
 class Nccl:
     """NCCL takes bare addresses, and checks nothing. Its work joins the card's queue, like a kernel."""
 
-    def __init__(self, team: ProcessGroup) -> None:
+    for_gpus = True
+
+    def __init__(self, group: ProcessGroup) -> None:
         self._nccl, self._cuda = load_nccl(), sys.modules["cupy"].cuda
         with self._explained():
             # The id holds rank 0's address. It is all that the others need in order to find it.
-            unique_id = team.share(None if team.rank else self._nccl.get_unique_id())[0]
-            with team.waiting_for("NCCL to connect"):
-                self._communicator = self._nccl.NcclCommunicator(team.size, unique_id, team.rank)
+            unique_id = group.all_gather(None if group.rank else self._nccl.get_unique_id())[0]
+            with group.waiting_for("NCCL to connect"):
+                self._communicator = self._nccl.NcclCommunicator(group.size, unique_id, group.rank)
 
-    def sum(self, array: Array) -> None:
+    def all_reduce(self, array: Array) -> None:
         with self._explained():
             self._communicator.allReduce(*self._in_place(array), self._nccl.NCCL_SUM, self._stream())
 

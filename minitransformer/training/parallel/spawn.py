@@ -1,21 +1,23 @@
 """Start one process a rank on this machine, and end them all when one fails.
 
 The parent only watches, so nothing that a rank does can leave it stuck. Ranks are fresh interpreters: CUDA
-does not survive a fork, and multiprocessing's spawn would run the user's script again.
+does not survive a fork. They are loky's, since multiprocessing's would run the user's script again.
 """
 
 import contextlib
 import logging
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar
+
+import cloudpickle
+from loky.backend.process import LokyProcess
 
 from autograd import plain_ops
 from autograd.ops import is_plain_only
@@ -26,53 +28,44 @@ from minitransformer.training.parallel.group import ProcessGroup
 
 T = TypeVar("T")
 
-# Until training begins, Ctrl-C ends a rank without a traceback.
-_PROGRAM = f"import signal; signal.signal(2, signal.SIG_DFL); import {__name__} as m; m.be_a_rank()"
-
 
 def run_ranks(work: Callable[[ProcessGroup], T], size: int) -> list[T]:
-    """Call `work(team)` in each of `size` new processes. They must be able to import it."""
-    ranks: list[subprocess.Popen[bytes]] = []
+    """Call `work(group)` in each of `size` new processes. A script's own classes go with it."""
+    ranks: list[Any] = []
     lines = [Pipe() for _ in range(size)]  # between the parent and each rank
     spokes = [Pipe() for _ in range(1, size)]  # between rank 0 and each other rank
+    task = cloudpickle.dumps(work), logging.getLogger("minitransformer").getEffectiveLevel(), is_plain_only()
 
     def pass_on(number: int) -> None:
-        for rank in ranks:
-            rank.send_signal(number)
+        for process in filter(LokyProcess.is_alive, ranks):
+            os.kill(process.pid, number)
 
-    level = logging.getLogger("minitransformer").getEffectiveLevel()
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     try:
         with deferred_signals(pass_on) as received:
-            for rank, (ours, theirs) in enumerate(lines):
-                ends = [theirs, spokes[rank - 1][1]] if rank else [theirs, *(end for end, _ in spokes)]
-                numbers = [end.fileno() for end in ends]
-                command = [sys.executable, "-P", "-c", _PROGRAM, *map(str, (rank, size, *numbers))]
-                ranks.append(subprocess.Popen(command, env=environment, pass_fds=numbers))
-                for end in ends:
+            for rank, (_, theirs) in enumerate(lines):
+                peers = [spokes[rank - 1][1]] if rank else [end for end, _ in spokes]
+                ranks.append(LokyProcess(target=_be_a_rank, args=(rank, size, theirs, peers, *task)))
+                ranks[-1].start()
+                for end in (theirs, *peers):
                     end.close()
-                ours.send((work, level, is_plain_only()))
             if received:  # before every rank was there to hear it
                 pass_on(received[0])
             return _results(ranks, [ours for ours, _ in lines], received)
     finally:
-        for process in ranks:
-            process.kill()
-        for process in ranks:
-            process.wait()
-        for pipe in (*lines, *spokes):
-            for end in pipe:
-                end.close()
+        pass_on(signal.SIGKILL)
+        for process in filter(LokyProcess.is_alive, ranks):
+            process.join()
 
 
-def _results(ranks: Sequence[subprocess.Popen[bytes]], lines: list[Any], received: list[int]) -> list[Any]:
+def _results(ranks: list[Any], lines: list[Any], received: list[int]) -> list[Any]:
     results: dict[int, Any] = {}
     while waiting := [line for rank, line in enumerate(lines) if rank not in results]:
         rank = lines.index(wait(waiting)[0])
         try:
             result = lines[rank].recv()
         except (EOFError, OSError):
-            result = exit_for(received[0]) if received else _death(rank, ranks[rank].wait())
+            ranks[rank].join()
+            result = exit_for(received[0]) if received else _death(rank, ranks[rank].exitcode)
         if isinstance(result, BaseException):
             raise result
         results[rank] = result
@@ -113,15 +106,15 @@ class LocalGroup(ProcessGroup):
             time.sleep(60)
 
 
-def be_a_rank() -> None:
-    rank, size, *numbers = map(int, sys.argv[1:])
-    lines: list[Connection] = [Connection(number) for number in numbers]
-    parent, team = lines[0], LocalGroup(rank, size, lines[0], lines[1:])
+def _be_a_rank(
+    rank: int, size: int, parent: Connection, peers: list[Connection], work: bytes, level: int, plain: bool
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # until training begins, Ctrl-C needs no traceback
+    group = LocalGroup(rank, size, parent, peers)
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     try:
-        work, level, plain = parent.recv()
-        threading.Thread(target=_end_with, args=[parent], daemon=True).start()
         with messages_on_stderr(level), plain_ops() if plain else contextlib.nullcontext():
-            result = work(team)
+            result = cloudpickle.loads(work)(group)
     except (KeyboardInterrupt, SystemExit) as stop:
         result = stop
     except Exception as error:
@@ -131,7 +124,7 @@ def be_a_rank() -> None:
             result = UserError(f"rank {rank}: {cause}" if rank else cause)
         else:
             result = RuntimeError(f"rank {rank} raised:\n{traceback.format_exc()}")
-    team.report(result)
+    group.report(result)
 
 
 def _end_with(parent: Connection) -> None:

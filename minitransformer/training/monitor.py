@@ -1,10 +1,9 @@
-"""The training loop (section 5)."""
+"""What happens around each step of the loop: the log, validation, checkpoints, and the decision to stop."""
 
 import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,21 @@ from typing import Any
 import numpy as np
 
 from autograd import registry
+from autograd.ops import Op
 from minitransformer.data import Batch, Corpus
-from minitransformer.data.batching import gather, plan_epoch, shares
+from minitransformer.data.batching import batches, gather, plan_epoch
 from minitransformer.decoding import Translator
-from minitransformer.model import Transformer
+from minitransformer.ops.adam import adam_update
 from minitransformer.system.errors import DamagedFile, UserError
-from minitransformer.training.adam import Adam, adam_update
-from minitransformer.training.checkpoints import Progress, delete_old_checkpoints, save_checkpoint
+from minitransformer.training.checkpoints import delete_old_checkpoints, save_checkpoint
 from minitransformer.training.display import Display
-from minitransformer.training.gpu_worker import GpuWorker
+from minitransformer.training.loop import training_loop
+from minitransformer.training.optimiser_state import OptimiserState
+from minitransformer.training.progress import Progress, Totals, add_totals
 from minitransformer.training.recipe import Recipe
 from minitransformer.training.run_folder import Log, publish_model
 from minitransformer.training.schedule import horizon_by_clock, scheduled_rate
-from minitransformer.training.workers import NOTHING, Abandoned, Workers, add_totals
+from minitransformer.training.workers import Abandoned, Workers
 
 log = logging.getLogger(__name__)
 
@@ -35,51 +36,64 @@ SAMPLES = 2  # sentences translated at each validation
 
 
 @dataclass
-class Trainer:
-    """Takes a run from `progress` to the recipe's limit. Every rank runs it, and decides alike."""
+class Monitor:
+    """Takes a run from `progress` to the recipe's limit. Every rank has one, and decides alike."""
 
     folder: Path
     recipe: Recipe
     corpus: Corpus
-    model: Transformer
-    adam: Adam
+    state: OptimiserState
     progress: Progress
-    workers: Workers | GpuWorker
+    workers: Workers
     log_file: Log | None  # only rank 0 has one, and only rank 0 writes
     display: Display
 
     def __post_init__(self) -> None:
-        self.config, self.team = self.recipe.config, self.workers.team
-        self._skips = 0
+        self.config, self.model, self.group = self.recipe.config, self.workers.model, self.workers.group
+        self._skips, self._arrived = 0, False
         self._versions = dict(self.progress.op_versions)
-        self._saved_step = self._logged_step = self.progress.step
+        self._first_step = self._saved_step = self._logged_step = self.progress.step
         self._started = time.perf_counter() - self.progress.seconds
 
     def run(self) -> None:
-        config, progress = self.config, self.progress
-        split, start = self.corpus.split("train"), (progress.epoch, progress.batch)
-        stream = shares(split, config.batch_tokens, config.seed, start, self.team.rank, self.team.size)
         try:
-            for batch, tokens, position in stream:
-                self._take_step(batch, tokens)
-                if progress.step % COMPARE_EVERY == 0:
-                    self._compare_weights()
-                progress.epoch, progress.batch = position
-                last = has_arrived(self.recipe, progress)
-                if last or progress.step % config.log_every == 0:
-                    self._log_training()
-                self._fix_horizon()
-                self._check_data()
-                if config.valid_every and (last or progress.step % config.valid_every == 0):
-                    self._validate()
-                if last:
-                    break
-                if config.save_every and progress.step % config.save_every == 0 and not self._skips:
-                    self._save()
-                progress.seconds = time.perf_counter() - self._started
+            training_loop(self.workers, self.state.optimiser, self.batches(), self.rate, self.after_step)
         except Abandoned:
             self._log_training()
         self._save()
+
+    def batches(self) -> Iterator[tuple[int, Batch]]:
+        """This rank's shard of each batch, with the number of its step."""
+        config, progress, group = self.config, self.progress, self.group
+        split, start = self.corpus.split("train"), (progress.epoch, progress.batch)
+        stream = batches(split, config.batch_tokens, config.seed, start, group.rank, group.size)
+        while not self._arrived:
+            batch, self._position = next(stream)
+            for op in _noted_ops():  # the log names the versions that updates use, not validation
+                op.used.clear()
+            yield progress.step + 1, batch
+
+    def rate(self, step: int) -> float:
+        return scheduled_rate(self.config, step, self.recipe.horizon)
+
+    def after_step(self, step: int, loss: Totals | None) -> None:
+        config, progress = self.config, self.progress
+        self._advance(step, loss)
+        last = self._arrived = self.recipe.has_arrived(progress)
+        if step == self._first_step + 1:
+            self.state.pack()  # if it cannot be saved, say so before any work is at stake
+        if step % COMPARE_EVERY == 0:
+            self._compare_weights()
+        if last or step % config.log_every == 0:
+            self._log_training()
+        self._fix_horizon()
+        self._check_data()
+        if config.valid_every and (last or step % config.valid_every == 0):
+            self._validate()
+        if not last:
+            if config.save_every and step % config.save_every == 0 and not self._skips:
+                self._save()
+            progress.seconds = time.perf_counter() - self._started
 
     def _check_data(self) -> None:
         """If a file is overwritten under the run, save what was learned before, and stop."""
@@ -89,13 +103,10 @@ class Trainer:
                 self.corpus.split(name)
         except DamagedFile as error:
             fault = error.problem
-        if fault := next(filter(None, self.team.share(fault)), None):
+        if fault := next(filter(None, self.group.all_gather(fault)), None):
             self._log_training()
             self._save()
             raise UserError(f"{fault}. The run is saved: put its data back, and --resume")
-
-    def _rate(self, step: int) -> float:
-        return scheduled_rate(self.config, step, self.recipe.horizon)
 
     def _fix_horizon(self) -> None:
         recipe, progress = self.recipe, self.progress
@@ -106,14 +117,17 @@ class Trainer:
             if self.log_file:
                 self.recipe.save(self.folder)
 
-    def _take_step(self, batch: Batch, tokens: int) -> None:
-        progress, step = self.progress, self.progress.step + 1
-        with self._noting_versions():
-            totals = self.workers.update(batch, step, self.adam, self._rate(step), tokens)
-        progress.step = step
+    def _advance(self, step: int, totals: Totals | None) -> None:
+        progress = self.progress
+        progress.step, (progress.epoch, progress.batch) = step, self._position
+        for op in _noted_ops():
+            if op.used:
+                self._versions[op.name] = sorted({*self._versions.get(op.name, ()), *op.used})
         progress.seconds = time.perf_counter() - self._started
         if self.recipe.minutes is not None:
-            progress.seconds = self.team.share(progress.seconds)[0]  # one clock, so that all stop together
+            progress.seconds = self.group.all_gather(progress.seconds)[
+                0
+            ]  # one clock, so that all stop together
         if totals is not None:
             self._skips = 0
             progress.log_window = add_totals([progress.log_window, totals])
@@ -123,34 +137,25 @@ class Trainer:
         self._skips += 1
         self._logged_step = step
         self._write({"step": step, "skipped": True})
-        if self._skips == MOST_SKIPS or (self._skips > 1 and has_arrived(self.recipe, progress)):
+        if self._skips == MOST_SKIPS or (self._skips > 1 and self.recipe.has_arrived(progress)):
             raise self._diverged(f"the last {self._skips} gradients were not finite")
         self._warn(f"step {step} is skipped, since its gradient is not finite")
-
-    @contextmanager
-    def _noting_versions(self) -> Iterator[None]:
-        """Only those of this run's updates: not of validation, or of whatever else the process has done."""
-        ops = *registry.values(), adam_update
-        for op in ops:
-            op.used.clear()
-        yield
-        self._versions |= {
-            op.name: sorted({*self._versions.get(op.name, ()), *op.used}) for op in ops if op.used
-        }
 
     def _write(self, entry: dict[str, Any]) -> None:
         if self.log_file:
             self.log_file.write(entry)
 
     def _warn(self, message: str) -> None:
-        if self.team.rank == 0:
+        if self.group.rank == 0:
             log.warning(message)
 
     def _compare_weights(self) -> None:
         """Equal weights and an equal gradient give equal weights again, so any difference is a fault."""
-        if self.team.size == 1:
+        if self.group.size == 1:
             return
-        sums = self.team.share(self.model.weights.data.view("uint32").sum().item())  # of the bits: exact
+        sums = self.group.all_gather(
+            self.workers.weights.data.view("uint32").sum().item()
+        )  # of the bits: exact
         if odd := [str(rank) for rank, total in enumerate(sums) if total != sums[0]]:
             raise UserError(
                 f"at step {self.progress.step}, the weights of rank {', '.join(odd)} differ from rank 0's. "
@@ -175,12 +180,12 @@ class Trainer:
             return
         self._logged_step = progress.step
         if progress.step % self.config.log_every == 0:
-            progress.log_window = NOTHING
+            progress.log_window = Totals()
         entry: dict[str, Any] = {
             "step": progress.step,
             "loss": totals.smoothed / totals.tokens,
             "unsmoothed_loss": totals.unsmoothed / totals.tokens,
-            "learning_rate": self._rate(progress.step),
+            "learning_rate": self.rate(progress.step),
             "epoch": progress.epoch + 1,
             "target_tokens": progress.target_tokens,
             "seconds": progress.seconds,
@@ -195,7 +200,7 @@ class Trainer:
         if "valid" not in self.corpus.pairs or not len(split := self.corpus.split("valid")) or self._skips:
             return
         plan = plan_epoch(split, VALID_BATCH_TOKENS, seed=0, epoch=0)
-        ours = slice(self.team.rank, None, self.team.size)
+        ours = slice(self.group.rank, None, self.group.size)
         totals = add_totals([self.workers.measure(gather(split, rows[ours])) for rows in plan])
         loss, unsmoothed = totals.smoothed / totals.tokens, totals.unsmoothed / totals.tokens
         if not math.isfinite(loss):
@@ -221,17 +226,16 @@ class Trainer:
         # Weights that have just given a bad gradient must not push out the good checkpoints.
         if self.progress.step == self._saved_step or self._skips > 1:
             return
-        if not self.model.device.xp.isfinite(self.model.weights.data).all():
+        if not self.model.device.xp.isfinite(self.workers.weights.data).all():
             raise self._diverged("the weights are not finite")
         self._compare_weights()
         if self.log_file:
             self.log_file.flush_to_disk()
-            save_checkpoint(self.folder, self.config, self.corpus.vocabulary, self.adam, self.progress)
+            save_checkpoint(self.folder, self.model, self.corpus.vocabulary, self.state, self.progress)
             publish_model(self.folder, self.model, self.corpus.vocabulary, self.progress.step)
             delete_old_checkpoints(self.folder, self.config.keep_checkpoints)
         self._saved_step = self.progress.step
 
 
-def has_arrived(recipe: Recipe, progress: Progress) -> bool:
-    out_of_steps = recipe.last_step is not None and progress.step >= recipe.last_step
-    return out_of_steps or (recipe.minutes is not None and progress.seconds >= 60 * recipe.minutes)
+def _noted_ops() -> tuple[Op, ...]:
+    return *registry.values(), adam_update

@@ -1,0 +1,96 @@
+"""Parameters, and the modules that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from autograd.arrays import Array, array_module
+from autograd.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that is learned. Its arrays may be views of larger ones, so assigning writes into them."""
+
+    name = ""  # its path in a model
+    owner: Any = None  # whatever holds those larger arrays
+    working: Array | None = None  # a 16-bit copy of the data, if that is what ops are to compute with
+
+    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        self._data, self._grad = Tensor(data, requires_grad=True).data, None
+        self.requires_grad, self.node = requires_grad, None
+
+    @property
+    def data(self) -> Array:
+        return self._data
+
+    @data.setter
+    def data(self, value: Array) -> None:
+        self._data[...] = array_module(self._data).asarray(value, self._data.dtype)
+        self.mark_changed()
+
+    @property
+    def grad(self) -> Array | None:
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Array | None) -> None:
+        if self.owner is None:
+            self._grad = value
+        else:
+            self._grad[...] = 0 if value is None else value  # type: ignore[index]
+
+    @property
+    def dtype(self) -> Any:
+        return self.operand().dtype
+
+    def move_to(self, owner: Any, data: Array, grad: Array, working: Array | None) -> None:
+        """Live in these arrays from now on."""
+        old_data, old_grad = self._data, self._grad
+        self.owner, self._data, self._grad, self.working = owner, data, grad, working
+        self.data = old_data
+        if old_grad is not None:
+            self.grad = array_module(grad).asarray(old_grad)
+
+    def mark_changed(self) -> None:
+        self.version += 1
+        if self.working is not None:
+            self.working[...] = self._data
+
+    def operand(self, kept: bool = False) -> Array:
+        """Too large to copy at every use, so changes are counted instead."""
+        return self._data if self.working is None else self.working
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, value)
+        self.mark_changed()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"owner": None, "working": None}
+
+
+class Module:
+    """Anything that holds parameters: as attributes, in other modules, or in lists, tuples and dicts."""
+
+    def named_parameters(self) -> dict[str, Parameter]:
+        """By their paths, such as "layers.0.w". One that is shared has the first path that leads to it."""
+        paths: dict[Parameter, str] = {}
+        for name, value in vars(self).items():
+            for path, parameter in _walk(name, value):
+                paths.setdefault(parameter, path)
+        return {path: parameter for parameter, path in paths.items()}
+
+    def parameters(self) -> list[Parameter]:
+        return list(self.named_parameters().values())
+
+
+def _walk(path: str, value: object) -> Iterator[tuple[str, Parameter]]:
+    if isinstance(value, Parameter):
+        yield path, value
+    elif isinstance(value, Module):
+        yield from ((f"{path}.{name}", found) for name, found in value.named_parameters().items())
+    elif isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _walk(f"{path}.{key}", item)
+    elif isinstance(value, Tensor) and value.requires_grad and value.node is None:
+        raise TypeError(f"{path} would never be trained: make it a Parameter, not a Tensor")

@@ -1,0 +1,38 @@
+"""What every optimiser shares."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from autograd import Array, Tensor
+from autograd.arrays import on_gpu
+from minitransformer.model.weights import Weights
+
+
+class Optimiser:
+    """A subclass writes `step`. Its attributes are its state, and checkpoints save them all."""
+
+    def __init__(self, parameters: Iterable[Tensor] | Mapping[str, Tensor]) -> None:
+        given = list(parameters.values() if isinstance(parameters, Mapping) else parameters)
+        if not given or not all(isinstance(x, Tensor) and x.node is None for x in given):
+            raise TypeError("an optimiser takes model.parameters(), or a list of tensors that no op has made")
+        self.parameters: list[Any] = list(dict.fromkeys(given))
+
+    def step(self, rate: float) -> None:
+        """Move each parameter's `data`, by its `grad`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method step(self, rate)")
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def flat_weights(self) -> Weights | None:
+        """If the parameters are all of one model's and none is frozen, a step can work on one array."""
+        owner = getattr(self.parameters[0], "owner", None)
+        is_whole = owner and owner.holds(self.parameters) and all(x.requires_grad for x in self.parameters)
+        return owner if is_whole else None
+
+
+def blocks(flat: Array) -> list[slice]:
+    """On a CPU, small enough for temporaries to stay in the cache. On a GPU, few enough to launch quickly."""
+    size = 1 << 26 if on_gpu(flat) else 1 << 16
+    return [slice(start, start + size) for start in range(0, len(flat), size)]

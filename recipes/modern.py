@@ -1,0 +1,75 @@
+"""The Transformer as it is built today: rotary positions, RMSNorm before each sub-layer, and SwiGLU.
+
+minitransformer train DATA --out RUN --model recipes/modern.py:Modern --set rotary_base=1000
+minitransformer translate RUN --model recipes/modern.py:Modern
+"""
+
+import numpy as np
+
+from autograd import Array, Module, Tensor, concatenate
+from autograd.arrays import widen
+from minitransformer import Config, Transformer, UserError, ops
+from minitransformer.model import Init, MultiHeadAttention, Pass
+
+
+class ModernConfig(Config):
+    norm = "pre"
+    rotary_base: float = 10_000.0  # the slowest pair turns by about 1 / this, for each position
+
+
+class RMSNorm(Module):
+    """Layer norm without the mean and the bias (Zhang and Sennrich, 2019)."""
+
+    def __init__(self, config: Config, init: Init) -> None:
+        self.gain = init.ones(config.d_model)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        wide = widen(x)  # a square overflows in fp16
+        scale = ((wide * wide).mean(-1, keepdims=True) + 1e-6) ** -0.5  # (B, T, 1)
+        return x * scale.astype(x.dtype) * self.gain
+
+
+class SwiGLU(Module):
+    """One projection gates another (Shazeer, 2020). At 2/3 of d_ff, three matrices weigh as much as two."""
+
+    def __init__(self, config: Config, init: Init) -> None:
+        width = round(2 * config.d_ff / 3)
+        self.w_gate = init.glorot(config.d_model, width)
+        self.w_up = init.glorot(config.d_model, width)
+        self.w_down = init.glorot(width, config.d_model)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        gate = ops.linear(x, self.w_gate)  # (B, T, width)
+        return ops.linear(gate * gate.sigmoid() * ops.linear(x, self.w_up), self.w_down)
+
+
+class RotaryAttention(MultiHeadAttention):
+    """Turns queries and keys by their positions, so a score knows only their distance (Su et al., 2021)."""
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Array, run: Pass) -> tuple[Tensor, Array]:
+        start = k.shape[2] - q.shape[2]  # in cached decoding, only the newest position has a query
+        return super().attend(self.rotate(q, start), self.rotate(k, 0), v, mask, run)
+
+    def rotate(self, x: Tensor, start: int) -> Tensor:
+        """x is (B, H, T, d). Columns i and i + d/2 are a point in a plane, and each plane has its speed."""
+        half = x.shape[-1] // 2
+        speeds = self.config.rotary_base ** (-np.arange(half) / half)
+        angles = np.arange(start, start + x.shape[2])[:, None] * speeds  # (T, d/2)
+        cos, sin = np.cos(angles), np.sin(angles)
+        swapped = concatenate([x[..., half:], x[..., :half]], axis=-1)
+        return x * np.hstack([cos, cos]) + swapped * np.hstack([-sin, sin])
+
+
+class Modern(Transformer):
+    Config = ModernConfig
+    self_attention = RotaryAttention
+    feed_forward = SwiGLU
+    norm = RMSNorm
+
+    def build(self, config: ModernConfig, init: Init) -> None:
+        if config.d_k % 2 or config.rotary_base <= 0 or config.positions == "learned":
+            raise UserError("rotary positions need an even d_k, a rotary_base above 0, and no learned table")
+        super().build(config, init)
+
+    def add_positions(self, x: Tensor, start: int) -> Tensor:
+        return x  # attention sees to them

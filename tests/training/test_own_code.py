@@ -1,0 +1,163 @@
+"""A model or an optimiser of the user's gets all that ours gets."""
+
+import functools
+import json
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import minitransformer
+from autograd import Tensor, gradcheck, no_grad
+from minitransformer import Config, Model, Optimiser, Transformer, UserError
+from minitransformer.decoding import Translator
+from minitransformer.decoding.stepping import has_sound_steps
+from minitransformer.system.user_code import named_class
+from tests.helpers import ROOT, SMALL, contents, edit_json, random_batch, read_log, set_flags, small_model
+from tests.training import own
+from tests.training.test_resume import assert_same_run
+
+MODERN = f"{ROOT}/recipes/modern.py:Modern"
+SIZES = {"vocab_size": 13, "layers": 2, "d_model": 12, "d_ff": 10, "heads": 2, "dropout": 0.0}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": MODERN},
+        {"model": own.Extended, "optimiser": own.Untidy},
+        {"model": own.BagOfWords, "optimiser": f"{own.__file__}:Momentum"},
+    ],
+    ids=["Modern", "Extended", "BagOfWords"],
+)
+def test_it_learns_and_resumes_exactly(train, corpus, options):
+    unbroken = train("unbroken", 12, **options)
+    assert read_log(unbroken)[-1]["loss"] < read_log(unbroken)[0]["loss"] - 0.05
+    train("run", 5, **options)
+    assert_same_run(train("run", 12, resume=True, **options), unbroken)
+    assert minitransformer.load(unbroken, model=options["model"]).translate(["A dog."], warn=False)[0]
+
+
+def test_every_command_takes_the_class_and_refuses_without(cli, corpus, tmp_path):
+    run, text = tmp_path / "run", tmp_path / "in"
+    text.write_text("A dog.\n")
+    flags = *set_flags(SMALL | {"rotary_base": "5e2", "save_every": 1}), "--threads", 1, "--steps", 2
+    assert cli("train", corpus.folder, "--out", run, "--model", MODERN, *flags).status == 0
+    ablate = "ablate", corpus.folder, "--out", tmp_path / "study", "--rows", "baseline"
+    assert "is a Modern" in cli(*ablate, "--model", MODERN, *flags).out
+    for command in [
+        ("train", corpus.folder, "--out", run, "--resume", "--steps", 3),
+        ("train", corpus.folder, "--out", tmp_path / "next", "--init-from", run, "--steps", 1),
+        ("average", run, "--last", 2, "--out", tmp_path / "mean"),
+        ("translate", tmp_path / "mean", "--input", text),
+        ("evaluate", run, corpus.folder, "--beam", 1),
+        ("attention", run, "A dog.", "--translation", "Ein Hund.", "--out", tmp_path / "a.html"),
+        ablate,
+        ("info", tmp_path / "next", "--json"),
+    ]:
+        before, refused = contents(tmp_path), cli(*command)
+        assert refused.status == 1 and "add --model FILE.py:Modern" in refused.err, command
+        assert contents(tmp_path) == before
+        assert (done := cli(*command, "--model", MODERN)).status == 0, done.err
+    assert json.loads(done.out)["config"]["rotary_base"] == 500
+    assert cli("prepare", "toy", "--vocab-from", run, "--out", tmp_path / "data").status == 0
+
+
+def test_opening_imports_nothing_that_the_user_did_not_name(cli, run_copy, monkeypatch):
+    (run_copy / "planted.py").write_text("raise SystemExit('it ran')")
+    monkeypatch.chdir(run_copy)
+    edit_json(run_copy / "model/config.json", lambda about: about.update(model_class="planted.py:Planted"))
+    modules = set(sys.modules)
+    assert "add --model" in cli("translate", run_copy).err
+    assert not any("planted" in name for name in set(sys.modules) - modules)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("modern", "is not FILE.py:CLASS"),
+        ("nowhere.py:Modern", "there is no file nowhere.py"),
+        (MODERN + "e", "has no class Moderne: it defines ModernConfig, RMSNorm"),
+        (MODERN.replace(":Modern", ":SwiGLU"), "not a model's class"),
+        (MODERN, "holds the paper's model, not a Modern: leave out --model"),
+    ],
+)
+def test_a_wrong_class_is_named(cli, trained, given, message):
+    assert message in cli("info", trained, "--model", given).err
+
+
+def test_settings_of_any_type_come_from_text_and_are_fixed_for_a_run(train):
+    given = {"shift": "-1e6", "window": "-3", "causal": "false", "name": "12", "sizes": "3, 4"}
+    run = train("run", 1, given, model=own.Extended)
+    config = minitransformer.load(run, model=own.Extended).model.config
+    assert [getattr(config, key) for key in given] == [-1e6, -3, False, "12", (3, 4)]
+    with pytest.raises(UserError, match="window cannot change from -3 to 4"):
+        train("run", 2, {"window": 4}, model=own.Extended, resume=True)
+    with pytest.raises(UserError, match="window must be a whole number, not 'wide'"):
+        train("other", 1, {"window": "wide"}, model=own.Extended)
+
+    edit_json(run / "model/config.json", lambda about: about["config"].pop("shift"))  # as if added since
+    assert minitransformer.load(run, model=own.Extended).model.config.shift == -2.5
+
+
+def test_every_parameter_is_trained_and_stored_unless_it_is_frozen(train):
+    trained = minitransformer.load(train("run", 3, model=own.Extended), model=own.Extended).model
+    new = own.Extended(trained.config).weights
+    assert {"output_bias", "decoder.0.cross_attention.bias", "decoder.0.cross_attention.norm.bias"} < {*new}
+    assert [name for name in new if (new[name].data == trained.weights[name].data).all()] == ["embedding"]
+
+
+def test_another_optimiser_is_refused_on_resuming(train):
+    before = contents(train("run", 2, optimiser=own.Untidy))
+    for other in (None, functools.partial(own.Untidy, beta=0.5)):
+        with pytest.raises(UserError, match=r"trained with Untidy\(beta=0.9.*--optimiser"):
+            train("run", 4, optimiser=other, resume=True)
+    assert contents(train("run", 2, optimiser=own.Untidy, resume=True)) == before
+
+
+def test_state_that_cannot_be_saved_is_refused_at_once(train, tmp_path):
+    class Forgetful(Optimiser):
+        def step(self, rate):
+            self.seen = {1, 2}
+
+    with pytest.raises(UserError, match="cannot hold forgetful_seen, which is a set"):
+        train("run", 1000, optimiser=Forgetful)
+    assert not read_log(tmp_path / "run")
+
+
+def test_a_part_under_a_wrong_name_is_refused():
+    with pytest.raises(UserError, match=r"attention is no part.*self_attention"):
+        type("Mine", (Transformer,), {"attention": own.Biased})
+
+
+def test_a_layer_that_knows_nothing_of_the_cache_still_decodes_rightly(corpus, caplog):
+    model = own.Convolved(Config(**SIZES | {"vocab_size": len(corpus.vocabulary)}))
+    (found,) = Translator(model, corpus.vocabulary).translate(["A dog."], beam=1, warn=False)
+    assert "without the cache" in caplog.text
+    source, written = np.array([[*corpus.vocabulary.encode("A dog."), 3]]), []
+    while len(written) < model.trained_on.longest_output(source.size - 1) and 3 not in written:
+        logits = model.logits(source, np.array([[*written, 3]])).data[0, -1]
+        written.append(int(logits[3 + (not written) :].argmax()) + 3 + (not written))
+    assert found == corpus.vocabulary.decode(written)
+
+
+@pytest.mark.parametrize("changes", [{}, {"label_smoothing": 0.0}])
+def test_the_plain_loss_is_the_transformers(changes):
+    model, batch = small_model(**changes), random_batch()
+    assert_allclose(*([float(x) for x in loss(model, *batch)] for loss in (Model.loss, Transformer.loss)))
+
+
+def test_modern_has_right_gradients_a_sound_cache_and_only_relative_positions():
+    kind = named_class(MODERN)
+    model = kind(kind.Config(**SIZES), dtype=np.float64)
+    assert model.config.norm == "pre" and has_sound_steps(model)
+    layer, x = model.encoder.layers[0], np.random.default_rng(0).normal(size=(1, 2, 3, 6))
+    rotate = layer.self_attention.function.rotate
+    assert gradcheck(lambda x: rotate(x, 2), x)
+    assert gradcheck(lambda x: layer.feed_forward.function(layer.feed_forward.norm(x)), x.reshape(1, 3, 12))
+    with no_grad():
+        near, far = (rotate(Tensor(x), start).data for start in (0, 40))
+    assert_allclose(near @ near.swapaxes(2, 3), far @ far.swapaxes(2, 3))
+    assert not np.allclose(near @ near.swapaxes(2, 3), x @ x.swapaxes(2, 3))
+    assert len((ROOT / "recipes/modern.py").read_text().splitlines()) <= 100
