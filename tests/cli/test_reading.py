@@ -10,7 +10,7 @@ import pytest
 from minitransformer.cli.arguments import make_parser
 from minitransformer.data import Corpus, prepare_files, text
 from minitransformer.decoding import Translator
-from tests.helpers import PROGRAM, SMALL, set_flags, toy_pairs, write_lines
+from tests.helpers import PROGRAM, SMALL, extras, set_flags, toy_pairs, write_lines
 
 PAIRS = [*toy_pairs(11), ('" Hello , " he said <b> & left .', '" Hallo " , sagte er .')]
 
@@ -179,7 +179,7 @@ def test_a_repeated_list_is_joined_and_a_repeated_setting_refused(cli):
     )
 
 
-@pytest.mark.parametrize("command", ["score - {file}", "score-trees {file} -"])
+@pytest.mark.parametrize("command", ["score - {file}", *extras("score-trees {file} -")])
 def test_an_endless_stream_is_refused(command, tmp_path):
     arguments = command.format(file=write_lines(tmp_path / "file", ["(A a)"]).as_posix()).split()
     with subprocess.Popen(

@@ -87,14 +87,17 @@ def test_a_student_checks_their_work_on_a_plain_install(pack, tmp_path):
     assert "Smallest failing input" in done.stdout and "Hint: The scores are not divided" in done.stdout
 
 
-def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path):
+def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path, monkeypatch):
     from minitransformer import train
-    from minitransformer.data import prepare_named
+    from minitransformer.data import prepare_named, toy
 
     folder = shutil.copytree(pack, tmp_path / "mine")
     for name, text in (solved | {"ex05_embeddings_and_positions": ""}).items():
         (folder / "exercises" / f"{name}.py").write_text(text, encoding="utf-8")
-    done = run_plainly(folder / "train.py", "--steps", 4, "--out", "run", folder=tmp_path)
+    monkeypatch.setattr(toy, "SIZES", {"train": 500, "valid": 4, "test": 4})
+    script = folder / "train.py"
+    script.write_text(f"from minitransformer.data import toy\ntoy.SIZES = {toy.SIZES}\n{script.read_text()}")
+    done = run_plainly(script, "--steps", 4, "--out", "run", folder=tmp_path)
     assert done.returncode == 0 and "embedding does not pass yet" in done.stderr, done.stderr
     assert "your linear, masked_attention, layer_norm, feed_forward, smoothed_loss, adam_step." in done.stdout
 
@@ -113,6 +116,7 @@ def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path):
     assert len(ours) == 4 and ours == pytest.approx(theirs, abs=1e-4)
 
 
+@pytest.mark.extras
 def test_a_private_exercise_on_a_plain_install(source, command, tmp_path):
     course = ROOT / "lessons" / "course.py"
     for path in source.iterdir():

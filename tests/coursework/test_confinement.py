@@ -14,7 +14,7 @@ from marking import spawning
 
 from benchmarks.grading import write_submission
 from tests.coursework.helpers import CONFINED, EX01, SECOND, lost
-from tests.helpers import ROOT, contents, extras
+from tests.helpers import ROOT, contents
 
 pytestmark = pytest.mark.skipif(not CONFINED, reason="needs Linux or macOS")
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -180,7 +180,8 @@ def test_submissions_among_the_libraries_are_refused(command, tmp_path, monkeypa
 
 
 @ON_LINUX
-@pytest.mark.parametrize("fault", ["", *extras("import sys; sys.modules['landlock'] = None")])
+@pytest.mark.parametrize("fault", ["", "import sys; sys.modules['landlock'] = None"])
+@pytest.mark.extras
 def test_the_guides_script_for_gradescope(solved, tmp_path, fault):
     guide = (ROOT / "docs" / "instructors.md").read_text(encoding="utf-8")
     script = guide.partition("# run_autograder\n")[2].partition("```")[0]

@@ -103,6 +103,7 @@ def test_validation_pairs_in_training_are_counted(tmp_path, caplog):
     assert "10 of the 20 valid sentences also occur in training" in caplog.text
 
 
+@pytest.mark.extras
 def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     monkeypatch.setattr(prepare, "SAMPLE_PAIRS", 500)
 

@@ -105,6 +105,7 @@ def test_a_row_that_fails_does_not_stop_the_rest_and_is_tried_again(corpus, tmp_
     "stop",
     ["SIGINT", *(pytest.param(name, marks=pytest.mark.long) for name in ("SIGTERM", "SIGKILL"))],
 )
+@pytest.mark.extras
 def test_it_resumes_exactly_after_a_signal(finished, corpus, tmp_path, stop):
     out, flags = tmp_path / "out", [*map(str, FLAGS), "--rows", "E", "--seeds", "2"]
     with subprocess.Popen(

@@ -8,7 +8,7 @@ from tests.helpers import ROOT
 from tests.lessons.running import LESSONS, run_lesson, saved_pictures
 
 SYLLABUS = (ROOT / "lessons" / "README.md").read_text(encoding="utf-8")
-QUICK = [1, 2, 3, 4, 5, 6, 12, 13, 14]  # about 2 seconds each. The others take longer
+QUICK = [1, 2, 13]  # make test runs these, and make test-extras the others
 
 
 def test_the_lessons_are_numbered_without_a_gap():

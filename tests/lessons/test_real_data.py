@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from tests.helpers import extras
 from tests.lessons.running import LESSONS, run_lesson, saved_pictures
 
 (LESSON,) = (lesson for lesson in LESSONS if lesson.name.startswith("11_"))
 
 
-@pytest.mark.parametrize("data", [None, *extras("no-such-folder")], ids=["offline", "wrong folder"])
+@pytest.mark.parametrize("data", [None, "no-such-folder"], ids=["offline", "wrong folder"])
+@pytest.mark.extras
 def test_without_data_it_says_how_to_get_some_and_keeps_no_run(tmp_path, data):
     environment = {"LESSON_STEPS": "2"} | ({"MINITRANSFORMER_DATA": data} if data else {})
     output = run_lesson(LESSON, tmp_path, environment=environment)

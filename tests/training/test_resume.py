@@ -49,6 +49,7 @@ def test_a_sparse_log_resumes_exactly_too(train):
     assert lines == timeless(train("unbroken", 9, {"log_every": 3}))
 
 
+@pytest.mark.extras
 def test_a_death_before_or_after_any_rename_loses_nothing(train, monkeypatch):
     """Every file appears by a rename, so these are all the states that a kill can leave."""
     settings = SMALL | {"save_every": 2, "valid_every": 2, "keep_checkpoints": 1}
