@@ -3,6 +3,8 @@ import re
 import runpy
 import shlex
 
+import pytest
+
 from minitransformer import Config
 from tests.helpers import ROOT, read_log
 
@@ -12,6 +14,7 @@ def examples(page, language="python"):
     return "\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.S))
 
 
+@pytest.mark.extras
 def test_changing_the_model_runs(tmp_path, monkeypatch, cli, caplog):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(examples("changing.md"), encoding="utf-8")
