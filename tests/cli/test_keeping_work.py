@@ -11,7 +11,7 @@ import pytest
 import minitransformer
 from minitransformer import UserError
 from minitransformer.data import Corpus, prepare_files
-from minitransformer.training import checkpoints, trainer
+from minitransformer.training import checkpoints, monitor
 from tests.helpers import (
     PROGRAM,
     ROOT,
@@ -127,7 +127,7 @@ def test_keeping_fewer_checkpoints_is_announced_and_waits_for_a_good_save(cli, c
         "keep_checkpoints=2",
     )
     with monkeypatch.context() as patch:
-        patch.setattr(trainer, "publish_model", lambda *_: open(run_copy))  # noqa: SIM115 (it raises)
+        patch.setattr(monitor, "publish_model", lambda *_: open(run_copy))  # noqa: SIM115 (it raises)
         assert "delete step-00000040.safetensors, step-00000080.safetensors:" in cli(*command).err
     assert len(checkpoints.list_checkpoints(run_copy)) == 4
     cli(*command[:6], 122)
@@ -135,7 +135,7 @@ def test_keeping_fewer_checkpoints_is_announced_and_waits_for_a_good_save(cli, c
 
 
 def train_while(disturb, data, run, monkeypatch):
-    take_step = trainer.Trainer._take_step
+    take_step = monitor.Monitor._take_step
 
     def disturbed(self, *arguments):
         take_step(self, *arguments)
@@ -143,7 +143,7 @@ def train_while(disturb, data, run, monkeypatch):
             disturb()
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainer.Trainer, "_take_step", disturbed)
+        patch.setattr(monitor.Monitor, "_take_step", disturbed)
         minitransformer.train(data, run, SMALL | {"valid_every": 2}, steps=4, threads=1, progress=False)
     return [line["valid_loss"] for line in read_log(run) if "valid_loss" in line]
 

@@ -1,4 +1,4 @@
-"""The shipped launcher and NCCL code, in real processes."""
+"""The shipped spawning and NCCL code, in real processes."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 import minitransformer
 from tests.cuda.backend import STAND_IN, needs_gpu, run_python
-from tests.helpers import set_flags
+from tests.helpers import ROOT, set_flags
 from tests.lessons import test_wmt14
 from tests.parallel.running import (
     EXACT,
@@ -185,3 +185,44 @@ def test_a_change_that_the_ranks_would_not_have_is_refused(corpus, tmp_path):
     )
     done = run_python("-c", program, corpus.folder, tmp_path / "run", stand_in=True, STAND_IN_CARDS="2")
     assert "would not run your softmax" in done.stderr and not (tmp_path / "run").exists()
+
+
+SCRIPT = """
+import sys, minitransformer
+from autograd import Module, op
+from minitransformer.ops import linear
+from tests.training.own import Momentum
+
+@op
+def square(x):
+    return x * x, lambda dy: (2 * x * dy,)
+
+class Squared(Module):
+    def __init__(self, config, init):
+        self.w, self.scale = init.glorot(config.d_model, config.d_model), config.scale
+    def __call__(self, x):
+        return square(linear(x, self.w)) * self.scale
+
+class Mine(minitransformer.Transformer):
+    feed_forward = Squared
+    class Config(minitransformer.Config):
+        scale: float = 1.0
+
+data, out, settings = sys.argv[1], sys.argv[2], eval(sys.argv[3]) | {"scale": 0.5}
+for name, steps, gpus in [("cpu", 4, 0), ("run", 2, 2), ("run", 4, 2)]:
+    options = {"model": Mine, "optimiser": Momentum, "steps": steps, "gpus": gpus, "resume": True}
+    assert type(minitransformer.train(data, f"{out}/{name}", settings, **options)) is Mine
+"""
+
+
+def test_ranks_get_a_scripts_own_classes_and_its_optimisers_state(corpus, tmp_path):
+    arguments = corpus.folder, tmp_path, repr(SETTINGS)
+    done = run_python("-c", SCRIPT, *arguments, stand_in=True, STAND_IN_CARDS="2")
+    assert done.returncode == 0, done.stderr
+    assert column(tmp_path / "run", "loss") == pytest.approx(column(tmp_path / "cpu", "loss"), rel=1e-4)
+
+
+def test_ranks_get_the_class_of_a_named_file(begin, tmp_path):
+    flags = "--gpus", 2, "--steps", 2, "--plain-ops", "--model", f"{ROOT}/recipes/modern.py:Modern"
+    status, output = finish(begin(*flags, settings=SETTINGS | {"rotary_base": 99, "valid_every": 0}))
+    assert status == 0 and "Modern with" in output and saved_steps(tmp_path / "run") == [2], output

@@ -20,6 +20,7 @@ from tests.cuda.backend import HAS_GPU, STAND_IN, needs_gpu, needs_stand_in, run
 from tests.helpers import ROOT, SMALL, read_log, set_flags, update, weights_of
 from tests.lessons.running import run_lesson
 from tests.test_selftest import shrink_selftest, verdicts
+from tests.training import own
 
 TOY = {"batch_tokens": 160, "warmup": 10, "lr_scale": 0.1, "valid_every": 0, "save_every": 0}
 QUICK = SMALL | {"batch_tokens": 128, "piece_tokens": 100}
@@ -261,3 +262,23 @@ def test_lesson_12_runs_its_gpu_parts(tmp_path):
     (tmp_path / "lesson.py").write_text(small, encoding="utf-8")
     path = os.pathsep.join(map(str, [ROOT, ROOT / "lessons", *[STAND_IN] * (not HAS_GPU)]))
     assert "Every part ran" in run_lesson(tmp_path / "lesson.py", tmp_path, environment={"PYTHONPATH": path})
+
+
+@pytest.mark.parametrize(
+    ("model", "optimiser"),
+    [(f"{ROOT}/recipes/modern.py:Modern", None), (own.Extended, own.Momentum)],
+    ids=["Modern", "Extended"],
+)
+def test_a_users_model_and_optimiser_follow_numpy_and_resume(train, device, model, optimiser, caplog):
+    settings, code = QUICK | {"dropout": 0.0}, {"model": model, "optimiser": optimiser}
+    expected = train("cpu", 4, settings, "cpu", **code)
+    train("gpu", 2, settings | {"precision": device.precision}, **code)
+    run = train("gpu", 4, {}, **code)
+    assert losses(run) == pytest.approx(losses(expected), rel=CLOSE[device.precision])
+    ours, theirs = (
+        minitransformer.load(folder, model=model).model.weights.data for folder in (run, expected)
+    )
+    assert np.median(abs(ours - theirs)) < CLOSE[device.precision] / 10
+    if device.precision == "bf16":
+        translator = minitransformer.load(run, "cuda", "bf16", model)
+        assert translator.translate(["A dog."], warn=False)[0] and "without the cache" not in caplog.text

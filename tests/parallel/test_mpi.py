@@ -11,9 +11,11 @@ import minitransformer
 from minitransformer import UserError
 from minitransformer.data import prepare_files
 from minitransformer.data.batching import plan_epoch
+from minitransformer.system.storage import ArrayFile
 from minitransformer.training.checkpoints import list_checkpoints, load_checkpoint
+from minitransformer.training.loop import accumulate_gradients
 from minitransformer.training.parallel import ProcessGroup, find_group
-from minitransformer.training.workers import piece_key
+from minitransformer.training.workers import Workers
 from tests.helpers import (
     PROGRAM,
     ROOT,
@@ -82,11 +84,27 @@ def test_an_epoch_of_5_batches_on_2_ranks_and_an_exact_resume(train, corpus, tmp
     assert weights_of(run) == weights_of(tmp_path / "unbroken")
 
 
-def test_no_two_pieces_share_their_dropout():
-    config, teams = small_model().config, [ProcessGroup(rank) for rank in range(3)]
-    for team in teams:
-        team.size = 3
-    assert len({piece_key(config, 1, number, team) for number in range(4) for team in teams}) == 12
+def test_no_two_micro_batches_share_their_dropout():
+    model, keys = small_model(piece_tokens=1), []
+    model.loss = lambda *batch, key, loss=model.loss: keys.append(key) or loss(*batch)
+    for rank in range(3):
+        group = ProcessGroup(rank)
+        group.size, group.all_gather = 3, lambda value: [value]
+        accumulate_gradients(Workers(model, group=group), random_batch(), step=1)
+    assert len(set(keys)) == 9
+
+
+def test_a_users_optimiser_resumes_on_every_rank(train, tmp_path):
+    code = (
+        "--model",
+        f"{ROOT}/recipes/modern.py:Modern",
+        "--optimiser",
+        f"{ROOT}/tests/training/own.py:Untidy",
+    )
+    for name, steps in [("unbroken", 4), ("run", 2), ("run", 4)]:
+        status, output = train(2, "--steps", steps, "--resume", *code, name=name)
+        assert status == 0, output
+    assert weights_of(tmp_path / "run") == weights_of(tmp_path / "unbroken")
 
 
 def test_one_token_on_one_rank_and_three_on_another():
@@ -96,13 +114,14 @@ def test_one_token_on_one_rank_and_three_on_another():
     code = """if True:
         from minitransformer.data import Batch
         from minitransformer.training.parallel import find_group
+        from minitransformer.training.loop import accumulate_gradients
         from minitransformer.training.workers import Workers
         from tests.helpers import random_batch, small_model
-        team, model = find_group(), small_model()
+        group, model = find_group(), small_model()
         batch = random_batch(source_lengths=(2, 5), target_lengths=(1, 3))
-        with Workers(model, 1, team=team) as workers:
-            totals = workers.gradient(Batch(*(side[team.rank :: 2] for side in batch)), 1, tokens=4)
-        if team.rank:
+        with Workers(model, 1, group=group) as workers:
+            totals = accumulate_gradients(workers, Batch(*(side[group.rank :: 2] for side in batch)), 1)
+        if group.rank:
             print(totals.smoothed / totals.tokens, *model.weights.grad)
     """
     printed = subprocess.check_output([*mpiexec(2), sys.executable, "-c", code], cwd=ROOT, timeout=300)
@@ -155,8 +174,12 @@ def test_an_infinite_gradient_on_one_rank_once_and_then_always(train, tmp_path):
     status, output = train(2, "--steps", 50, settings=SAVING, faults="infinite 1 2, infinite 1 5+")
     assert status != 0 and output.count("step 2 is skipped") == output.count("step 4 is kept") == 1, output
     assert read_log(tmp_path / "run")[1] == {"step": 2, "skipped": True}
-    kept = [load_checkpoint(path) for path in list_checkpoints(tmp_path / "run")]
-    assert [(checkpoint.progress.step, checkpoint.updates) for checkpoint in kept] == [(1, 1), (3, 2), (4, 3)]
+    kept = [load_checkpoint(ArrayFile(path))[0] for path in list_checkpoints(tmp_path / "run")]
+    assert [(one.progress.step, one.optimiser_state[1]["updates"][1]) for one in kept] == [
+        (1, 1),
+        (3, 2),
+        (4, 3),
+    ]
 
 
 def test_only_rank_0_touches_the_run_and_all_need_the_same_data(corpus, alone, tmp_path):

@@ -5,6 +5,7 @@ does not survive a fork. They are loky's, since multiprocessing's would run the 
 """
 
 import contextlib
+import copyreg
 import logging
 import os
 import signal
@@ -13,11 +14,13 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar
 
 import cloudpickle
 from loky.backend.process import LokyProcess
+from msgspec import Meta
 
 from autograd import plain_ops
 from autograd.ops import is_plain_only
@@ -27,6 +30,10 @@ from minitransformer.system.signals import deferred_signals, exit_for
 from minitransformer.training.parallel.group import ProcessGroup
 
 T = TypeVar("T")
+
+# A user's settings go to the ranks with their limits, which msgspec does not pickle.
+_LIMITS = "ge", "gt", "le", "lt", "description"
+copyreg.pickle(Meta, lambda meta: (partial(Meta, **{key: getattr(meta, key) for key in _LIMITS}), ()))
 
 
 def run_ranks(work: Callable[[ProcessGroup], T], size: int) -> list[T]:
