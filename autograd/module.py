@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from reprlib import recursive_repr
 from typing import Any
 
 from autograd.arrays import Array, array_module
@@ -69,9 +70,14 @@ class Parameter(Tensor):
         return super().__getstate__() | {"owner": None, "working": None}
 
 
+# A layer may refer to its parent. Called again from inside itself, a method with this gives {}.
+_not_within_itself: Any = recursive_repr({})  # type: ignore[arg-type]
+
+
 class Module:
     """Anything that holds parameters: as attributes, in other modules, or in lists, tuples and dicts."""
 
+    @_not_within_itself  # type: ignore[untyped-decorator]
     def named_parameters(self) -> dict[str, Parameter]:
         """By their paths, such as "layers.0.w". One that is shared has the first path that leads to it."""
         paths: dict[Parameter, str] = {}
@@ -81,7 +87,15 @@ class Module:
         return {path: parameter for parameter, path in paths.items()}
 
     def parameters(self) -> list[Parameter]:
-        return list(self.named_parameters().values())
+        named = self.named_parameters()
+        for path, parameter in named.items():
+            parameter.name = path if parameter.owner is None else parameter.name
+        return list(named.values())
+
+    def __init_subclass__(cls) -> None:
+        call = getattr(cls.__call__, "__code__", None)
+        if "forward" in vars(cls) and not (call and "forward" in call.co_names):
+            raise TypeError(f"nothing would call {cls.__name__}.forward: a module's method is __call__")
 
 
 def _walk(path: str, value: object) -> Iterator[tuple[str, Parameter]]:

@@ -83,7 +83,8 @@ def _newest_first(root: Node) -> list[Node]:
         node = stack.pop()
         if node.backward is None:
             raise RuntimeError(
-                "backward() has already run through this graph and freed it: run the forward pass again"
+                "backward() has already run through this graph and freed it: run the forward pass again, "
+                "with all that is computed from the parameters"
             )
         for edge in node.edges:
             if not isinstance(edge.source, Node):

@@ -7,6 +7,7 @@ import pytest
 
 import minitransformer
 from minitransformer.data import Corpus
+from minitransformer.experiments import ablate
 from minitransformer.system.storage import FORMAT_VERSIONS
 from minitransformer.training import average
 from tests.helpers import ROOT, read_log
@@ -33,3 +34,11 @@ def test_data_models_and_checkpoints_open_whole(fixture, tmp_path):
     minitransformer.train(corpus, run, resume=True, steps=expected["checkpoints"][-1] + 3, threads=1)
     losses = [line["loss"] for line in read_log(run) if "loss" in line]
     assert losses[-3:] == pytest.approx(expected["next_losses"], rel=1e-4)
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_an_ablation_opens_whole(fixture, tmp_path):
+    folder = shutil.copytree(fixture, tmp_path / "copy")
+    stored = json.loads((folder / "ablation/ablation.json").read_text(encoding="utf-8"))["results"]
+    study = ablate(folder / "data", folder / "ablation", rows="baseline", seeds=2, threads=1, progress=False)
+    assert [vars(result) for result in study.results[:-1]] == stored != [] and study.results[-1].seed == 1

@@ -1,6 +1,7 @@
 """A model as beam search wants it: a function from (state, last tokens) to log-probabilities."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,17 +36,23 @@ def has_sound_steps(model: Model) -> bool:
     source = source[:1, :9]  # with two hypotheses, as in beam search
     with no_grad():
         expected = to_host(widen(model.logits(source[[0, 0]], target).data))
-        tolerance = (1e-3 if model.device.precision == "fp32" else 5e-2) * abs(expected).max()
         state, last_tokens = model.first_state(source)[np.zeros(2, int)], np.full(2, START)
-        try:
+        with suppress(ValueError, IndexError):  # shapes that do not fit
             for t in range(length):
                 logits, state = model.step(state, last_tokens)
-                np.testing.assert_allclose(to_host(widen(logits)), expected[:, t], 0, tolerance)
+                if not agree(to_host(widen(logits)), expected[:, t], model):
+                    break
                 last_tokens = target[:, t]
-        except (AssertionError, ValueError, IndexError):  # shapes that do not fit raise the latter two
-            log.warning(
-                f"{type(model).__name__} gives other logits with the key-value cache than in training, "
-                "so it decodes without the cache, which is right but slow"
-            )
-            return False
-    return True
+            else:
+                return True
+    log.warning(
+        f"{type(model).__name__} gives other logits step by step than in training, so it decodes without "
+        "the cache. That is slow, and right only if it does not look ahead"
+    )
+    return False
+
+
+def agree(logits: Array, expected: Array, model: Model) -> bool:
+    """To within rounding."""
+    share = 1e-3 if model.device.precision == "fp32" else 5e-2
+    return not abs(logits - expected).max() > share * abs(expected).max()

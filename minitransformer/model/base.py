@@ -117,6 +117,7 @@ class Model(Module):
         return self.device.xp.asarray(array)
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "__dataclass_fields__" not in vars(cls.Config):  # or its new settings would be ignored
             dataclasses.dataclass(frozen=True)(cls.Config)
 

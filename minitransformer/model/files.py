@@ -120,7 +120,7 @@ def stored_config(settings: Any, made_by: str | None, kind: type[Model], path: P
     if class_name(kind) != made_by:
         raise UserError(
             f"{path.parent} was made with the class {made_by}: add --model FILE.py:{made_by}, "
-            f"with the file that defines it (in Python, model={made_by})"
+            f"with the file that defines it (in Python, give `load` or `train` model={made_by})"
             if made_by
             else f"{path.parent} holds the paper's model, not a {kind.__name__}: leave out --model"
         )

@@ -67,6 +67,12 @@ class MultiHeadAttention(Module):
         known[self] = k, v
         return k, v
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        own = [name for name, value in vars(cls).items() if callable(value)]
+        if own and not any(hasattr(MultiHeadAttention, name) for name in own):
+            raise TypeError(f"nothing would call {cls.__name__}.{own[0]}: override attend")
+
 
 class FeedForward(Module):
     """max(0, x W1 + b1) W2 + b2 (section 3.3)."""

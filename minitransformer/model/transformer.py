@@ -137,6 +137,11 @@ class Transformer(Model):
     def _has_own(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Transformer, method)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Transformer.__annotations__ and "encoder" in vars(self):
+            raise UserError(f"the layers are built already, so {name} is too late: make it a class attribute")
+        super().__setattr__(name, value)
+
     def __init_subclass__(cls) -> None:
         """A part under a wrong name would be ignored, and would seem to make no difference."""
         super().__init_subclass__()

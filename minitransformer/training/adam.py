@@ -16,6 +16,7 @@ class Adam(Optimiser):
     def __init__(
         self,
         weights: Iterable[Tensor] | Mapping[str, Tensor],
+        *,  # the rate goes to `step`
         beta1: float = 0.9,
         beta2: float = 0.98,
         epsilon: float = 1e-9,

@@ -53,6 +53,7 @@ class Monitor:
         self._skips, self._arrived = 0, False
         self._versions = dict(self.progress.op_versions)
         self._first_step = self._saved_step = self._logged_step = self.progress.step
+        self._first_checksum = self._checksum()
         self._started = time.perf_counter() - self.progress.seconds
 
     def run(self) -> None:
@@ -82,6 +83,8 @@ class Monitor:
         last = self._arrived = self.recipe.has_arrived(progress)
         if step == self._first_step + 1:
             self.state.pack()  # if it cannot be saved, say so before any work is at stake
+            if loss and self._checksum() == self._first_checksum:
+                self._warn("the optimiser's step changed no weight: assign to each parameter's .data")
         if step % COMPARE_EVERY == 0:
             self._compare_weights()
         if last or step % config.log_every == 0:
@@ -149,13 +152,14 @@ class Monitor:
         if self.group.rank == 0:
             log.warning(message)
 
+    def _checksum(self) -> int:
+        return self.workers.weights.data.view("uint32").sum().item()  # of the bits, so it is exact
+
     def _compare_weights(self) -> None:
         """Equal weights and an equal gradient give equal weights again, so any difference is a fault."""
         if self.group.size == 1:
             return
-        sums = self.group.all_gather(
-            self.workers.weights.data.view("uint32").sum().item()
-        )  # of the bits: exact
+        sums = self.group.all_gather(self._checksum())
         if odd := [str(rank) for rank, total in enumerate(sums) if total != sums[0]]:
             raise UserError(
                 f"at step {self.progress.step}, the weights of rank {', '.join(odd)} differ from rank 0's. "

@@ -22,16 +22,22 @@ class OptimiserState:
     def __init__(self, make: Callable[[list[Parameter]], Any], model: Model) -> None:
         self.weights, self._xp = model.weights, model.device.xp
         self.trained = [name for name, parameter in self.weights.items() if parameter.requires_grad]
-        self.optimiser = optimiser = make([self.weights[name] for name in self.trained])
-        self._name = type(optimiser).__name__
-        numbers = (f"{key}={x!r}" for key, x in vars(optimiser).items() if isinstance(x, _NUMBERS))
-        self.description = f"{self._name}({', '.join(numbers)})"  # a run resumes only with the same
+        self._attributes = {name: set(vars(parameter)) for name, parameter in self.weights.items()}
+        self.optimiser = make([self.weights[name] for name in self.trained])
+        self._name = type(self.optimiser).__name__
+        self.description = _describe(self.optimiser)  # a run resumes only with the same
 
     def pack(self) -> tuple[Packed, dict[str, Array]]:
         """The arrays are the optimiser's own, not copies."""
         arrays: dict[str, Array] = {}
+        ids = set(map(id, self.weights.values()))
+        for name, parameter in self.weights.items():
+            for attribute in vars(parameter).keys() - self._attributes[name]:
+                raise self._refusal(f"{name}.{attribute}, which is on a parameter")
 
         def pack(x: Any, path: str) -> Packed:
+            if type(x) is int and x in ids:
+                raise self._refusal(f"{path}, which has an id(), where the parameter itself would do")
             if isinstance(x, np.generic):
                 return ["numpy", [x.dtype.name, x.item()]]
             if isinstance(x, _NUMBERS):
@@ -54,10 +60,7 @@ class OptimiserState:
                 return ["optimiser", {name: pack(item, f"{path}_{name}") for name, item in vars(x).items()}]
             if callable(x) or isinstance(x, Module | Weights):
                 return ["kept", None]
-            raise UserError(
-                f"a checkpoint cannot hold {path}, which is a {type(x).__name__}: keep the state of "
-                f"{self._name} in numbers, arrays and optimisers, and in lists, tuples and dicts of those"
-            )
+            raise self._refusal(f"{path}, which is a {type(x).__name__}")
 
         return pack(self.optimiser, self._name.lower()), arrays
 
@@ -101,3 +104,20 @@ class OptimiserState:
             return new
 
         restore(packed, self.optimiser)
+
+    def _refusal(self, what: str) -> UserError:
+        return UserError(
+            f"a checkpoint cannot hold {what}: keep the state in {self._name}'s own attributes, "
+            "as numbers, arrays and optimisers, or lists, tuples and dicts of those"
+        )
+
+
+def _describe(optimiser: Any) -> str:
+    """Its class, and the numbers that it starts with."""
+
+    def is_number(x: Any) -> bool:
+        return all(map(is_number, x)) if isinstance(x, tuple) else isinstance(x, _NUMBERS)
+
+    shown = {key: x for key, x in vars(optimiser).items() if is_number(x) or isinstance(x, Optimiser)}
+    parts = (f"{key}={repr(x) if is_number(x) else _describe(x)}" for key, x in shown.items())
+    return f"{type(optimiser).__name__}({', '.join(parts)})"

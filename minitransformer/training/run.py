@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.data import Corpus
-from minitransformer.model import Config, Model
+from minitransformer.model import Config, Model, Transformer
 from minitransformer.model.devices import open_device
 from minitransformer.model.files import ModelClass, load_model, locate, model_class
 from minitransformer.model.trained_on import TrainedOn
@@ -29,6 +29,7 @@ from minitransformer.training.parallel.group import TIMEOUT
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.progress import Progress
 from minitransformer.training.recipe import RECIPE_FILE, Recipe
+from minitransformer.training.rehearsal import rehearse
 from minitransformer.training.request import Request, check_limits, checked_settings
 from minitransformer.training.workers import Workers
 
@@ -120,6 +121,8 @@ def _train(request: Request, group: ProcessGroup) -> Model:
         preflight.check_run(request.model, recipe.config, corpus, device, group)
         model = request.model(recipe.config, device=device)
         model.trained_on = TrainedOn.of(corpus)
+        if leads and request.model is not Transformer:
+            rehearse(model)
         workers = Workers(model, request.threads or cores, group=group)
         state = OptimiserState(request.optimiser, model)
 

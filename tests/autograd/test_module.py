@@ -18,9 +18,10 @@ class Dense(Module):
 def test_parameters_are_found_by_their_paths_and_a_shared_one_counts_once():
     net = Module()
     net.layers, net.heads, net.size = [Dense(), (Dense(),)], {"tag": Dense()}, 3
-    net.tied = net.layers[0].w
+    net.tied, net.layers[0].parent = net.layers[0].w, net
     paths = [f"{layer}.{name}" for layer in ("layers.0", "layers.1.0", "heads.tag") for name in "wb"]
     assert list(net.named_parameters()) == paths and net.parameters()[0] is net.tied
+    assert [parameter.name for parameter in net.parameters()] == paths
     net.forgotten = Tensor([1.0], requires_grad=True)
     with pytest.raises(TypeError, match="forgotten would never be trained"):
         net.parameters()

@@ -135,15 +135,15 @@ def test_keeping_fewer_checkpoints_is_announced_and_waits_for_a_good_save(cli, c
 
 
 def train_while(disturb, data, run, monkeypatch):
-    take_step = monitor.Monitor._take_step
+    advance = monitor.Monitor._advance
 
     def disturbed(self, *arguments):
-        take_step(self, *arguments)
+        advance(self, *arguments)
         if self.progress.step == 2:
             disturb()
 
     with monkeypatch.context() as patch:
-        patch.setattr(monitor.Monitor, "_take_step", disturbed)
+        patch.setattr(monitor.Monitor, "_advance", disturbed)
         minitransformer.train(data, run, SMALL | {"valid_every": 2}, steps=4, threads=1, progress=False)
     return [line["valid_loss"] for line in read_log(run) if "valid_loss" in line]
 
@@ -203,7 +203,7 @@ def test_a_changed_reference_is_found(cli, data, trained):
         ("run/run.json", rb'"format_version": '),
         ("run/model/config.json", rb'"dropout": 0\.'),
         ("run/checkpoints/step-00000120.safetensors", rb'batch\\": '),
-        ("run/checkpoints/step-00000120.safetensors", rb'updates\\": 1'),
+        ("run/checkpoints/step-00000120.safetensors", rb'updates\\": \[\\"number\\", 1'),
         ("run/checkpoints/step-00000120.safetensors", rb"adam_mean/decoder\."),
     ],
 )

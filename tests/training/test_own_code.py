@@ -9,10 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import minitransformer
-from autograd import Tensor, gradcheck, no_grad
-from minitransformer import Config, Model, Optimiser, Transformer, UserError
+from autograd import Module, Parameter, Tensor, gradcheck, no_grad
+from minitransformer import Config, Model, Optimiser, Transformer, UserError, ops
 from minitransformer.decoding import Translator
 from minitransformer.decoding.stepping import has_sound_steps
+from minitransformer.model import MultiHeadAttention
 from minitransformer.system.user_code import named_class
 from tests.helpers import ROOT, SMALL, contents, edit_json, random_batch, read_log, set_flags, small_model
 from tests.training import own
@@ -116,19 +117,86 @@ def test_another_optimiser_is_refused_on_resuming(train):
     assert contents(train("run", 2, optimiser=own.Untidy, resume=True)) == before
 
 
-def test_state_that_cannot_be_saved_is_refused_at_once(train, tmp_path):
+@pytest.mark.parametrize(
+    ("keep", "message"),
+    [
+        (lambda self, p: setattr(self, "seen", {1, 2}), "forgetful_seen, which is a set"),
+        (lambda self, p: setattr(self, "means", {id(p): 0}), "forgetful_means, which has an id"),
+        (lambda self, p: setattr(p, "mean", 0), "embedding.mean, which is on a parameter"),
+    ],
+)
+def test_state_that_cannot_be_saved_is_refused_at_once(train, tmp_path, keep, message):
     class Forgetful(Optimiser):
         def step(self, rate):
-            self.seen = {1, 2}
+            keep(self, self.parameters[0])
 
-    with pytest.raises(UserError, match="cannot hold forgetful_seen, which is a set"):
+    with pytest.raises(UserError, match=f"cannot hold {message}"):
         train("run", 1000, optimiser=Forgetful)
     assert not read_log(tmp_path / "run")
 
 
-def test_a_part_under_a_wrong_name_is_refused():
+def test_an_idle_optimiser_is_named_and_so_is_a_changed_tuple(train, caplog):
+    class Idle(Optimiser):
+        def __init__(self, parameters, betas=(0.9, 0.99)):
+            self.betas = betas
+
+        def step(self, rate):
+            pass
+
+    train("run", 1, optimiser=Idle)
+    assert "changed no weight" in caplog.text
+    with pytest.raises(UserError, match=r"Idle\(betas=\(0.9, 0.99\)\), not"):
+        train("run", 2, optimiser=functools.partial(Idle, betas=(0.1, 0.2)), resume=True)
+
+
+def test_what_would_have_no_effect_is_refused():
     with pytest.raises(UserError, match=r"attention is no part.*self_attention"):
         type("Mine", (Transformer,), {"attention": own.Biased})
+    with pytest.raises(UserError, match="too late"):
+        small_model().self_attention = own.Biased
+    for base, method in [(Transformer, "forward"), (Module, "forward"), (MultiHeadAttention, "attention")]:
+        with pytest.raises(TypeError, match=f"nothing would call Mine.{method}"):
+            type("Mine", (base,), {method: lambda self: None})
+
+
+def with_attention(part, attend):
+    class Changed(MultiHeadAttention):
+        def __init__(self, config, init):
+            super().__init__(config, init)
+            self.gate, self.noise = init.zeros(1), np.random.default_rng().normal(size=config.d_v)
+
+        def attend(self, q, k, v, mask, run):
+            return attend(self, q, k, v, mask)
+
+    return type("Mine", (Transformer,), {part: Changed})
+
+
+@pytest.mark.parametrize(
+    ("part", "attend", "message"),
+    [
+        ("self_attention", lambda _, q, k, v, mask: ops.attention(q + _.gate, k, v, mask), None),
+        ("self_attention", lambda _, q, k, v, mask: ops.attention(q + _.gate, k, v), "looks ahead"),
+        ("cross_attention", lambda _, q, k, v, m: ops.attention(q, k, v + _.gate * q.shape[2], m), "ahead"),
+        ("cross_attention", lambda _, q, k, v, mask: ops.attention(q + _.gate, k, v), "padding"),
+        ("cross_attention", lambda _, q, k, v, m: ops.attention(q + _.gate.data, k, v, m), "gate gets no"),
+    ],
+)
+def test_a_slip_in_a_model_is_named_before_it_trains(train, caplog, part, attend, message):
+    train("run", 1, {"warmup": 1}, model=with_attention(part, attend))
+    assert message in caplog.text if message else "WARNING" not in caplog.text
+
+
+def test_a_model_that_would_not_load_as_it_was_trained_is_refused(train, tmp_path):
+    def late(self, q, k, v, mask):
+        return ops.attention(q + vars(self).setdefault("late", Parameter([0.0])), k, v, mask)
+
+    for attend, message in [
+        (lambda self, q, k, v, mask: ops.attention(q, k, v + self.noise, mask), "init.rng"),
+        (late, "makes a parameter while it runs"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            train("run", 1, model=with_attention("self_attention", attend))
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_layer_that_knows_nothing_of_the_cache_still_decodes_rightly(corpus, caplog):
