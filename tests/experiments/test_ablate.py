@@ -148,9 +148,9 @@ def test_other_data_is_refused(copy, corpus, cli, tmp_path, train, valid):
     [
         (["--preset", "big"], "no rows for the preset 'big'"),
         (["--rows", "Z"], "no row 'Z'"),
-        (["--seeds", 0], "seeds must be 1 or more"),
+        (["--seeds", 0], "seeds must be above 0"),
         (["--gpus", -1], "gpus must be 0 or more"),
-        (["--steps", -1], "steps must be 1 or more"),
+        (["--steps", -1], "steps must be above 0"),
         (["--set", "layer=2"], "nearest is 'layers'"),
         (["--set", "heads=3"], "does not divide"),
         (["--set", "vocab_size=9"], "prepare --vocab-size"),
