@@ -24,8 +24,8 @@ _OTHER_BLEUS = {
 def translate(args: Namespace) -> None:
     options = search_options(args) | {"split": not args.whole_lines}
     encoding = encodings(args.encoding, [args.input])
+    translator = decoding.load(args.model, args.device, args.precision, args.model_class)
     with streams.open_output(args.output, args.input) as output:
-        translator = decoding.load(args.model, args.device, args.precision, args.model_class)
         blocks = streams.input_blocks(args.input, encoding, args.output, translator.check)
         for first_line, lines in streams.numbered(blocks):
             streams.print_lines(translator.translate(lines, first_line=first_line, **options), output)

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from minitransformer.system import user_code
 from minitransformer.system.errors import UserError
 from minitransformer.system.writing import create_text, replacing
 
@@ -39,7 +40,7 @@ def check_output(name: PathLike, inputs: Iterable[Input] = ()) -> Path:
         raise UserError(f"{name} is a folder: give a file's name, such as {Path(name, 'output')}")
     if not path.parent.is_dir():
         raise UserError(f"cannot write {name}, since there is no folder {Path(name).parent}: make it first")
-    for source in inputs:
+    for source in (*inputs, *user_code.imported):
         if is_same_file(path, source) or (not isinstance(source, int) and _lies_in(path, source)):
             raise UserError(f"writing {name} would overwrite the input: {cure}")
     for folder, (kind, (marks, others)) in itertools.product(path.parents[:2], _STORED.items()):

@@ -9,6 +9,8 @@ import cloudpickle
 
 from minitransformer.system.errors import UserError
 
+imported: set[Path] = set()  # these are inputs of any command, so no output may replace one
+
 
 def named_class(given: Any) -> Any:
     """The class itself passes through."""
@@ -19,6 +21,7 @@ def named_class(given: Any) -> Any:
         raise UserError(f"{given!r} is not FILE.py:CLASS: give one such as recipes/modern.py:Modern")
     if not (path := Path(file).resolve()).is_file():
         raise UserError(f"there is no file {file}: give its path from this folder")
+    imported.add(path)
     module = _import(path)
     if not callable(getattr(module, name, None)):
         own = [

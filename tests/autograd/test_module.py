@@ -65,6 +65,9 @@ def test_a_copy_of_a_model_learns_and_the_original_stays(duplicate):
     assert_array_equal(before, (model.weights.data, model.weights.grad))
     learn(model, adam)
     assert_array_equal(twin.weights.data, model.weights.data)
+    weights = duplicate(model.weights)
+    weights.data[:] = 0
+    assert model.embedding.data.any() and not weights["embedding"].data.any()
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])

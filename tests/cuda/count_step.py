@@ -20,5 +20,6 @@ if __name__ == "__main__":
     card.only_count = True
     card.counts.clear()
     accumulate_gradients(worker, made_up_batch(model.config.vocab_size, model.config.batch_tokens), step=1)
-    adam.step(1e-4)
+    adam.step(1e-4)  # as the loop would, if the numbers were real
+    model.weights.mark_changed()
     print({**card.counts, "peak bytes": card.pool.total_bytes()})

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -63,6 +64,13 @@ def test_every_command_takes_the_class_and_refuses_without(cli, corpus, tmp_path
         assert (done := cli(*command, "--model", MODERN)).status == 0, done.err
     assert json.loads(done.out)["config"]["rotary_base"] == 500
     assert cli("prepare", "toy", "--vocab-from", run, "--out", tmp_path / "data").status == 0
+
+
+def test_no_output_replaces_the_users_code(cli, train, tmp_path):
+    code = shutil.copy(ROOT / "recipes/modern.py", tmp_path)
+    run, before = train("run", 1, model=f"{code}:Modern"), contents(tmp_path)
+    done = cli("translate", run, "--model", f"{code}:Modern", "--input", run / "run.json", "--output", code)
+    assert "would overwrite the input" in done.err and contents(tmp_path) == before
 
 
 def test_opening_imports_nothing_that_the_user_did_not_name(cli, run_copy, monkeypatch):
