@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import langcodes
-
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 
@@ -27,6 +25,8 @@ def words_of(label: str) -> list[str]:
 
 def language_of(label: str) -> str | None:
     """The language of `en`, `swa`, `eng_Latn`, `Deutsch` or `english_text`. None for a sentence."""
+    import langcodes  # late, since only preparing needs it
+
     words = [word for word in words_of(label) if word not in LABEL_WORDS]
     if not 0 < len(words) <= 3:
         return None

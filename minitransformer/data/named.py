@@ -3,8 +3,6 @@
 from collections import Counter
 from pathlib import Path
 
-import langcodes
-
 from minitransformer.data import toy
 from minitransformer.data.corpus import Corpus
 from minitransformer.data.download import Download, cache_folder, fetch
@@ -102,6 +100,8 @@ def _tatoeba(source: str, target: str, folder: Path | None) -> Preparation:
 
 def _tatoeba_code(language: str) -> str:
     """Its files are named by three-letter codes, and its Chinese is Mandarin."""
+    import langcodes
+
     if len(language) != 2 or not langcodes.tag_is_valid(language):
         return language
     return "cmn" if language == "zh" else langcodes.get(language).to_alpha3()

@@ -42,3 +42,4 @@ def keep_freed_memory() -> None:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
         for option, size in {mmap_threshold: 32 << 20, top_pad: 64 << 20, trim_threshold: 1 << 30}.items():
             ctypes.CDLL(None).mallopt(option, size)
+        ctypes.CDLL(None).malloc_trim(0)  # what building the model left, which other threads cannot reuse

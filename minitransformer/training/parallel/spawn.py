@@ -19,7 +19,6 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar
 
 import cloudpickle
-from loky.backend.process import LokyProcess
 from msgspec import Meta
 
 from autograd import plain_ops
@@ -38,6 +37,8 @@ copyreg.pickle(Meta, lambda meta: (partial(Meta, **{key: getattr(meta, key) for 
 
 def run_ranks(work: Callable[[ProcessGroup], T], size: int) -> list[T]:
     """Call `work(group)` in each of `size` new processes. A script's own classes go with it."""
+    from loky.backend.process import LokyProcess  # late, since most runs have one process
+
     ranks: list[Any] = []
     lines = [Pipe() for _ in range(size)]  # between the parent and each rank
     spokes = [Pipe() for _ in range(1, size)]  # between rank 0 and each other rank
