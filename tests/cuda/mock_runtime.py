@@ -13,16 +13,17 @@ from collections import Counter
 
 import numpy as np
 from cupy_backends.cuda.api import driver, runtime
-from minitransformer.training.gpu_worker import GpuWorker
 
 from autograd import no_grad, plain_ops
 from minitransformer import Adam, Config, Transformer
 from minitransformer.data.batching import made_up_batch
 from minitransformer.decoding.beam import _largest
-from minitransformer.decoding.stepping import first_state, next_token
+from minitransformer.decoding.stepping import next_token
 from minitransformer.experiments import selftest
 from minitransformer.model.devices import open_device
 from minitransformer.ops import comparison
+from minitransformer.training.workers import Workers
+from tests.helpers import update
 
 DEVICE_TO_HOST = 2
 ATTRIBUTES = {1: 1024, 8: 49_152, 10: 32, 16: 132, 75: 9, 76: 0, 97: 232_448}  # an H100's, by cudaDeviceAttr
@@ -114,12 +115,12 @@ def mock_the_card():
 def reads_and_waits_in_an_update(config):
     model = Transformer(config, device="cuda")
     batch, adam = made_up_batch(config.vocab_size, 100, 9), Adam(model.weights)
-    with GpuWorker(model) as worker:
+    with Workers(model) as worker:
         counts.clear()
-        assert worker.update(batch, 1, adam, 1e-3)
+        assert update(worker, batch, 1, adam, 1e-3)
         found = counts["reads"], counts["waits"]
     with no_grad():
-        log_probabilities, state = next_token(model, first_state(model, batch.source), batch.target[:, 0])
+        log_probabilities, state = next_token(model, model.first_state(batch.source), batch.target[:, 0])
         next_token(model, state[np.array([1, 1, 0])], batch.target[:3, 1])
         _largest(log_probabilities, 4)
     return found
