@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.made_up import default_folder, made_up_corpus
 from minitransformer.data import Corpus
-from minitransformer.data.batching import micro_batches, plan_epoch, shares
+from minitransformer.data.batching import batches, micro_batches, plan_epoch
 
 BATCH_TOKENS = 25_000
 # The model is as small as can be, so that the time to the first step is the data's.
@@ -63,16 +63,16 @@ def time_batches(corpus: Corpus, ranks: int) -> None:
     split, began = corpus.split("train"), time.perf_counter()
     epoch = len(plan_epoch(split, BATCH_TOKENS, 0, 0))
     planning = time.perf_counter() - began
-    stream = shares(split, BATCH_TOKENS, 0, (0, 0), 0, ranks)
+    stream = batches(split, BATCH_TOKENS, 0, (0, 0), 0, ranks)
     next(stream)
     count, turns = min(1000, (epoch - 1) // 3), []
     for _ in range(3):  # the first may have to wait for the disk
         began = time.perf_counter()
-        for batch, _, _ in itertools.islice(stream, count):
+        for batch, _ in itertools.islice(stream, count):
             micro_batches(batch, 100_000)
         turns.append(f"{1000 * (time.perf_counter() - began) / count:.1f}")
     print(
-        f"one of {ranks} shares of {BATCH_TOKENS:,} tokens: {', '.join(turns)} ms in turns of {count}. "
+        f"one of {ranks} shards of {BATCH_TOKENS:,} tokens: {', '.join(turns)} ms in turns of {count}. "
         f"Planning an epoch of {epoch:,} steps: {planning:.1f} s, or {1000 * planning / epoch:.2f} ms a step"
     )
 

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from benchmarks import large_corpus
+from benchmarks.made_up import made_up_corpus
 from minitransformer.data import Corpus
 from tests.helpers import ROOT, SMALL, set_flags
 
@@ -31,3 +33,8 @@ def test_enlarging(corpus, tmp_path):
     small, large = corpus.split("train"), Corpus(tmp_path / "large").split("train")
     assert len(large) == 2 * len(small)
     assert large.target.lengths()[0] - 1 == sum(small.target.lengths()[:3] - 1)
+
+
+def test_the_batches_of_a_large_corpus(tmp_path, capsys):
+    large_corpus.time_batches(made_up_corpus(tmp_path / "data", 5000), ranks=2)
+    assert "one of 2 shards" in capsys.readouterr().out

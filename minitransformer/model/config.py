@@ -37,8 +37,9 @@ ARCHITECTURE = (
     "vocab_size", "layers", "d_model", "d_ff", "heads", "d_k", "d_v", "positions", "max_positions", "norm",
 )  # fmt: skip
 
-Count = Annotated[int, Meta(ge=1, le=2**62, description="a whole number, 1 or more")]
-Whole = Annotated[int, Meta(ge=0, description="a whole number, 0 or more")]
+_MOST = 2**63 - 1
+Count = Annotated[int, Meta(ge=1, le=_MOST, description="a whole number, 1 or more")]
+Whole = Annotated[int, Meta(ge=0, le=_MOST, description="a whole number, 0 or more")]
 Share = Annotated[float, Meta(ge=0, lt=1, description="at least 0 and below 1, such as 0.1")]
 Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max, description="a number above 0")]
 
@@ -47,7 +48,7 @@ Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max, description="a num
 class Config:
     """The defaults are the paper's base model (sections 3 and 5). Values may be text, as from --set."""
 
-    vocab_size: Annotated[int, Meta(ge=2, description="a whole number, 2 or more")] = 37_000
+    vocab_size: Annotated[int, Meta(ge=2, le=_MOST, description="a whole number, 2 or more")] = 37_000
     layers: Count = 6  # in the encoder, and again in the decoder
     d_model: Count = 512
     d_ff: Count = 2048

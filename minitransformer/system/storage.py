@@ -80,8 +80,9 @@ class ArrayFile:
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             except (safetensors.SafetensorError, TypeError) as error:
                 raise DamagedFile(self.path, str(error)) from None
-        sums = {"crc32": _crc32(arrays), "layout_crc32": _layout(arrays)}
-        if any(content.get(key, found) != found for key, found in sums.items()):
+        layout = _layout(arrays)
+        stored = content.get("crc32"), content.get("layout_crc32", layout)  # format 1 lacks the second
+        if content and stored != (_crc32(arrays), layout):
             raise DamagedFile(self.path, "its checksum is wrong")
         return arrays, content
 
@@ -167,4 +168,6 @@ def _parse(text: str | bytes, path: Path, kind: str) -> dict[str, Any]:
         )
     if (version != 1 or "checksum" in content) and content.pop("checksum", None) != _checksum(content):
         raise DamagedFile(path, "its checksum is wrong, so it has changed since it was written")
+    if not isinstance(version, int):
+        raise DamagedFile(path, "'format_version' is missing or wrong")
     return content

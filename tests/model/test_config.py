@@ -33,6 +33,8 @@ def test_values_may_be_text():
         ({"layers": True}, "whole number"),
         ({"warmup": "inf"}, "whole number"),
         ({"seed": -1}, "seed must be"),
+        ({"seed": 2**63}, "seed must be"),
+        ({"vocab_size": 2**63}, "vocab_size must be"),
         ({"norm": "middle"}, "post or pre"),
         ({"positions": [1]}, "sinusoidal or learned"),
     ],

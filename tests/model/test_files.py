@@ -8,6 +8,7 @@ import minitransformer
 from tests.helpers import edit_json
 
 FILES = ["config.json", "model.safetensors", "sentencepiece.model"]
+NO_CHECKSUM = '{"format": "minitransformer-model", "format_version": 1}'
 
 
 def test_a_model_is_three_files_and_needs_nothing_else(trained, tmp_path):
@@ -19,11 +20,11 @@ def test_a_model_is_three_files_and_needs_nothing_else(trained, tmp_path):
     )
 
 
-def rewrite_weights(change):
+def rewrite_weights(change, header=None):
     def damage(folder):
         arrays = safetensors.numpy.load_file(folder / "model.safetensors")
         change(arrays)
-        safetensors.numpy.save_file(arrays, folder / "model.safetensors")
+        safetensors.numpy.save_file(arrays, folder / "model.safetensors", header)
 
     return damage
 
@@ -42,6 +43,8 @@ DAMAGE = [
     *((rewrite_bytes(name, lambda data: b""), f"{name} is damaged") for name in FILES),
     (rewrite_bytes("model.safetensors", lambda data: data[:-4] + bytes(4)), "checksum"),
     (rewrite_bytes("config.json", lambda data: b'{"model_type": "marian"}'), "not a minitransformer model"),
+    (rewrite_weights(lambda arrays: None, {"minitransformer": NO_CHECKSUM}), "checksum"),
+    (rewrite_config(lambda content: content.pop("format_version")), "'format_version' is missing"),
     (rewrite_bytes("config.json", lambda data: b"[]"), "not a minitransformer model"),
     (rewrite_config(lambda content: content.update(format_version=99)), "upgrade minitransformer"),
     (rewrite_config(lambda content: content.update(config=None)), "$.config"),
