@@ -19,10 +19,8 @@ MAX_LINE_TOKENS = 20_000
 
 
 class Searcher(ABC):
-    """`positions` is the most tokens that the model can take on either side."""
-
     def __init__(self, model: Model) -> None:
-        self.model, self.positions = model, model.most_positions
+        self.model = model
         self._steps_are_sound = has_sound_steps(model)
 
     @abstractmethod

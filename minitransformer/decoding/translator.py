@@ -72,14 +72,14 @@ class Translator(Searcher):
                 self._parts(line, number, split=False, warn=False)
 
     def _limit(self, ids: Ids) -> int:
-        return min(self.model.trained_on.longest_output(len(ids)), self.positions)
+        return min(self.model.trained_on.longest_output(len(ids)), self.model.most_positions)
 
     def _parts(self, line: str, number: int, split: bool, warn: bool) -> list[Ids]:
         """The ids of a line's sentences. One that is too long has several parts. An empty line has none."""
         languages = self.model.trained_on.languages or ("en",)
         texts = split_sentences(clean(line), base(languages[0])) if split else [line]
         sentences = list(map(self.vocabulary.encode, texts))
-        most = max(1, min(MAX_SENTENCE_TOKENS, self.positions - 1))
+        most = max(1, min(MAX_SENTENCE_TOKENS, self.model.most_positions - 1))
         check_length(sum(map(len, sentences)), "tokens", number)
         if (longest := max(map(len, sentences))) > most and warn:
             log.warning(

@@ -83,8 +83,8 @@ def load_model(
     path: PathLike, device: str = "cpu", precision: str | None = None, model: ModelClass = None
 ) -> tuple[Model, Vocabulary]:
     """`precision` replaces the one that the model was trained with."""
-    folder, about, vocabulary = find_model(path), describe_model(path), load_vocabulary(path)
-    kind = model_class(model)
+    folder, about, kind = find_model(path), describe_model(path), model_class(model)
+    vocabulary = Vocabulary.load(folder, about.vocabulary_sha256)
     config = stored_config(about.config, about.model_class, kind, folder / CONFIG_FILE)
     if len(vocabulary) != config.vocab_size:
         raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {VOCABULARY_FILE}")

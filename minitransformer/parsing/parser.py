@@ -36,7 +36,7 @@ class Parser(Searcher):
         self.lexicon = Lexicon(vocabulary, name)
         self._constraint = Constraint(self.lexicon)
         besides_words = 1 if self.lexicon.notation == "short" else 3  # the end, and the root's brackets
-        self._most_words = min(MOST_WORDS, self.positions - besides_words)
+        self._most_words = min(MOST_WORDS, self.model.most_positions - besides_words)
 
     def parse(
         self,
@@ -66,7 +66,7 @@ class Parser(Searcher):
         return [_joined([build(moves[encoded[part]], part) for part in parts]) for parts in lines]
 
     def _limit(self, ids: Ids) -> int:
-        return min(len(ids) + EXTRA_TOKENS, self.positions)
+        return min(len(ids) + EXTRA_TOKENS, self.model.most_positions)
 
     def _likely_length(self, ids: Ids) -> int:
         return len(ids) * _POSITIONS_A_WORD

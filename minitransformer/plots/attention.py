@@ -188,7 +188,7 @@ def _ids(translator: Translator, text: str, name: str) -> list[int]:
     except UnicodeEncodeError:
         raise UserError(f"{name} is not UTF-8 text: set the terminal to UTF-8, and type it again") from None
     ids = translator.vocabulary.encode(text)
-    most = min(MAX_TOKENS, translator.positions - 1)
+    most = min(MAX_TOKENS, translator.model.most_positions - 1)
     if not ids:
         raise UserError(f"{name} is empty: give a few words, in quotes")
     if len(ids) > most:

@@ -127,10 +127,8 @@ class Monitor:
             if op.used:
                 self._versions[op.name] = sorted({*self._versions.get(op.name, ()), *op.used})
         progress.seconds = time.perf_counter() - self._started
-        if self.recipe.minutes is not None:
-            progress.seconds = self.group.all_gather(progress.seconds)[
-                0
-            ]  # one clock, so that all stop together
+        if self.recipe.minutes is not None:  # one clock, so that all stop together
+            progress.seconds = self.group.all_gather(progress.seconds)[0]
         if totals is not None:
             self._skips = 0
             progress.log_window = add_totals([progress.log_window, totals])
