@@ -20,8 +20,9 @@ def gradcheck(
 ) -> bool:
     """Compare the gradients of `function(*inputs)` with (f(x + step) - f(x - step)) / (2 step).
 
-    Every entry of every float array or tensor is checked, on a float64 copy, against every tensor that comes
-    back. Other inputs, such as a rate, are passed on as they are. Returns True, or raises GradcheckError.
+    Every entry of every float array, tensor or NumPy scalar is checked, on a float64 copy, against every
+    tensor that comes back. Other inputs, such as a rate of 0.1, are passed on as they are.
+    Returns True, or raises GradcheckError.
     """
     if len(inputs) == 1 and isinstance(inputs[0], list | tuple):
         inputs = tuple(inputs[0])
@@ -60,11 +61,12 @@ def gradcheck(
 
 
 def _as_leaves(x: Any) -> Any:
-    if type(x) in (list, tuple):
-        return type(x)(map(_as_leaves, x))
-    if type(x) is dict:
+    if isinstance(x, list | tuple):
+        return getattr(x, "_make", type(x))(map(_as_leaves, x))  # a named tuple has the first
+    if isinstance(x, dict):
         return {key: _as_leaves(value) for key, value in x.items()}
-    is_float = (isinstance(x, Tensor) or is_array(x)) and x.dtype.kind in "fV"  # bfloat16 is a V
+    is_numeric = isinstance(x, Tensor | np.generic) or is_array(x)
+    is_float = is_numeric and x.dtype.kind in "fV"  # bfloat16 is a V
     return Tensor(Tensor(x).data.astype("float64"), requires_grad=True) if is_float else x
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from reprlib import recursive_repr
+from types import ModuleType
 from typing import Any
 
 from autograd.arrays import Array, array_module
@@ -13,7 +15,8 @@ from autograd.tensor import Tensor
 class Parameter(Tensor):
     """A tensor that is learned. Its arrays may be views of larger ones, so assigning writes into them."""
 
-    name = ""  # its path in a model
+    is_parameter = True
+    version = 0  # see `operand`
     owner: Any = None  # whatever holds those larger arrays
     working: Array | None = None  # a 16-bit copy of the data, if that is what ops are to compute with
 
@@ -75,36 +78,56 @@ _not_within_itself: Any = recursive_repr({})  # type: ignore[arg-type]
 
 
 class Module:
-    """Anything that holds parameters: as attributes, in other modules, or in lists, tuples and dicts."""
+    """Anything that holds parameters: as attributes, or inside other modules, containers and objects."""
 
     @_not_within_itself  # type: ignore[untyped-decorator]
     def named_parameters(self) -> dict[str, Parameter]:
         """By their paths, such as "layers.0.w". One that is shared has the first path that leads to it."""
         paths: dict[Parameter, str] = {}
-        for name, value in vars(self).items():
-            for path, parameter in _walk(name, value):
+        for name, value in _contents(self).items():
+            for path, parameter in _walk(name, value, set()):
                 paths.setdefault(parameter, path)
+        for parameter, path in paths.items():
+            if parameter.owner is None:  # or else that has named it
+                parameter.name = path
         return {path: parameter for parameter, path in paths.items()}
 
     def parameters(self) -> list[Parameter]:
-        named = self.named_parameters()
-        for path, parameter in named.items():
-            parameter.name = path if parameter.owner is None else parameter.name
-        return list(named.values())
+        return list(self.named_parameters().values())
 
     def __init_subclass__(cls) -> None:
         call = getattr(cls.__call__, "__code__", None)
         if "forward" in vars(cls) and not (call and "forward" in call.co_names):
             raise TypeError(f"nothing would call {cls.__name__}.forward: a module's method is __call__")
+        for name, value in vars(cls).items():
+            if isinstance(value, Parameter):
+                raise TypeError(f"{cls.__name__}.{name} would never be trained: make it in __init__")
 
 
-def _walk(path: str, value: object) -> Iterator[tuple[str, Parameter]]:
+def _walk(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Parameter]]:
     if isinstance(value, Parameter):
         yield path, value
     elif isinstance(value, Module):
         yield from ((f"{path}.{name}", found) for name, found in value.named_parameters().items())
-    elif isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _walk(f"{path}.{key}", item)
-    elif isinstance(value, Tensor) and value.requires_grad and value.node is None:
-        raise TypeError(f"{path} would never be trained: make it a Parameter, not a Tensor")
+    elif isinstance(value, Tensor):
+        if value.requires_grad and value.node is None:
+            raise TypeError(f"{path} would never be trained: make it a Parameter, not a Tensor")
+    elif id(value) not in seen:  # objects may refer to each other
+        seen.add(id(value))
+        for key, item in _contents(value).items():
+            for found in _walk(f"{path}.{key}", item, seen):
+                if isinstance(value, set | frozenset):
+                    raise TypeError(f"{path} is a set, so its parameters have no fixed names: use a list")
+                yield found
+
+
+def _contents(value: Any) -> dict[Any, Any]:
+    """A container's items, or any other object's attributes."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, list | tuple | deque | set | frozenset):
+        return dict(enumerate(value))
+    if isinstance(value, type | ModuleType) or hasattr(type(value), "only_borrows_parameters"):
+        return {}
+    state: Any = object.__getstate__(value)  # its __dict__, or a pair of that and its slots
+    return (state[0] or {}) | state[1] if isinstance(state, tuple) else state or {}

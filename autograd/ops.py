@@ -68,11 +68,14 @@ class Op:
         if not isinstance(returned, tuple) or len(returned) < 2 or not callable(returned[1]):
             raise TypeError(f"the op {self.name} must return (value, backward function)")
         value, backward, *extras = returned
-        if isinstance(value, list):
-            node = Node(self.name, backward, edges, len(value))
+        is_list = isinstance(value, list)
+        if edges:
+            parameters = [arg for arg in args if isinstance(arg, Tensor) and arg.is_parameter]
+            node = Node(self.name, backward, edges, parameters, len(value) if is_list else 0)
+        if is_list:
             result = [Tensor.recorded(x, node, n) if edges else Tensor(x) for n, x in enumerate(value)]
         else:
-            result = Tensor.recorded(value, Node(self.name, backward, edges)) if edges else Tensor(value)
+            result = Tensor.recorded(value, node) if edges else Tensor(value)
         return (result, *extras) if extras else result
 
     def raw(self, *args: Any, **options: Any) -> tuple[Any, ...]:

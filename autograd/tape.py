@@ -36,18 +36,20 @@ class Edge(NamedTuple):
     output: int  # which of that call's values the argument is
     shape: tuple[int, ...]
     dtype: object
-    version: int
 
 
 class Node:
     """One recorded call of an op."""
 
-    __slots__ = ("backward", "edges", "name", "outputs", "time")
+    __slots__ = ("backward", "edges", "name", "outputs", "time", "versions")
 
-    def __init__(self, name: str, backward: Backward, edges: list[Edge], outputs: int = 0) -> None:
+    def __init__(
+        self, name: str, backward: Backward, edges: list[Edge], parameters: list[Any], outputs: int = 0
+    ) -> None:
         self.name = name
         self.backward: Callable[..., Grads] | None = backward
         self.edges = edges
+        self.versions = [(x, x.version) for x in parameters]  # `backward` has no copy of these
         self.outputs = outputs  # if its value is a list, the length
         self.time = next(_clock)
 
@@ -114,13 +116,13 @@ def _newest_first(root: Node) -> list[Node]:
                 "backward() has already run through this graph and freed it: run the forward pass again, "
                 "with all that is computed from the parameters"
             )
+        for parameter, version in node.versions:
+            if parameter.version != version:
+                raise RuntimeError(
+                    f"an argument of {node.name} changed after it was used: call backward() first"
+                )
         for edge in node.edges:
-            if not isinstance(edge.source, Node):
-                if edge.source.version != edge.version:
-                    raise RuntimeError(
-                        f"an argument of {node.name} changed after it was used: call backward() first"
-                    )
-            elif edge.source not in found:
+            if isinstance(edge.source, Node) and edge.source not in found:
                 found.add(edge.source)
                 stack.append(edge.source)
     return sorted(found, key=lambda node: node.time, reverse=True)

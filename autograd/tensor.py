@@ -27,7 +27,7 @@ def _operators(primitive: Op) -> tuple[Operator, Operator, Operator]:
         return primitive(self._operand(other), self)
 
     def in_place(self: Tensor, other: Any) -> Tensor:
-        if not self.requires_grad or self.node is not None:
+        if self.node is not None or not (self.requires_grad or self.is_parameter):
             return left(self, other)  # a new tensor, so the graph keeps the old value
         self[...] = left(self, other)
         return self
@@ -48,7 +48,8 @@ class Tensor:
     """`data` is a plain array. With `requires_grad`, `backward()` adds this tensor's gradient to `grad`."""
 
     __array_ufunc__ = None  # makes `array * tensor` call our __rmul__
-    version = 0  # see `operand`
+    is_parameter = False
+    name = ""  # of a weight: its path in a model
     output = 0  # which of its node's values this is
 
     def __init__(self, data: Any, requires_grad: bool = False) -> None:
@@ -94,13 +95,10 @@ class Tensor:
 
     def edge(self, position: int) -> Edge:
         data = self.data
-        return Edge(position, self.node or self, self.output, data.shape, data.dtype, self.version)
+        return Edge(position, self.node or self, self.output, data.shape, data.dtype)
 
     def operand(self, kept: bool = False) -> Array:
-        """What an op gets. If a backward function has `kept` a leaf, that is a copy: its owner may change it.
-
-        A subclass can save the copy if it adds 1 to `version` at each change: backward() then refuses.
-        """
+        """What an op gets. If a backward function has `kept` a leaf, that is a copy, since it may change."""
         return self.data.copy() if kept and self.node is None else self.data
 
     def gradient_buffer(self, into: Mapping[Tensor, Array] | None) -> Array | None:

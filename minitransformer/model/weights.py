@@ -48,6 +48,7 @@ class Weights(Mapping[str, Parameter]):
     16-bit `working` copy of it.
     """
 
+    only_borrows_parameters = True  # so that a model does not find its replaced ones in here
     for_each: Callable[..., Any] = map  # over blocks of the buffers. In training, this uses all cores
 
     def __init__(self, named: Mapping[str, Parameter], dtype: Any = np.float32, device: Device = CPU) -> None:

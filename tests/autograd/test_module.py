@@ -1,11 +1,14 @@
 import copy
+import dataclasses
 import pickle
+from collections import deque
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from autograd import Module, Parameter, Tensor, cross_entropy, gradcheck, maximum, minimum, stack
+from autograd import Module, Parameter, Tensor, cross_entropy, gradcheck, maximum, minimum, no_grad, stack
 from minitransformer import Adam
 from tests.helpers import random_batch, small_model
 
@@ -113,3 +116,49 @@ def test_sigmoid_and_cross_entropy_survive_extremes():
     for targets in ([0, 3], [0, -1], [0.0, 1.0], [[0], [1]]):
         with pytest.raises(ValueError, match="targets"):
             cross_entropy(Tensor(np.zeros((2, 3))), targets)
+
+
+def in_dataclass(w, **options):
+    return dataclasses.make_dataclass("Holder", ["w"], **options)(w)
+
+
+def in_a_cycle(w):
+    holder = SimpleNamespace(w=w)
+    holder.itself = [holder]
+    return holder
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        in_dataclass,
+        lambda w: in_dataclass(w, slots=True),
+        lambda w: in_dataclass(w, slots=True, bases=(Module,)),
+        lambda w: deque([w]),
+        in_a_cycle,
+    ],
+)
+def test_a_parameter_is_found_in_any_object(hold):
+    net, w = Module(), Parameter([1.0])
+    net.library, net.rng, net.holder = np, np.random.default_rng(0), hold(w)
+    (found,) = net.parameters()
+    assert found is w and w.name in ("holder.w", "holder.0")
+
+
+def test_a_parameter_that_cannot_have_a_path_is_refused():
+    net = Module()
+    net.weights = {Parameter([1.0])}
+    with pytest.raises(TypeError, match="weights is a set"):
+        net.parameters()
+    with pytest.raises(TypeError, match=r"Net\.w would never be trained"):
+        type("Net", (Module,), {"w": Parameter([1.0])})
+
+
+def test_a_frozen_parameter_changes_in_place_and_older_graphs_then_refuse():
+    frozen = alias = Parameter([1.0], requires_grad=False)
+    loss = (Tensor([2.0], requires_grad=True) * frozen).sum()
+    with no_grad():
+        alias += 0.5
+    assert alias is frozen and frozen.data.tolist() == [1.5]
+    with pytest.raises(RuntimeError, match="changed after it was used"):
+        loss.backward()

@@ -1,4 +1,5 @@
 import sys
+from collections import OrderedDict, namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -111,3 +112,22 @@ def test_every_product_of_the_model_goes_through_the_replaceable_matmul():
         replace_matmul("numpy", None)
     # Once forward and twice backward: 12 + 4 layers and the logits, flattened; 2 in each of 3 attentions.
     assert (ranks.count((2, 2)), ranks.count((4, 4)), len(ranks)) == (3 * 17, 3 * 6, 3 * 23)
+
+
+@pytest.mark.parametrize(
+    ("given", "take"),
+    [
+        (np.float64(2), lambda b: b),
+        (np.float32(2), lambda b: b),
+        (namedtuple("Held", "b")(np.ones(3)), lambda held: held.b),
+        (OrderedDict(b=np.ones(3)), lambda held: held["b"]),
+    ],
+)
+def test_gradcheck_passes_over_no_float_of_numpys(given, take):
+    @op
+    def wrong_in_b(a, b):
+        return a * b, lambda dy: (dy * b, 2 * dy * a)
+
+    assert gradcheck(lambda a, held: a * take(held), np.ones(3), given)
+    with pytest.raises(GradcheckError, match="input 1"):
+        gradcheck(lambda a, held: wrong_in_b(a, take(held)), np.ones(3), given)
