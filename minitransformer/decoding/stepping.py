@@ -53,6 +53,7 @@ def has_sound_steps(model: Model) -> bool:
 
 
 def agree(logits: Array, expected: Array, model: Model) -> bool:
-    """To within rounding."""
+    """To within rounding. NaN agrees with nothing."""
     share = 1e-3 if model.device.precision == "fp32" else 5e-2
-    return not abs(logits - expected).max() > share * abs(expected).max()
+    largest = abs(expected[np.isfinite(expected)]).max(initial=0)  # a model may rule tokens out with -inf
+    return np.allclose(logits, expected, rtol=0, atol=share * largest)

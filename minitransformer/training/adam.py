@@ -1,13 +1,14 @@
 """Adam (Kingma and Ba, 2015), with the paper's constants (section 5.3). ops/adam.py has the formulas."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 
 import numpy as np
 
 from autograd import Tensor, array_module
 from minitransformer.model.weights import cut
 from minitransformer.ops.adam import adam_update
-from minitransformer.training.optimiser import Optimiser, blocks
+from minitransformer.training.optimiser import Optimiser, blocks, decay
 
 
 class Adam(Optimiser):
@@ -27,22 +28,34 @@ class Adam(Optimiser):
         dtype = np.result_type("float32", *{x.data.dtype for x in self.parameters})
         self.mean, self.mean_square = xp.zeros(size, dtype), xp.zeros(size, dtype)
         self.updates = 0
+        self.missed = [0] * len(self.parameters)  # of those updates, by each weight that had no gradient
 
     def step(self, rate: float) -> None:
+        has_gradient = list(map(self._has_gradient, self.parameters, self.missed))
+        self.missed = [missed + (not has) for missed, has in zip(self.missed, has_gradient, strict=True)]
         self.updates += 1
-        constants = float(rate), self.updates, self.beta1, self.beta2, self.epsilon
-        if weights := self.flat_weights():
-            groups = [(weights.data, weights.grad, self.mean, self.mean_square)]
+        if weights := not any(self.missed) and self.flat_weights():
+            groups = [((weights.data, weights.grad, self.mean, self.mean_square), self.updates)]
         else:
             moments = cut(self.mean, self.parameters), cut(self.mean_square, self.parameters)
-            each = zip(self.parameters, *moments, strict=True)
-            groups = [(x.data, x.grad, m, v) for x, m, v in each if x.requires_grad and x.grad is not None]
+            each = compress(zip(self.parameters, *moments, self.missed, strict=True), has_gradient)
+            groups = [((x.data, x.grad, m, v), self.updates - missed) for x, m, v, missed in each]
+        constants = self.beta1, self.beta2, self.epsilon
         # Each value moves on its own, so threads can share the blocks.
-        parts = [[array[block] for array in group] for group in groups for block in blocks(group[0])]
-        self.for_each(lambda part: adam_update.raw(*part, *constants), parts)
+        parts = [
+            (*(array[block] for array in arrays), float(rate), t, *constants)
+            for arrays, t in groups
+            for block in blocks(arrays[0])
+        ]
+        self.for_each(lambda part: adam_update.raw(*part), parts)
         for changed in [weights] if weights else self.parameters:
             if hasattr(changed, "mark_changed"):
                 changed.mark_changed()
+
+    def _has_gradient(self, x: Tensor, missed: int) -> bool:
+        """In a model's buffer a gradient is never None, so there a weight waits for one that is not 0."""
+        is_waiting = missed == self.updates and getattr(x, "owner", None) is not None
+        return x.requires_grad and x.grad is not None and (not is_waiting or bool(x.grad.any()))
 
 
 class AdamW(Adam):
@@ -60,6 +73,6 @@ class AdamW(Adam):
 
     def step(self, rate: float) -> None:
         for x in self.parameters:
-            if x.ndim > 1 and x.requires_grad and x.grad is not None:
-                x.data *= 1 - rate * self.weight_decay
+            if x.requires_grad and x.grad is not None:
+                decay(x, rate * self.weight_decay)
         super().step(rate)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from autograd import Array, Tensor, matmul
 from minitransformer.training.adam import AdamW
-from minitransformer.training.optimiser import Optimiser
+from minitransformer.training.optimiser import Optimiser, decay
 
 A, B, C = 3.4445, -4.7750, 2.0315  # Jordan's. They give up an exact result for a steep start
 NEWTON_SCHULZ_STEPS = 3
@@ -27,7 +27,7 @@ def orthogonalise(x: Array) -> Array:
 
 def is_layer_matrix(x: Tensor) -> bool:
     """As against a bias, a gain, or a table whose rows are looked up."""
-    return x.ndim == 2 and not getattr(x, "name", "").endswith(("embedding", "positions"))
+    return x.ndim == 2 and not x.name.endswith(("embedding", "positions"))
 
 
 class Muon(Optimiser):
@@ -53,7 +53,7 @@ class Muon(Optimiser):
             velocity *= self.momentum
             velocity += x.grad
             direction = orthogonalise(x.grad + self.momentum * velocity)  # Nesterov's look ahead
-            x.data *= 1 - rate * self.weight_decay
+            decay(x, rate * self.weight_decay)
             x.data -= rate * max(1, outputs / inputs) ** 0.5 * direction  # outputs move alike at any width
 
         self.for_each(move, [x for x in self.velocities if x.requires_grad and x.grad is not None])

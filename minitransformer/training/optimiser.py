@@ -15,7 +15,11 @@ class Optimiser:
         given = list(parameters.values() if isinstance(parameters, Mapping) else parameters)
         if not given or not all(isinstance(x, Tensor) and x.node is None for x in given):
             raise TypeError("an optimiser takes model.parameters(), or a list of tensors that no op has made")
+        if narrow := [x.data.dtype for x in given if x.data.dtype.itemsize < 4]:
+            raise TypeError(f"in {narrow[0]}, small steps are rounded away: keep the weights in float32")
         self.parameters: list[Any] = list(dict.fromkeys(given))
+        for name, x in parameters.items() if isinstance(parameters, Mapping) else ():
+            x.name = x.name or name
 
     def step(self, rate: float) -> None:
         """Move each parameter's `data`, by its `grad`."""
@@ -35,6 +39,13 @@ class Optimiser:
         """In training, all cores share the items."""
         owner = getattr(self.parameters[0], "owner", None)
         list((owner.for_each if owner else map)(function, items))
+
+
+def decay(x: Tensor, share: float) -> None:
+    """Shrink a matrix or a table. A bias or a gain stays, even one that is shaped to broadcast."""
+    own_name = x.name.rpartition(".")[2]
+    if x.ndim > 1 and x.shape[-2] > 1 and not own_name.endswith(("bias", "gain")):
+        x.data *= 1 - share
 
 
 def blocks(x: Array) -> list[Any]:

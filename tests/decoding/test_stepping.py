@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from autograd import no_grad
 from minitransformer.data.symbols import END, START
-from minitransformer.decoding.stepping import next_token
+from minitransformer.decoding.stepping import agree, next_token
 from tests.helpers import random_batch, small_model
 
 
@@ -27,3 +27,9 @@ def test_rows_may_be_dropped_copied_and_reordered_at_will(cached, norm, data):
             tokens = np.column_stack([tokens[rows], END + 1 + np.arange(len(rows))])
             held = [state.memory, *(k for k, _ in (state.cache.of_sources.values() if cached else ()))]
             assert {len(array) for array in held} == {len(set(owners))}
+
+
+def test_nan_agrees_with_nothing_and_a_ruled_out_token_hides_nothing():
+    model, good, nan = small_model(), np.array([1, -np.inf]), np.array([np.nan, -np.inf])
+    assert agree(good + 1e-5, good, model)
+    assert not any(agree(*pair, model) for pair in [(nan, good), (good, nan), (nan, nan), (good + 1, good)])
