@@ -1,13 +1,16 @@
 """BLEU and chrF, by sacreBLEU (Post, 2018)."""
 
 import importlib.util
+import itertools
 import logging
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import regex
 
+from autograd import Array
 from minitransformer.data import Corpus
 from minitransformer.data.text import clean, is_changed_by_cleaning, side_by_side
 from minitransformer.system.errors import UserError
@@ -45,29 +48,58 @@ def signature_on(signature: str, corpus: Corpus, split: str) -> str:
 def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenise: str | None = None) -> Score:
     """The corpus score of plain, detokenised text. The tokeniser is 13a, where spaces mark the words."""
     (outputs,), wanted, mark = scorable_lines([hypotheses], [references])
-    return measure(checked_metrics(wanted, tokenise)["bleu"], outputs, mark)
+    metric = checked_metrics(wanted, tokenise)["bleu"]
+    return summary(metric, metric.counts(outputs), mark)
 
 
-def measure(metric: Any, outputs: list[str], mark: str) -> Score:
-    result = metric.corpus_score(outputs, None)
+class Metric:
+    """One of sacreBLEU's, given a line at a time: its n-grams for a whole text would fill gigabytes."""
+
+    def __init__(self, theirs: Any, references: Sequence[Sequence[str]]) -> None:
+        self._theirs = theirs
+        # A blank is a missing reference. Taken as one of length 0, it would lift the brevity penalty.
+        self._references = [[one for one in line if one] or [""] for line in zip(*references, strict=True)]
+
+    def counts(self, outputs: Sequence[str]) -> Array:
+        """(lines, kinds): the n-grams and matches of each line. A score depends only on their sums."""
+        rows = (
+            self._theirs._extract_corpus_statistics([output], [[one] for one in wanted])[0]
+            for output, wanted in zip(outputs, self._references, strict=True)
+        )
+        return np.fromiter(itertools.chain.from_iterable(rows), int).reshape(len(outputs), -1)
+
+    def result(self, sums: Array) -> Any:
+        return self._theirs._compute_score_from_stats(sums.tolist())
+
+    def score(self, outputs: Sequence[str]) -> float:
+        return self.result(self.counts(outputs).sum(0)).score
+
+    @property
+    def signature(self) -> str:
+        number, *others = set(map(len, self._references))
+        self._theirs.num_refs = -1 if others else number  # it prints -1 as "var"
+        return str(self._theirs.get_signature())
+
+
+def summary(metric: Metric, counts: Array, mark: str) -> Score:
+    result = metric.result(counts.sum(0))
     if result.totals[-1] == 0:
         log.warning("no line of the output has four words, so BLEU is 0 however good it is")
-    return Score(result.score, f"{metric.get_signature()}{mark}", str(result).split(" ", 3)[3])
+    return Score(result.score, metric.signature + mark, str(result).split(" ", 3)[3])
 
 
-def quiet_metrics(*references: list[str], tokenise: str | None = None) -> dict[str, Any]:
-    """sacreBLEU's, by name. They keep the references, so give `corpus_score` None for those."""
+def quiet_metrics(*references: list[str], tokenise: str | None = None) -> dict[str, Metric]:
     from sacrebleu.metrics.bleu import BLEU
     from sacrebleu.metrics.chrf import CHRF
 
     tokenise = tokenise or _installed(_suitable_tokeniser(references[0]))
     return {
-        "bleu": BLEU(tokenize=tokenise, force=True, references=references),
-        "chrf": CHRF(references=references),
+        "bleu": Metric(BLEU(tokenize=tokenise, force=True), references),
+        "chrf": Metric(CHRF(), references),
     }
 
 
-def checked_metrics(references: list[list[str]], tokenise: str | None) -> dict[str, Any]:
+def checked_metrics(references: list[list[str]], tokenise: str | None) -> dict[str, Metric]:
     if tokenise not in (None, *TOKENISERS):
         raise UserError(f"there is no tokeniser {tokenise!r}: choose from {', '.join(TOKENISERS)}")
     needs_mecab = "the usual tokeniser for Japanese needs MeCab: run `pip install 'sacrebleu[ja]'`"
@@ -118,6 +150,7 @@ def _lines(name: str, text: Sequence[str]) -> list[str]:
 
 
 def _suitable_tokeniser(references: list[str]) -> str:
+    references = references[:: 1 + sum(map(len, references)) // 1_000_000]  # a sample will do
     text = "".join(references)
     words, cased = text.count(" ") + len(references), sum(map(str.islower, text)) > len(text) / 5
     unspaced, han = len(_UNSPACED.findall(text)), len(_HAN.findall(text))

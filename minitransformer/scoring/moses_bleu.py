@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minitransformer.scoring.bleu import Score, scorable_lines
+from minitransformer.scoring.bleu import Metric, Score, scorable_lines, summary
 from minitransformer.system.errors import UserError
 
 Tokeniser = Callable[[str], str]  # from a line to its tokens, with spaces between them
@@ -67,6 +67,6 @@ def _score(
 
     systems, texts, mark = scorable_lines([hypotheses], references)
     outputs, *wanted = (list(map(tokenise, lines)) for lines in (*systems, *texts))
-    result = BLEU(tokenize="none", smooth_method="none", force=True).corpus_score(outputs, wanted)
+    metric = Metric(BLEU(tokenize="none", smooth_method="none", force=True), wanted)
     signature = f"{label}|smooth:none|sacremoses:{version('sacremoses')}{mark}"
-    return Score(result.score, signature, str(result).split(" ", 3)[3])
+    return summary(metric, metric.counts(outputs), mark)._replace(signature=signature)

@@ -1,4 +1,4 @@
-"""Scores with their uncertainty, and whether a gain may be luck, by sacreBLEU's bootstrap (Koehn, 2004).
+"""Scores with their uncertainty, and whether a gain may be luck, by the bootstrap (Koehn, 2004).
 
 Another test set would give another score. Drawing sets from this one's sentences, with replacement, shows by
 how much. That is the luck of the sentences. The luck of a training run's seed is in noise.py.
@@ -6,14 +6,16 @@ how much. That is the luck of the sentences. The luck of a training run's seed i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from minitransformer.scoring.bleu import checked_metrics, measure, scorable_lines
+import numpy as np
+
+from autograd import Array
+from minitransformer.scoring.bleu import Metric, checked_metrics, scorable_lines, summary
 from minitransformer.system.errors import UserError
 
 NAMES = {"bleu": "BLEU", "chrf": "chrF"}
 RESAMPLES = 1000
-MOST_DRAWN = 10_000_000  # sentences in all resamples, which sacreBLEU holds in memory at once
+SEED = 12345  # sacreBLEU's, so that we draw the sets that it would
 LEVEL = 0.05
 
 
@@ -40,38 +42,47 @@ def score(
     tokenise: str | None = None,
 ) -> Report:
     """BLEU and chrF, by one or more lists of references. `against` is another output, for a paired test."""
-    from sacrebleu.significance import PairedTest
-
     if not references:
         raise UserError("there is no reference: give at least one list of translations")
     systems, wanted, mark = scorable_lines(
         [hypotheses] if against is None else [hypotheses, against], references
     )
-    metrics, resamples = checked_metrics(wanted, tokenise), min(RESAMPLES, MOST_DRAWN // len(systems[0]))
-    bleu = measure(metrics["bleu"], systems[0], mark)
-    _, table = PairedTest([("", lines) for lines in systems], metrics, None, "bs", resamples)()
-    _, *columns = table.values()  # the first has the systems' names
-    results: dict[str, Any] = dict(zip(NAMES, columns, strict=True))
-    ours = {name: found[0] for name, found in results.items()}
-    report = Report(
-        bleu=bleu.bleu,
-        chrf=ours["chrf"].score,
-        signature=bleu.signature,
-        chrf_signature=f"{metrics['chrf'].get_signature()}{mark}",
-        details=bleu.details,
-        interval={
-            name: (max(0.0, one.score - float(one.ci)), min(100.0, one.score + float(one.ci)))
-            for name, one in ours.items()
-        },
-        resamples=resamples,
-    )
+    metrics = checked_metrics(wanted, tokenise)
+    scores, interval, p_value = {}, {}, {}
+    for name, metric in metrics.items():
+        counts = np.stack([metric.counts(lines) for lines in systems])  # (systems, lines, kinds)
+        if name == "bleu":
+            bleu = summary(metric, counts[0], mark)
+        scores[name] = [metric.result(sums).score for sums in counts.sum(1)]
+        drawn = _resampled_scores(metric, counts)
+        interval[name] = _interval(scores[name][0], drawn[:, 0])
+        p_value[name] = _p_value(scores[name][0] - scores[name][-1], drawn[:, 0] - drawn[:, -1])
+    signatures = bleu.signature, metrics["chrf"].signature + mark
+    report = Report(bleu.bleu, scores["chrf"][0], *signatures, bleu.details, interval, RESAMPLES)
     if against is not None:
-        report.against = {name: found[1].score for name, found in results.items()}
-        gains = {name: ours[name].score - report.against[name] for name in NAMES}
-        # With no gap at all, sacreBLEU counts no resample as larger, and gives its smallest p.
-        report.p_value = {name: results[name][1].p_value if gains[name] else 1.0 for name in NAMES}
-        report.verdict = _verdict(gains, report.p_value)
+        report.against, report.p_value = {name: scores[name][1] for name in NAMES}, p_value
+        report.verdict = _verdict({name: scores[name][0] - scores[name][1] for name in NAMES}, p_value)
     return report
+
+
+def _resampled_scores(metric: Metric, counts: Array) -> Array:
+    """(RESAMPLES, systems). All systems are scored on the same sets, which makes the test a paired one."""
+    rng, lines, counts = np.random.default_rng(SEED), counts.shape[1], counts.astype(float)
+    times_drawn = (np.bincount(rng.choice(lines, lines), minlength=lines) for _ in range(RESAMPLES))
+    return np.array([[metric.result(sums).score for sums in times @ counts] for times in times_drawn])
+
+
+def _interval(score: float, drawn: Array) -> tuple[float, float]:
+    """As wide as the middle 95% of the drawn scores, and centred on the real one."""
+    middle = np.sort(drawn)[RESAMPLES // 40 : -RESAMPLES // 40]
+    half = float(middle[-1] - middle[0]) / 2
+    return max(0.0, score - half), min(100.0, score + half)
+
+
+def _p_value(gap: float, drawn_gaps: Array) -> float:
+    """With their mean taken away, the drawn gaps are luck alone. How often are they past the real one?"""
+    luck = abs(drawn_gaps) - abs(drawn_gaps).mean()
+    return (1 + int((luck > abs(gap)).sum())) / (1 + RESAMPLES) if gap else 1.0
 
 
 def _verdict(gains: dict[str, float], p_values: dict[str, float]) -> str:

@@ -31,7 +31,7 @@ def best_alpha(translator: Translator, sources: list[str], references: list[str]
             max(line, key=lambda one: one.log_probability / length_penalty(one.tokens, alpha)).text
             for line in found
         ]
-        return bleu.corpus_score(winners, None).score
+        return bleu.score(winners)
 
     return max(ALPHAS, key=score)
 

@@ -76,6 +76,6 @@ def validation_scores(corpus: Corpus, workers: Workers, size: int) -> tuple[dict
             raise Abandoned
         outputs[rank :: group.size] = theirs
     metrics = quiet_metrics(references).items()
-    scores = {f"valid_{name}": metric.corpus_score(outputs, None).score for name, metric in metrics}
+    scores = {f"valid_{name}": metric.score(outputs) for name, metric in metrics}
     shown = sorted({len(sources) // 3, 2 * len(sources) // 3})
     return scores, [f"    {sources[row][:150]}\n    -> {outputs[row][:150]}" for row in shown]

@@ -1,7 +1,9 @@
 import json
+import tracemalloc
 
 import pytest
 import sacrebleu
+from sacrebleu.significance import PairedTest
 
 from minitransformer.scoring import bleu, score
 from tests.helpers import toy_pairs, write_lines
@@ -71,3 +73,39 @@ def test_japanese_is_scored_by_characters_without_mecab(monkeypatch, caplog):
         "tok:char" in bleu(["これはペンです。"], ["これはペンです。"]).signature
         and "sacrebleu[ja]" in caplog.text
     )
+
+
+def test_intervals_and_p_are_sacrebleus():
+    ours, theirs, references = spoiled(5)[1:], spoiled(6, 1)[1:], REFERENCES[1:]
+    report = score(ours, references, against=theirs)
+    metrics = {
+        "bleu": sacrebleu.BLEU(references=[references]),
+        "chrf": sacrebleu.CHRF(references=[references]),
+    }
+    _, table = PairedTest([("", ours), ("", theirs)], metrics, None, "bs")()
+    _, *columns = table.values()
+    for name, (first, second) in zip(metrics, columns, strict=True):
+        assert report.interval[name] == pytest.approx(
+            (first.score - first.ci, first.score + first.ci), abs=1e-3
+        )
+        assert report.p_value[name] == pytest.approx(second.p_value, abs=2e-3)
+
+
+def test_a_blank_is_a_missing_reference():
+    outputs = [" ".join(line.split()[:4]) for line in REFERENCES]
+    alone = score(outputs, REFERENCES)
+    second = [REFERENCES[0], *[" "] * (len(REFERENCES) - 1)]
+    for references in ([REFERENCES, second], [second, REFERENCES]):
+        report = score(outputs, *references)
+        assert (report.bleu, report.chrf) == (alone.bleu, alone.chrf) and report.bleu < 60
+        assert report.signature.startswith("nrefs:var|")
+
+
+def test_a_line_costs_little_memory():
+    lines = REFERENCES * 20
+    score(REFERENCES, REFERENCES)  # for the imports
+    tracemalloc.start()
+    score(lines, lines)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak / len(lines) < 2000  # 400 MB at the limit of 200,000 lines
