@@ -60,3 +60,10 @@ def languages_of_files(first: PathLike, second: PathLike) -> Languages | None:
     differing = [words for words in zip(ours, theirs, strict=False) if words[0] != words[1]]
     source, target = map(language_of, differing[0]) if len(differing) == 1 else (None, None)
     return (source, target) if source and target and (is_common(source) or is_common(target)) else None
+
+
+def language_and_script(tag: str) -> str:
+    """Alike for en-US and en-GB, but not for zh-CN and zh-TW."""
+    import langcodes
+
+    return f"{base(tag)}-{langcodes.get(tag).maximize().script}"

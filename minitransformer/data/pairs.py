@@ -15,8 +15,8 @@ from minitransformer.data.corpus import Corpus
 from minitransformer.data.held_out import Pair
 from minitransformer.data.languages import Languages, base, language_of, languages_of_files, languages_of_pair
 from minitransformer.data.prepare import Preparation
-from minitransformer.data.records import Record, json_records, tmx_records
-from minitransformer.data.tables import SAMPLE_ROWS, Row, table_rows
+from minitransformer.data.records import as_rows, json_records, tmx_records
+from minitransformer.data.tables import SAMPLE_ROWS, table_rows
 from minitransformer.data.text import (
     Encoding,
     checked_lines,
@@ -109,6 +109,9 @@ class PairReader:
 
     def __init__(self, encoding: Encoding, table: TableFormat, languages: Languages | None = None) -> None:
         self.encoding, self.table, self.names = encoding, table, languages
+        self._asked_for = [
+            name for name in (*(table.columns or ()), *(languages or ())) if isinstance(name, str)
+        ]
         self._has_read_a_header = False
         self._words: list[set[str]] = []  # of each side, from the start of the first corpus
 
@@ -156,9 +159,9 @@ class PairReader:
         text, head = itertools.chain(start, text), "".join(start)
         has_header: bool | None = True
         if re.match(_TMX, head):
-            rows = _as_rows(tmx_records(text, path))
+            rows = as_rows(tmx_records(text, path), self._asked_for)
         elif re.match(_JSON, head) and "\t" not in head:
-            rows = _as_rows(json_records(checked_lines(text, path), path))
+            rows = as_rows(json_records(checked_lines(text, path), path), self._asked_for)
         else:
             lines, has_header = checked_lines(text, path), self.table.header
             rows = table_rows(lines, path, self.table.delimiter, dropped, is_ragged=bool(self.table.columns))
@@ -214,16 +217,6 @@ class PairReader:
             )
         if self.names is None or (not self.languages and all(map(language_of, found))):
             self.names = found
-
-
-def _as_rows(records: Iterator[Record]) -> Iterator[Row]:
-    """A header of the names that the first records use, and then each record's values."""
-    start = list(itertools.islice(records, SAMPLE_ROWS))
-    fullest_first = sorted((fields for _, fields in start), key=len, reverse=True)
-    names = list(dict.fromkeys(itertools.chain(*fullest_first)))
-    yield from [(0, names)] * bool(start)
-    for number, fields in itertools.chain(start, records):
-        yield number, [fields.get(name, "") for name in names]
 
 
 def _holds_pairs(path: PathLike, lines: Sequence[str]) -> bool:

@@ -1,10 +1,17 @@
 """JSON Lines and TMX, as records: each has the texts of one sentence, by name."""
 
+import functools
+import itertools
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
+from minitransformer.data.columns import name_of
+from minitransformer.data.languages import base, language_and_script, language_of
+from minitransformer.data.tables import SAMPLE_ROWS, Row
 from minitransformer.data.text import MAX_LINE_BYTES, NotText
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
@@ -13,13 +20,48 @@ Record = tuple[int, dict[str, str]]  # the line's number, and its fields
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING = ("bpt", "ept", "it", "ph", "ut")  # TMX's elements for the codes of another format
+# Codes of HTML, RTF and plain text that end a word, and ones that may stand inside a word.
+_BREAK = re.compile(r"</?(br|hr|p|div|li|t[dhr]|h\d)\b|\\(par|line|tab|cell)\b|\\[nrt]$|^\s+$", re.I)
+_STYLE = re.compile(r"</?([abisu]|em|strong|span|font|su[bp]|wbr)\b|&shy;|\xad|\\-", re.I)
+_NO_SPACE = re.compile(r"\0(?=[.,;:!?)\]])|(?<=[(\[])\0")  # beside such marks
+
+
+def as_rows(records: Iterator[Record], asked_for: Sequence[str]) -> Iterator[Row]:
+    """A header of the names that the first records use, and then each record's values.
+
+    `en-US`, `en-GB` and `English` share a column, unless a record has two of them, or one is asked for.
+    """
+    start = list(itertools.islice(records, SAMPLE_ROWS))
+    fullest_first = sorted((fields for _, fields in start), key=len, reverse=True)
+    used = list(dict.fromkeys(itertools.chain(*fullest_first)))
+    regional = {tag for tag in map(name_of, asked_for) if tag != base(tag)}
+    apart = {_kind(name) for name in used if name_of(name) in regional}
+    for fields in fullest_first:
+        apart.update(kind for kind, count in Counter(map(_kind, fields)).items() if count > 1)
+
+    def column(name: str) -> str:
+        return name if _kind(name) in apart else _kind(name)
+
+    header: dict[str, str] = {}
+    for name in used:
+        header.setdefault(column(name), name)
+    yield from [(0, list(header.values()))] * bool(start)
+    for number, fields in itertools.chain(start, records):
+        alike = {column(name): text for name, text in fields.items()}
+        yield number, [fields.get(name) or alike.get(key, "") for key, name in header.items()]
+
+
+@functools.lru_cache(maxsize=1000)
+def _kind(name: str) -> str:
+    return language_and_script(tag) if (tag := language_of(name)) else name.lower()
 
 
 def json_records(lines: Iterable[str], name: PathLike) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                fields = json.loads(line)
+                # Numbers keep their spelling. NaN is how pandas writes a missing value.
+                fields = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
                 fields = fields["translation"] if isinstance(fields.get("translation"), dict) else fields
                 yield number, {key: _text(value) for key, value in fields.items()}
         except (ValueError, AttributeError, RecursionError):
@@ -29,7 +71,7 @@ def json_records(lines: Iterable[str], name: PathLike) -> Iterator[Record]:
 
 
 def _text(value: Any) -> str:
-    text = "" if isinstance(value, dict | list | None) else str(value)
+    text = value if isinstance(value, str) else ""
     text.encode()  # JSON can spell half a character
     return text.replace("\0", " ")
 
@@ -63,10 +105,14 @@ def tmx_records(chunks: Iterable[str], name: PathLike) -> Iterator[Record]:
 def _variants(unit: ElementTree.Element) -> Iterator[tuple[str, str]]:
     for variant in unit.iterfind("{*}tuv"):
         language = variant.get(_XML_LANG) or variant.get("lang", "")
-        yield language.lower(), "".join(map(_words, variant.iterfind("{*}seg")))
+        text = "".join(map(_words, variant.iterfind("{*}seg")))
+        yield language.lower(), _NO_SPACE.sub("", re.sub("\0+", "\0", text)).replace("\0", " ")
 
 
 def _words(element: ElementTree.Element) -> str:
-    if element.tag.rpartition("}")[2] in _FORMATTING:
-        return ""
+    """Without the codes. One that separates words leaves a NUL, which XML itself cannot hold."""
+    if (tag := element.tag.rpartition("}")[2]) in _FORMATTING:
+        code = "".join(element.itertext())
+        stands_alone = tag in ("ph", "ut") and not _STYLE.search(code)  # the others come in pairs
+        return "\0" if stands_alone or _BREAK.search(code) else ""
     return (element.text or "") + "".join(_words(child) + (child.tail or "") for child in element)

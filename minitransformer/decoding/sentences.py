@@ -10,11 +10,12 @@ _CLOSED = re.compile(r"[\"'”“’‘«»)\]」』）]\s*$")
 
 def split_sentences(line: str, language: str) -> list[str]:
     whole = sentencex.segment(language, line)
-    sentences = [""]
+    sentences, has_begun = [""], False
     for sentence in (part for one in whole for part in _inside_quotes(one, language)):
         # A number in a list, or an emoji, stays with its neighbour.
-        if all(any(map(str.isalpha, text)) for text in (sentences[-1], sentence)):
-            sentences.append("")
+        if any(map(str.isalpha, sentence)):
+            sentences += [""] * has_begun
+            has_begun = True
         sentences[-1] += sentence
     return sentences
 

@@ -243,3 +243,56 @@ def test_references_that_prepare_normalised_show_in_the_signature(prepare, cli, 
     test = write_lines(tmp_path / "test", [unicodedata.normalize("NFD", "A girl runs.\tEin Mädchen läuft.")])
     prepare("--train", *table(tmp_path, PAIRS), "--test", test)
     assert "|norm:nfc" in cli("evaluate", trained, tmp_path / "data").out
+
+
+def memory(folder, units):
+    """A TMX file, from a dict of languages and segments for each unit."""
+    variants = (
+        "".join(f'<tuv xml:lang="{tag}"><seg>{seg}</seg></tuv>' for tag, seg in unit.items())
+        for unit in units
+    )
+    return write_lines(
+        folder / "m.tmx", ["<tmx><body>", *(f"<tu>{one}</tu>" for one in variants), "</body></tmx>"]
+    )
+
+
+def test_a_code_in_tmx_separates_words_only_where_it_did(prepare, tmp_path):
+    cases = {
+        "door<ph>&lt;br/&gt;</ph>and": "door and",
+        'door.<ph x="1" type="lb"/><ph/>And': "door. And",
+        "door<ept>&lt;/li&gt;</ept><bpt>&lt;li&gt;</bpt>and": "door and",
+        r"door<ut>\par</ut>and": "door and",
+        "<bpt>&lt;b&gt;</bpt>un<ept>&lt;/b&gt;</ept>tie": "untie",
+        "door<ph>&amp;shy;</ph>bell": "doorbell",
+        "(<ph>{1}</ph>a door<ph>{2}</ph>).": "(a door).",
+    }
+    prepare("--train", memory(tmp_path, ({"en": seg, "de": "Tür"} for seg in cases)))
+    assert [source for source, _ in pairs_in(tmp_path, "train")] == list(cases.values())
+
+
+@pytest.mark.parametrize("first", [3, 1001])
+@pytest.mark.parametrize(
+    ("tags", "flags", "is_kept"),
+    [
+        (("en-US", "en-GB"), [], True),
+        (("en-US", "EN"), ["--pair", "en-de"], True),
+        (("en-US", "en-GB"), ["--pair", "en_US-de"], False),
+        (("zh-CN", "zh-TW"), ["--columns", 1, 2], False),
+    ],
+)
+def test_a_language_may_change_its_region_within_a_file(prepare, tmp_path, first, tags, flags, is_kept):
+    units = [{tags[n >= first]: f"A dog {n}.", "de": f"Ein Hund {n}."} for n in range(first + 2)]
+    done = prepare("--train", memory(tmp_path, units), "--valid", *aligner(tmp_path, [("A", "B")]), *flags)
+    assert done.status == 0 and Corpus(tmp_path / "data").pairs["train"] == first + 2 * is_kept, done.err
+
+
+def test_two_regions_in_one_unit_are_two_sides(prepare, tmp_path):
+    prepare("--train", memory(tmp_path, [{"en-US": "The color.", "en-GB": "The colour."}]))
+    assert pairs_in(tmp_path, "train") == [("The color.", "The colour.")]
+
+
+def test_what_is_no_text_in_json_is_an_empty_side(prepare, tmp_path):
+    values = ['"Ja."', "NaN", "Infinity", "-Infinity", "null", "true", "1.50"]
+    prepare("--train", write_lines(tmp_path / "j", (f'{{"en": "Yes.", "de": {one}}}' for one in values)))
+    assert pairs_in(tmp_path, "train") == [("Yes.", "Ja."), ("Yes.", "1.50")]
+    assert Corpus(tmp_path / "data").index["dropped"] == {"train": {"empty side": 5}}
