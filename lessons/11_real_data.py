@@ -249,7 +249,7 @@ save(figure, "11_padding", "Batches as they come are about half padding, and sor
 #
 # Now and then `train` saves a **checkpoint**: the weights, Adam's $m$ and $v$, and its place in the data.
 # That is all that it needs to go on as if it had never stopped. We ask for one every fiftieth of the run, and
-# it keeps the last five. The preset plans 5,000 steps, so `train` will remark that we have only paused it.
+# it keeps the last five. The preset plans 5,000 steps, and `stop_after` pauses it early, so that you can go on later.
 #
 # On Multi30k, it prints the smoothed loss, and also the **perplexity**, which papers more often give. That is
 # $e^U$, where U is the loss *without* smoothing. An even guess among n tokens has $U = \log n$, so its
@@ -269,7 +269,7 @@ else:
 try:
     preset = None if run.exists() else "tiny-paper"  # a run remembers its own
     minitransformer.train(
-        corpus, run, settings, preset=preset, steps=steps, init_from=start, resume=run.exists(), progress=real
+        corpus, run, settings, preset=preset, stop_after=steps, init_from=start, resume=run.exists(), progress=real
     )
 except KeyboardInterrupt:
     raise SystemExit("Stopped. Run the lesson again to go on.") from None
@@ -301,7 +301,7 @@ def valid_loss(weights: dict[str, Array]) -> float:
 
 
 heading("Averaging checkpoints")
-last = minitransformer.load(run)
+last = minitransformer.load(run / "model")  # `run` alone would mean its best on validation
 paths = sorted((run / "checkpoints").glob("step-*.safetensors"))
 saved = [{name: arrays[f"weights/{name}"] for name in last.model.weights} for arrays in map(load_file, paths)]
 mean = {name: np.mean([weights[name] for weights in saved], axis=0) for name in last.model.weights}
@@ -373,9 +373,9 @@ scratch.cleanup()
 # 2. When you have finished choosing, take your one look at the test split:
 #    `minitransformer evaluate runs/lesson-11/averaged runs/lesson-11/data`. Why only one look?
 # 3. Make a vocabulary of 1,000 tokens: `minitransformer prepare multi30k --vocab-size 1000 --out small`. Then
-#    run `minitransformer train small --out runs/small --preset tiny-paper --steps 1000`, and compare the two
+#    run `minitransformer train small --out runs/small --preset tiny-paper --stop-after 1000`, and compare the two
 #    validation losses. Why would a lower loss for each token not make it the better model?
-# 4. Run `minitransformer train runs/lesson-11/data --out runs/other --preset tiny-paper --steps 1000
+# 4. Run `minitransformer train runs/lesson-11/data --out runs/other --preset tiny-paper --stop-after 1000
 #    --seed 1`. Load it with `minitransformer.load`, average its weights with those of `last`, and call
 #    `valid_loss`. Why does averaging fail between two separate runs?
 # 5. Learn a language of your own choice: `minitransformer prepare tatoeba --pair en-fr --out french`, then

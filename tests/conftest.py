@@ -78,7 +78,7 @@ def trained(tmp_path_factory, corpus):
     """A run that has learned enough to end its sentences. Do not change it: use `run_copy`."""
     run = tmp_path_factory.mktemp("trained") / "run"
     changes = {"d_model": 32, "d_ff": 48, "warmup": 30, "save_every": 40}
-    minitransformer.train(corpus, run, SMALL | changes, steps=120, threads=1, progress=False)
+    minitransformer.train(corpus, run, SMALL | changes, stop_after=120, threads=1, progress=False)
     return run
 
 

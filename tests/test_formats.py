@@ -23,13 +23,15 @@ def test_the_newest_format_has_a_fixture():
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
-def test_data_models_and_checkpoints_open_whole(fixture, tmp_path):
+def test_data_models_and_checkpoints_open_whole(fixture, tmp_path, caplog):
     folder = shutil.copytree(fixture, tmp_path / "copy")
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
     corpus, run = Corpus(folder / "data"), folder / "run"
     assert corpus.pairs == expected["pairs"]
     assert minitransformer.load(run).translate(corpus.text("test")[0]) == expected["translations"]
     assert minitransformer.load(run).model.trained_on.languages == corpus.languages
+    assert minitransformer.load(run).model.trained_on.train_sha256 == corpus.fingerprint
+    assert "code has changed" not in caplog.text
     assert list(corpus.languages or []) == expected.get("languages", [])
     if "best_step" in expected:
         assert minitransformer.load(run / "best").model.trained_on.steps == expected["best_step"]
@@ -45,10 +47,16 @@ def test_data_models_and_checkpoints_open_whole(fixture, tmp_path):
 def test_no_stored_progress_is_passed_over(fixture):
     with safe_open(list_checkpoints(fixture / "run")[-1], "numpy") as file:
         (header,) = file.metadata().values()
-    assert json.loads(header)["progress"].keys() <= vars(Progress()).keys()
+    found_again = {
+        "best_step",
+        "best_score",
+        "score_to_beat",
+        "sample_size",
+    }  # from RUN/best and the settings
+    assert json.loads(header)["progress"].keys() <= vars(Progress()).keys() | found_again
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+@pytest.mark.parametrize("fixture", FIXTURES[: FORMAT_VERSIONS["ablation"]], ids=lambda path: path.name)
 def test_an_ablation_opens_whole(fixture, tmp_path):
     folder = shutil.copytree(fixture, tmp_path / "copy")
     stored = json.loads((folder / "ablation/ablation.json").read_text(encoding="utf-8"))["results"]

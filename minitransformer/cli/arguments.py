@@ -1,6 +1,6 @@
 """The commands and their flags."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 
 from minitransformer.cli import flags
 from minitransformer.cli.corpus_arguments import add_corpora
@@ -47,9 +47,10 @@ def _demo(parser: ArgumentParser) -> None:
 
 def _train(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    flags.add_out(parser, "RUN", "the folder for the log, the checkpoints and the model")
+    flags.add_out(parser, "RUN", "the folder for the log, the checkpoints and the models")
     flags.add_training(parser, "toy, tiny, tiny-paper, base, big or lm")
-    add("--minutes", type=float, metavar="M", help="stop after this long, counted across resumes")
+    add("--minutes", type=float, metavar="M", help="plan the run for this long, counted across resumes")
+    add("--stop-after", type=int, metavar="N", help="pause at this step, and change nothing else")
     add("--seed", type=int, metavar="S", help="for the weights, the data's order and dropout (default 0)")
     add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
@@ -59,7 +60,7 @@ def _train(parser: ArgumentParser) -> None:
 
 def _translate(parser: ArgumentParser) -> None:
     flags.add_model(parser)
-    parser.add_argument("--pair", help="for T5: en-de, en-fr or en-ro (default en-de)")
+    flags.add_pair(parser, "en-de")
     flags.add_streams(parser, "text")
     parser.add_argument("--whole-lines", action="store_true", help="do not split a line into its sentences")
     parser.add_argument(
@@ -77,6 +78,7 @@ def _translate(parser: ArgumentParser) -> None:
 def _generate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     flags.add_model(parser, "a language model's folder, a run's, or a name such as openai-community/gpt2")
+    flags.add_pair(parser, "the prompt holds the instruction")
     add("prompt", metavar="TEXT", help="in quotes. It may be empty")
     add("--tokens", type=int, default=100, metavar="N", help="the most to write (default 100)")
     add("--temperature", type=float, default=1.0, metavar="T", help="0 is greedy search (default 1)")
@@ -90,6 +92,7 @@ def _generate(parser: ArgumentParser) -> None:
 
 def _score_pairs(parser: ArgumentParser) -> None:
     flags.add_model(parser)
+    flags.add_pair(parser, "from the files' names")
     parser.add_argument("sources", metavar="SRC", help="a sentence a line")
     parser.add_argument("targets", metavar="TGT", help="their translations")
     parser.add_argument("--output", metavar="FILE", help="default: standard output")
@@ -101,6 +104,7 @@ def _score_pairs(parser: ArgumentParser) -> None:
 def _evaluate(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_data(parser)
+    flags.add_pair(parser, "DATA's")
     parser.add_argument("--split", default="test", choices=("valid", "test"), help="default test")
     parser.add_argument("--output", metavar="FILE", help="keep the translations here")
     parser.add_argument(
@@ -160,6 +164,7 @@ def _plot(parser: ArgumentParser) -> None:
 def _attention(parser: ArgumentParser) -> None:
     add = parser.add_argument
     flags.add_model(parser)
+    flags.add_pair(parser, "en-de")
     add("sentence", metavar="SENTENCE", help="in quotes")
     add("--out", default="attention.html", metavar="FILE", help=".png, .svg or .html (default %(default)s)")
     add("--translation", metavar="TEXT", help="in place of the model's own")
@@ -204,7 +209,8 @@ def _parse(parser: ArgumentParser) -> None:
     flags.add_streams(parser, "one sentence a line, as words between spaces")
     add("--draw", metavar="FILE", help="also draw the first tree, as a .png or an .svg")
     kind = parser.add_mutually_exclusive_group().add_argument
-    kind("--tokenize", action="store_true", help="first split punctuation from the words")
+    summary = "first split punctuation from the words (default: if the sentences end in a word with a mark)"
+    kind("--tokenize", action=BooleanOptionalAction, help=summary)
     kind("--trees", action="store_true", help="the input is trees: parse their words, and keep their tags")
     flags.add_search(parser, alpha=0.3)
 

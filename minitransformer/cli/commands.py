@@ -16,6 +16,8 @@ from minitransformer.model.files import (
     BEST_IN_RUN,
     CONFIG_FILE,
     MODEL_IN_RUN,
+    RECIPE_FILE,
+    describe_model,
     load_model,
     locate,
 )
@@ -26,7 +28,7 @@ from minitransformer.system.errors import UserError
 from minitransformer.training import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_group
-from minitransformer.training.recipe import RECIPE_FILE, Recipe
+from minitransformer.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ def prepare(args: Namespace) -> None:
 
 def train(args: Namespace) -> None:
     with find_group().failing_together():
-        own = "minutes", "seed", "resume", "init_from", "rank_timeout", "tensorboard"
+        own = "minutes", "stop_after", "seed", "resume", "init_from", "rank_timeout", "tensorboard"
         settings, options = training_options(args, *own)
     training.train(args.data, args.out, settings, **options)
 
@@ -99,12 +101,17 @@ def info(args: Namespace) -> None:
     if (folder / RECIPE_FILE).is_file():
         config = Recipe.load(folder, kind).config
         steps = [checkpoint_step(path) for path in list_checkpoints(folder)]
-        trained_on, best = (
-            load_model(path, model=kind)[0].trained_on if path.is_dir() else TrainedOn()
+        last, best = (
+            describe_model(path).trained_on.steps if path.is_dir() else None
             for path in (folder / MODEL_IN_RUN, folder / BEST_IN_RUN)
         )
-        step = max(steps, default=trained_on.steps)
-        facts = {"kind": "run", "step": step, "best_step": best.steps or None, "checkpoints": steps}
+        trained_on = TrainedOn() if last is best is None else load_model(folder, model=kind)[0].trained_on
+        facts = {
+            "kind": "run",
+            "step": max(steps, default=last or 0),
+            "best_step": best,
+            "checkpoints": steps,
+        }
     elif (folder / INDEX_FILE).is_file():
         return show(_describe(data.Corpus(folder)), args.json)
     elif is_name(args.folder) or (folder / CONFIG_FILE).is_file() or (folder / MODEL_IN_RUN).is_dir():

@@ -62,6 +62,10 @@ def add_class(parser: ArgumentParser) -> None:
     parser.add_argument("--model", dest="model_class", metavar="FILE.py:CLASS", help=summary)
 
 
+def add_pair(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--pair", help=f"for T5: en-de, en-fr or en-ro (default: {default})")
+
+
 def add_data(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder that `prepare` made")
 
@@ -83,7 +87,7 @@ def add_training(parser: ArgumentParser, presets: str) -> None:
         metavar="NAME",
         help="adam, muon, or your own as FILE.py:CLASS (default: the preset's)",
     )
-    add("--steps", type=int, metavar="N", help="stop a run at this step, counted across resumes")
+    add("--steps", type=int, metavar="N", help="plan a run of this many steps, counted across resumes")
     add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
     add_threads(parser)
     add_device(parser)

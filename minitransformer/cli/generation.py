@@ -19,7 +19,9 @@ def generate(args: Namespace) -> None:
     check_search(1, 0, 1, args.threads)
     if args.prompt != args.prompt.encode(errors="replace").decode():
         raise UserError("the prompt is not UTF-8 text: set the terminal to UTF-8, and type it again")
-    loaded = decoding.Translator(*open_model(args.model, args.device, args.precision, args.model_class))
+    opening = args.model, args.device, args.precision, args.model_class
+    # With no pair, T5 takes its instruction from the prompt.
+    loaded = decoding.load(*opening, args.pair) if args.pair else decoding.Translator(*open_model(*opening))
     pieces = decoding.generate(loaded, args.prompt, **options)
     print(args.prompt, end="\n" * loaded.model.has_source, flush=True)
     with threadpool_limits(args.threads, "blas"):

@@ -15,6 +15,7 @@ def plot(args: Namespace) -> None:
 
 def attention(args: Namespace) -> None:
     out = checked_output(args.out, (*STILL, PAGE))
-    found = plots.attention_of(load(args.model, model=args.model_class), args.sentence, args.translation)
+    loaded = load(args.model, model=args.model_class, pair=args.pair)
+    found = plots.attention_of(loaded, args.sentence, args.translation)
     found.save(out, args.kind, args.layers, args.heads, style=args.style, word=args.word)
     print(f"{found.translation}\nsaved {out}")

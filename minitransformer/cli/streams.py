@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 from minitransformer import data
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.text import Encoding, checked_lines, decoded, open_bytes, read_blocks
+from minitransformer.model.trained_on import TrainedOn
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import Input, is_same_file, output_file
@@ -19,27 +20,38 @@ from minitransformer.system.outputs import Input, is_same_file, output_file
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Origin = tuple[data.Corpus, str] | None  # the corpus and the split that references are from, if any
 
 STDIN = "stdin"  # its name in messages, and in --encoding
 
 
-def corpus_of_reference(name: str) -> Origin:
+class Origin(NamedTuple):
+    """The split that references are from, and the model that is scored, if that is known."""
+
+    corpus: data.Corpus
+    split: str
+    model: TrainedOn | None = None
+
+
+def corpus_of_reference(name: str) -> Origin | None:
     path = Path(name).resolve()
     if path.name in ("valid.target.txt", "test.target.txt") and (path.parent / INDEX_FILE).is_file():
-        return data.Corpus(path.parent), path.name.partition(".")[0]
+        return Origin(data.Corpus(path.parent), path.name.partition(".")[0])
     return None
 
 
-def show_score(facts: dict[str, Any], text: str, origin: Origin, as_json: bool) -> None:
-    """With how many of the sentences the model has seen in training, where that is known."""
-    if as_json:
-        seen = {"seen_in_training": origin[0].seen_in_training(origin[1])} if origin else {}
-        print(json.dumps(facts | seen))
-        return
-    print(text)
-    if origin and (overlap := origin[0].overlap(origin[1])):
-        print(overlap)
+def show_score(facts: dict[str, Any], text: str, origin: Origin | None, as_json: bool) -> None:
+    """With how many of the sentences the model has seen. A corpus counts that only for its own training."""
+    lines = [text]
+    if origin:
+        corpus, split, model = origin
+        seen, lines = corpus.seen_in_training(split), [text, *filter(None, [corpus.overlap(split)])]
+        if model is None:
+            seen = seen or None  # the output may be any model's, so 0 would prove nothing
+        elif model.train_sha256 != corpus.fingerprint:
+            seen = None
+            lines.append("how many of these sentences the model has seen in its other training is unknown")
+        facts = facts | {"seen_in_training": seen}
+    print(json.dumps(facts) if as_json else "\n".join(lines))
 
 
 def show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:

@@ -15,11 +15,11 @@ from minitransformer.cli import streams
 from minitransformer.cli.generation import show_perplexity
 from minitransformer.cli.settings import pick, search_options
 from minitransformer.cli.streams import encodings, input_name, read_input
+from minitransformer.data.languages import languages_of_files
 from minitransformer.data.text import held, side_by_side
 from minitransformer.decoding.sampling import check_sampling
 from minitransformer.decoding.searcher import check_search
 from minitransformer.model.files import INCLUDED_MODELS, find_model
-from minitransformer.pretrained import set_languages
 from minitransformer.pretrained.hub import is_published
 from minitransformer.scoring.bleu import aligned, signature_on
 from minitransformer.scoring.moses_bleu import paper_tokeniser
@@ -49,6 +49,8 @@ def translate(args: Namespace) -> None:
         raise UserError(f"--{next(iter(drawing)).replace('_', '-')} is for random translations: add --sample")
     encoding = encodings(args.encoding, [args.input])
     translator = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
+    if translator.vocabulary.is_for_trees:
+        raise UserError(f"{args.model} is a parser, which writes no text: use `minitransformer parse`")
     search = translator.sample if args.sample else translator.n_best
 
     def shown(number: int, found: list[decoding.Translation]) -> str:
@@ -69,7 +71,10 @@ def score_pairs(args: Namespace) -> None:
     files = args.sources, args.targets
     sources, targets = _opened(files, args.encoding)
     pairs = side_by_side(sources, targets, (input_name(files[0]), input_name(files[1])))
-    translator = decoding.load(args.model, args.device, args.precision, args.model_class)
+    translator = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
+    if args.pair is None:
+        translator.use_languages(languages_of_files(*files), f"{files[0]} to {files[1]}")
+    translator.require_languages()
 
     def shown(total: float, tokens: int) -> str:
         if not args.json:
@@ -83,15 +88,18 @@ def score_pairs(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    translator = decoding.load(args.model, args.device, args.precision, args.model_class)
+    translator = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
     corpus = data.Corpus(args.data)
+    if corpus.vocabulary.is_for_trees or translator.vocabulary.is_for_trees:
+        raise UserError("trees have no BLEU: use `parse`, and then `score-trees`")
     sources, references = corpus.text(args.split)
+    origin = streams.Origin(corpus, args.split, translator.model.trained_on)
     if not translator.model.has_source:
-        return show_perplexity(translator, references, args, (corpus, args.split))
+        return show_perplexity(translator, references, args, origin)
     if not corpus.has_source:
         raise UserError(f"{args.data} is plain text, with nothing to translate: give a language model")
-    if is_published(args.model) and corpus.languages:
-        set_languages(translator.model, translator.vocabulary, corpus.languages)
+    translator.use_languages(corpus.languages, args.data)
+    translator.require_languages()
     if args.paper is None and corpus.name == "wmt14":
         if importlib.util.find_spec("sacremoses"):
             args.paper = corpus.index["pair"].partition("-")[2]
@@ -115,7 +123,7 @@ def evaluate(args: Namespace) -> None:
         if args.model in INCLUDED_MODELS or is_published(args.model)
         else str(find_model(args.model))
     )
-    _show_scores(outputs, [references, *others], against, args, more, (corpus, args.split))
+    _show_scores(outputs, [references, *others], against, args, more, origin)
 
 
 def score(args: Namespace) -> None:
@@ -145,12 +153,12 @@ def _show_scores(
     against: list[str] | None,
     args: Namespace,
     more: dict[str, Any],
-    origin: streams.Origin,
+    origin: streams.Origin | None,
 ) -> None:
     report = scoring.score(outputs, *references, against=against, tokenise=args.tokenize)
     if origin:
-        report.signature = signature_on(report.signature, *origin)
-        report.chrf_signature = signature_on(report.chrf_signature, *origin)
+        report.signature = signature_on(report.signature, origin.corpus, origin.split)
+        report.chrf_signature = signature_on(report.chrf_signature, origin.corpus, origin.split)
     sure = {name: "(95% interval {:.2f} to {:.2f})".format(*ends) for name, ends in report.interval.items()}
     lines = [f"BLEU {report.bleu:.2f} {sure['bleu']}  {report.details}", report.signature]
     lines += [f"chrF {report.chrf:.2f} {sure['chrf']}", report.chrf_signature]
@@ -158,7 +166,7 @@ def _show_scores(
     for flag, (measure, title) in _OTHER_BLEUS.items():
         if (language := getattr(args, flag)) is not None:
             other = measure(outputs, references[0], language, *references[1:])
-            other = other.of_split(*origin) if origin else other
+            other = other.of_split(origin.corpus, origin.split) if origin else other
             facts[flag] = other._asdict()
             lines += [f"{title} {other.bleu:.2f}", other.signature]
     if theirs := report.against:

@@ -70,21 +70,20 @@ def _parser(args: Namespace) -> Parse:
     return functools.partial(parser.parse, **options)
 
 
-def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool) -> Iterator[list[Tree | None]]:
+def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool | None) -> Iterator[list[Tree | None]]:
     for first_line, lines in streams.numbered(blocks):
-        if first_line == 1 and not tokenize:
-            _check_input(lines)
+        if first_line == 1 and _is_usual(r"^\s*\(.*\(\S+ [^\s()]+\)\s*\)", lines) and not tokenize:
+            raise UserError(
+                "the input looks like trees, whose brackets would be parsed as words: add --trees"
+            )
+        if first_line == 1 and tokenize is None and _is_usual(r"\w[.?!]\s*$", lines):
+            log.info("punctuation is split from the words, as in a treebank. --no-tokenize leaves it")
+            tokenize = True
         yield run(list(map(split_punctuation, lines)) if tokenize else lines, first_line=first_line)
 
 
-def _check_input(lines: list[str]) -> None:
-    def is_usual(pattern: str) -> bool:
-        return sum(bool(re.search(pattern, line)) for line in lines) > sum(map(bool, lines)) / 2
-
-    if is_usual(r"^\s*\(.*\(\S+ [^\s()]+\)\s*\)"):
-        raise UserError("the input looks like trees, whose brackets would be parsed as words: add --trees")
-    if is_usual(r"\w[.?!]\s*$"):
-        log.warning("a treebank has punctuation as words of its own: add --tokenize for better trees")
+def _is_usual(pattern: str, lines: list[str]) -> bool:
+    return sum(bool(re.search(pattern, line)) for line in lines) > sum(map(bool, lines)) / 2
 
 
 def _reparsed(run: Parse, blocks: Iterator[list[str]], args: Namespace) -> Iterator[list[Tree | None]]:

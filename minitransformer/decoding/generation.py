@@ -9,7 +9,7 @@ from autograd import no_grad
 from minitransformer.data.passages import with_line_breaks
 from minitransformer.data.symbols import END, MAX_PASSAGE_TOKENS, START
 from minitransformer.decoding.batches import Ids, padded
-from minitransformer.decoding.likelihood import likelihoods
+from minitransformer.decoding.likelihood import likelihoods, most_tokens
 from minitransformer.decoding.sampling import check_sampling, draw
 from minitransformer.decoding.searcher import not_finite
 from minitransformer.decoding.stepping import next_token
@@ -79,10 +79,17 @@ def check_generation(tokens: int, temperature: float, top_k: int, top_p: float, 
             raise UserError(f"{name} must be {wanted}, not {value}")
 
 
-def perplexity(loaded: Translator, passages: Sequence[str], threads: int | None = None) -> dict[str, float]:
+def perplexity(
+    loaded: Translator, passages: str | Sequence[str], threads: int | None = None
+) -> dict[str, float]:
     """It depends on the vocabulary. Bits a byte do not. Both count each passage's end symbol."""
-    texts = list(map(with_line_breaks, passages))
+    if loaded.model.has_source:
+        raise UserError("a translator has no perplexity for a text alone: use score_pairs")
+    texts = list(map(with_line_breaks, [passages] if isinstance(passages, str) else passages))
     pairs: list[tuple[Ids, Ids]] = [((), tuple(ids)) for ids in loaded.vocabulary.encode_cleaned(texts)]
+    if not pairs or max(len(ids) for _, ids in pairs) > (most := most_tokens(loaded.model)):
+        problem = f"a text has over {most} tokens" if pairs else "there is no text"
+        raise UserError(f"{problem}: give a list of passages, such as paragraphs")
     nats, tokens = map(sum, zip(*likelihoods(loaded.model, pairs, threads, progress=True), strict=True))
     size = sum(len(text.encode()) + 1 for text in texts)
     return {

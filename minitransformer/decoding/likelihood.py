@@ -24,6 +24,10 @@ class Likelihood(NamedTuple):
     tokens: int  # of the target, with the end symbol
 
 
+def most_tokens(model: Model) -> int:
+    return min(MAX_SENTENCE_TOKENS if model.has_source else MAX_PASSAGE_TOKENS, model.most_positions - 1)
+
+
 def likelihoods(
     model: Model, pairs: list[tuple[Ids, Ids]], threads: int | None, progress: bool
 ) -> list[Likelihood]:
@@ -40,7 +44,7 @@ def likelihoods(
         return max(map(len, pair))
 
     check_search(1, 0, 1, threads)
-    most = min(MAX_SENTENCE_TOKENS if model.has_source else MAX_PASSAGE_TOKENS, model.most_positions - 1)
+    most = most_tokens(model)
     fitting = [pair for pair in pairs if longest(pair) <= most]
     if count := len(pairs) - len(fitting):
         log.warning(f"{count} of the pairs have over {most} tokens on a side, and get the score -inf")

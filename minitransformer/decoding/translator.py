@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from minitransformer.data import Vocabulary
-from minitransformer.data.languages import base, languages_of_pair
+from minitransformer.data.languages import Languages, base, languages_of_pair
 from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS
 from minitransformer.data.text import clean
 from minitransformer.decoding.batches import BATCH_SIZE, Ids, by_length, search_all
@@ -33,6 +33,8 @@ from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
+T5_PAIRS = ("en", "de"), ("en", "fr"), ("en", "ro")
+
 
 def load(
     path: PathLike,
@@ -41,21 +43,16 @@ def load(
     model: ModelClass = None,
     pair: str | None = None,
 ) -> "Translator":
-    """Open a model's folder, a run's, or a published model. `pair` is for T5, and by default en-de."""
-    languages = None if pair is None else languages_of_pair(pair)
-    loaded, vocabulary = open_model(path, device, precision, model)
-    if is_published(path) and loaded.has_source:
-        set_languages(loaded, vocabulary, languages or ("en", "de"))
-        if languages not in (None, ("en", "de"), ("en", "fr"), ("en", "ro")):
-            log.warning(f"T5 was taught en-de, en-fr and en-ro, so expect little of {pair}")
-    elif languages and languages != loaded.trained_on.languages:
-        known = "-".join(loaded.trained_on.languages or ["what it was trained on"])
-        raise UserError(f"{path} translates only {known}: leave out --pair")
-    if vocabulary.is_for_trees:
-        log.warning(
-            f"{path} is a parser, so it gives moves, not text: for trees, use `minitransformer parse`"
-        )
-    return Translator(loaded, vocabulary)
+    """Open a model's folder, a run's best model, or a published one. `pair` is for T5, by default en-de."""
+    loaded = Translator(*open_model(path, device, precision, model))
+    loaded.takes_any_pair = is_published(path) and loaded.model.has_source
+    if pair is not None:
+        if not (loaded.takes_any_pair or loaded.model.trained_on.languages):
+            raise UserError(f"{path} has no choice of languages: leave out --pair")
+        loaded.use_languages(languages_of_pair(pair), "--pair")
+    elif loaded.takes_any_pair:
+        set_languages(loaded.model, loaded.vocabulary, T5_PAIRS[0])
+    return loaded
 
 
 class Translation(NamedTuple):
@@ -71,6 +68,31 @@ class Translator(Searcher):
     def __init__(self, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(model)
         self.vocabulary = vocabulary
+        self.takes_any_pair = False  # a published T5 does, until it is told one
+
+    def use_languages(self, languages: Languages | None, named_by: object) -> None:
+        """Of the text to come. A published T5 follows them, and any other model must have learned them."""
+        if languages is None:
+            return
+        theirs, ours = tuple(map(base, languages)), tuple(map(base, self.model.trained_on.languages or ()))
+        if self.takes_any_pair:
+            self.takes_any_pair = False
+            set_languages(self.model, self.vocabulary, languages)
+            if theirs not in T5_PAIRS:
+                log.warning(f"T5 was taught en-de, en-fr and en-ro, so expect little of {'-'.join(theirs)}")
+        elif ours and ours != theirs:
+            raise UserError(
+                f"this model translates only {'-'.join(ours)}, and {named_by} is {'-'.join(theirs)}: "
+                "choose a model and a text of the same languages"
+            )
+
+    def require_languages(self) -> None:
+        """For a score. One for the wrong language would look like any other number."""
+        if self.takes_any_pair:
+            raise UserError(
+                "T5 must be told the languages of what it scores: add --pair, as in --pair en-fr "
+                "(in Python, give `load` pair=)"
+            )
 
     def translate(
         self,
@@ -180,17 +202,28 @@ class Translator(Searcher):
         self, pairs: Iterable[tuple[str, str]], *, progress: bool = False, threads: int | None = None
     ) -> list[Likelihood]:
         """How likely the model finds each target, given its source."""
+        self.require_languages()
+        pairs = list(pairs)
+        if any(isinstance(pair, str) for pair in pairs):
+            raise TypeError('score_pairs takes a list of pairs: score_pairs([("A dog.", "Ein Hund.")])')
         encoded = [
-            (tuple(self.vocabulary.encode(source)), tuple(self.vocabulary.encode(target)))
-            for source, target in pairs
+            (self._source_ids(source), tuple(self.vocabulary.encode(target))) for source, target in pairs
         ]
         return likelihoods(self.model, encoded, threads, progress)
 
     def check(self, lines: Iterable[str]) -> None:
         """Raise now what `translate` would raise later."""
         for number, line in enumerate(lines, 1):
-            if len(line) > MAX_LINE_TOKENS // 10:  # a shorter one cannot be over the limit
-                self._parts(line, number, split=False, warn=False)
+            self._check_length(line, number)
+
+    def _check_length(self, line: str, number: int) -> None:
+        if len(line) > MAX_LINE_TOKENS // 10:  # a shorter one cannot be over the limit
+            check_length(len(self.vocabulary.encode(line)), "tokens", number)
+
+    def _source_ids(self, text: str) -> Ids:
+        """Without T5's instruction, if the user has typed it: the model adds it."""
+        ids, prefix = tuple(self.vocabulary.encode(text)), self.model.trained_on.prefix
+        return ids[len(prefix) :] if ids[: len(prefix)] == prefix else ids
 
     def _limit(self, ids: Ids) -> int:
         return min(self.model.trained_on.longest_output(len(ids)), self.model.most_positions)
@@ -214,11 +247,11 @@ class Translator(Searcher):
 
     def _parts(self, line: str, number: int, split: bool, warn: bool) -> list[Ids]:
         """The ids of a line's sentences. One that is too long has several parts. An empty line has none."""
+        self._check_length(line, number)
         languages = self.model.trained_on.languages or ("en",)
         texts = split_sentences(clean(line), base(languages[0])) if split else [line]
-        sentences = list(map(self.vocabulary.encode, texts))
+        sentences = list(map(self._source_ids, texts))
         most = max(1, min(MAX_SENTENCE_TOKENS, self.model.most_positions - 1))
-        check_length(sum(map(len, sentences)), "tokens", number)
         if (longest := max(map(len, sentences))) > most and warn:
             log.warning(
                 f"line {number} has {longest} tokens in one sentence, so it is translated in parts of at "
@@ -238,7 +271,7 @@ def _warn_of_cuts(lines: list[list[Hypothesis]], first_line: int) -> None:
     if cut := [n for n, parts in enumerate(lines, first_line) if any(one.tokens[-1] != END for one in parts)]:
         log.warning(
             f"the output of line{'s' * (len(cut) > 1)} {_as_ranges(cut)} reached the cap on its "
-            "length, and is cut short. A model that runs on like this usually needs more training"
+            "length, and is cut short"
         )
 
 

@@ -24,7 +24,14 @@ from minitransformer.experiments.study import STUDY_FILE, Result, Study, run_nam
 from minitransformer.model import Model
 from minitransformer.model.config import PRESETS
 from minitransformer.model.devices import open_device
-from minitransformer.model.files import MODEL_IN_RUN, ModelClass, class_name, model_class
+from minitransformer.model.files import (
+    MODEL_IN_RUN,
+    RECIPE_FILE,
+    ModelClass,
+    class_name,
+    model_class,
+    require_same_code,
+)
 from minitransformer.scoring.bleu import signature_on
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike, write_output
@@ -33,7 +40,7 @@ from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.memory import micro_batch_tokens
 from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
-from minitransformer.training.recipe import RECIPE_FILE
+from minitransformer.training.planning import open_settings, planned
 from minitransformer.training.request import check_limits, checked_settings, default_preset, split_optimiser
 
 log = logging.getLogger(__name__)
@@ -79,6 +86,8 @@ def ablate(
     plan = functools.partial(_plan, folder, corpus, preset, settings, kind, optimiser and _name_of(optimiser))
 
     study = plan()  # before anything is written
+    first = folder / RUNS / run_name(BASELINE, study.baseline.seed)
+    require_same_code(first / MODEL_IN_RUN, kind, "choose another --out")
     chosen = chosen_rows(study.preset, rows)
     opened = open_device(device, study.baseline.precision)
     if gpus > 1:
@@ -101,7 +110,6 @@ def ablate(
                 train(
                     corpus, run, config, model=kind, preset=label, resume=resume, progress=progress, **options
                 )
-                first = folder / RUNS / run_name(BASELINE, study.baseline.seed)
                 load = functools.partial(decoding.load, device=device, precision=config.precision, model=kind)
                 study.results.append(_score(run, first, row, corpus, load, threads, progress))
             except Exception as error:  # whatever it is, hours of other rows should not wait for it
@@ -133,6 +141,7 @@ def _plan(
         preset = preset or default_preset(corpus)
         fixed = {"vocab_size": len(corpus.vocabulary), "keep_checkpoints": KEPT_CHECKPOINTS}
         baseline = kind.Config.of({**baseline_settings(preset), **fixed, **settings})
+        baseline = planned(baseline, open_settings(baseline, settings), corpus)
         hashes = corpus.fingerprint, valid_sha256
         optimiser = own_optimiser or baseline.optimiser.title()
         return Study(preset, baseline, *hashes, model_class=class_name(kind), optimiser=optimiser)

@@ -97,7 +97,7 @@ class Config:
     seed: Whole = 0
     precision: Literal["auto", "fp32", "tf32", "bf16", "fp16"] = "auto"  # on a GPU. A CPU has only fp32
 
-    steps: Count = 100_000  # where a run stops when it is given no limit
+    steps: Count = 100_000  # the length that a run is planned for
     patience: Whole = 0  # stop after so many validations with no better score. 0: never
     log_every: Count = 1
     valid_every: Whole = 1500  # 0: never

@@ -13,6 +13,7 @@ from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.model.base import Model
 from minitransformer.model.config import ARCHITECTURE, DEPTHS, Config
 from minitransformer.model.devices import open_device
+from minitransformer.model.probe import Probe
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.transformer import Transformer
 from minitransformer.system import storage
@@ -22,7 +23,7 @@ from minitransformer.system.user_code import named_class
 
 log = logging.getLogger(__name__)
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, RECIPE_FILE = "config.json", "run.json"
 WEIGHTS_FILE = "model.safetensors"
 MODEL_IN_RUN, BEST_IN_RUN = "model", "best"
 INCLUDED_MODELS = ("en-de-tiny",)
@@ -33,12 +34,14 @@ T = TypeVar("T")
 
 @dataclass
 class Description:
-    """config.json. The first format has neither of the last two."""
+    """config.json. Format 1 has only the first two, and format 2 the first four."""
 
     config: dict[str, Any]
     vocabulary_sha256: str
     trained_on: TrainedOn = field(default_factory=TrainedOn)
     model_class: str | None = None
+    probe: Probe | None = None
+    weights_crc32: int | None = None  # of the weights that gave the probe
 
 
 class StoredModel(NamedTuple):
@@ -49,24 +52,26 @@ class StoredModel(NamedTuple):
     vocabulary: Vocabulary
 
     @classmethod
-    def of(cls, model: Model, vocabulary: Vocabulary, flat: Array | None = None) -> "StoredModel":
-        about = Description(
-            model.config.to_dict(), vocabulary.sha256, model.trained_on, class_name(type(model))
-        )
-        return cls(model.weights.on_host(flat), about, vocabulary)
+    def of(cls, model: Model, vocabulary: Vocabulary) -> "StoredModel":
+        settings, name = model.config.to_dict(), class_name(type(model))
+        about = Description(settings, vocabulary.sha256, model.trained_on, name, Probe.of(model))
+        return cls(model.weights.on_host(), about, vocabulary)
 
     def write(self, folder: Path) -> None:
         self.vocabulary.save(folder)
-        storage.write_arrays(folder / WEIGHTS_FILE, "model", self.arrays, {})
-        storage.write_json(folder / CONFIG_FILE, "model", asdict(self.about))
+        crc32 = storage.write_arrays(folder / WEIGHTS_FILE, "model", self.arrays, {})
+        storage.write_json(folder / CONFIG_FILE, "model", asdict(replace(self.about, weights_crc32=crc32)))
 
 
 def save_model(folder: Path, model: Model, vocabulary: Vocabulary, float16: bool = False) -> None:
-    """Write the three files into a folder that exists. `float16` halves the size, and loads as float32."""
+    """Write the three files into a folder that exists. `float16` rounds the model, for half the size."""
     flat = model.weights.data
-    if float16 and not abs(flat).max() <= np.finfo(np.float16).max:
-        raise UserError("some weights are too large for float16: store this model without --float16")
-    StoredModel.of(model, vocabulary, flat.astype(np.float16) if float16 else flat).write(folder)
+    if float16:
+        if not abs(flat).max() <= np.finfo(np.float16).max:
+            raise UserError("some weights are too large for float16: store this model without --float16")
+        flat = flat.astype(np.float16)
+        model.weights.assign(model.weights.views(flat))
+    StoredModel.of(model, vocabulary)._replace(arrays=model.weights.on_host(flat)).write(folder)
 
 
 def locate(path: PathLike) -> Path:
@@ -76,14 +81,14 @@ def locate(path: PathLike) -> Path:
 
 
 def find_model(path: PathLike) -> Path:
-    """The folder of a MODEL, or of a RUN's current one."""
+    """The folder of a MODEL, or of a RUN's best one. A run with no validation has only its last."""
     path = locate(path)
     if not path.exists():
         raise UserError(
             f"there is no model at {path}: give a folder that `train` or `average` made, "
             f"or the name {' or '.join(INCLUDED_MODELS)}"
         )
-    for folder in (path, path / MODEL_IN_RUN):
+    for folder in (path, path / BEST_IN_RUN, path / MODEL_IN_RUN):
         if (folder / CONFIG_FILE).is_file():
             return folder
     raise UserError(
@@ -100,34 +105,67 @@ def load_vocabulary(path: PathLike) -> Vocabulary:
     return Vocabulary.load(find_model(path), describe_model(path).vocabulary_sha256)
 
 
+def read_weights(folder: Path) -> tuple[dict[str, Array], Description]:
+    """Of a MODEL, with its description."""
+    about, path = describe_model(folder), folder / WEIGHTS_FILE
+    if not path.is_file():
+        raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
+    arrays, header = storage.ArrayFile(path).read("model")
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise DamagedFile(path, "some weights are not finite")
+    if header.get("crc32") != about.weights_crc32:  # a run, or another tool, has just replaced them
+        about.probe = None
+    if header.get("format_version", 3) < 3 and folder.name in (MODEL_IN_RUN, BEST_IN_RUN):
+        with suppress(OSError, UserError):  # only its run knew its data
+            run = storage.read_json(folder.parent / RECIPE_FILE, "run", dict[str, Any])
+            data = None if run.get("init_from") else run.get("train_sha256")
+            about.trained_on = replace(about.trained_on, train_sha256=data)
+    return arrays, about
+
+
 def load_model(
     path: PathLike, device: str = "cpu", precision: str | None = None, model: ModelClass = None
 ) -> tuple[Model, Vocabulary]:
     """`precision` replaces the one that the model was trained with."""
-    folder, about, kind = find_model(path), describe_model(path), model_class(model)
+    folder = find_model(path)
+    loaded, vocabulary, is_as_stored = _load(folder, device, precision, model_class(model))
+    if not is_as_stored:
+        log.warning(f"{changed_code(folder)}: undo the change, or train a model with the new code")
+    if folder == (run := locate(path)) / BEST_IN_RUN:
+        with suppress(UserError):  # it has no checkpoint yet
+            best, last = loaded.trained_on.steps, describe_model(run / MODEL_IN_RUN).trained_on.steps
+            if best != last:
+                log.info(f"{run} is its best model, of step {best}. Step {last} is {run / MODEL_IN_RUN}")
+    return loaded, vocabulary
+
+
+def require_same_code(folder: Path, kind: type[Model], cure: str) -> None:
+    """For work that builds on a stored model in place, if there is one."""
+    with suppress(DamagedFile):
+        if (folder / CONFIG_FILE).is_file() and not _load(folder, "cpu", None, kind)[2]:
+            raise UserError(f"{changed_code(folder)}: undo the change, or {cure}")
+
+
+def changed_code(stored: Path) -> str:
+    return f"the code has changed since {stored} was saved, and no longer gives that model's outputs"
+
+
+def _load(
+    folder: Path, device: str, precision: str | None, kind: type[Model]
+) -> tuple[Model, Vocabulary, bool]:
+    arrays, about = read_weights(folder)
     vocabulary = Vocabulary.load(folder, about.vocabulary_sha256)
     config = stored_config(about.config, about.model_class, kind, folder / CONFIG_FILE)
     if len(vocabulary) != config.vocab_size:
         raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {vocabulary.file_name}")
-    if not (folder / WEIGHTS_FILE).is_file():
-        raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
     config = replace(config, precision=precision or config.precision)  # type: ignore[arg-type]
     loaded = kind(config, device=open_device(device, config.precision))
-    arrays, _ = storage.ArrayFile(folder / WEIGHTS_FILE).read("model")
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise DamagedFile(folder / WEIGHTS_FILE, "some weights are not finite")
     try:
         loaded.weights.assign(arrays)
     except UserError as error:
         raise UserError(f"cannot load {folder} as a {kind.__name__}: {error}") from None
     loaded.trained_on = about.trained_on
-    if folder != locate(path):
-        with suppress(UserError):  # the run has no best, so there is no doubt
-            step, best = about.trained_on.steps, describe_model(folder.parent / BEST_IN_RUN).trained_on.steps
-            other = f"{folder.parent / BEST_IN_RUN} (step {best}) did better on validation"
-            verdict = "It is also the best" if best == step else other
-            log.info(f"opened {folder}, the run's newest model (step {step}). {verdict}")
-    return loaded, vocabulary
+    return loaded, vocabulary, about.probe is None or about.probe.fits(loaded)
 
 
 def model_class(model: ModelClass) -> type[Model]:

@@ -20,9 +20,10 @@ class TrainedOn:
     steps: int = 0
     alpha: float = 0.6  # the length penalty: the paper's, unless one was chosen on the valid split
     prefix: tuple[int, ...] = ()  # ids that the model puts before every source, such as T5's instruction
+    train_sha256: str | None = None  # the fingerprint of its training data, if that is all it has seen
 
     @classmethod
-    def of(cls, corpus: Corpus) -> "TrainedOn":
+    def of(cls, corpus: Corpus, from_scratch: bool = True) -> "TrainedOn":
         """The ratio leaves a quarter to spare for all but one pair in 1,000: some are always misaligned."""
         split = corpus.split("train")
         rows = np.arange(0, len(split), len(split) // 100_000 + 1)
@@ -30,7 +31,8 @@ class TrainedOn:
             side.offsets[rows + 1] - side.offsets[rows] for side in (split.source, split.target)
         )
         needed = np.quantile((target - EXTRA_TOKENS) / np.maximum(source - 1, 1), 0.999, method="higher")
-        return cls(corpus.languages, 1.0 if needed <= 1 else round(1.25 * float(needed), 2))
+        ratio = 1.0 if needed <= 1 else round(1.25 * float(needed), 2)
+        return cls(corpus.languages, ratio, train_sha256=corpus.fingerprint if from_scratch else None)
 
     def longest_output(self, source_tokens: int) -> int:
         """The paper's cap, or more where targets are much longer than sources, as when they are in bytes."""

@@ -1,5 +1,6 @@
 """A published model's files: in a folder, or fetched by name from the Hugging Face Hub."""
 
+import functools
 import json
 import logging
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
+from tqdm import tqdm
 
 from autograd import Array
 from minitransformer.data.vocabulary import PublishedVocabulary
@@ -37,7 +39,7 @@ def files(path: PathLike, pattern: str) -> list[Path]:
     if not is_name(path):
         found = sorted(Path(path).glob(pattern))
     elif not _is_whole(found := _fetch(str(path), pattern, offline=True)):
-        log.info(f"there is no folder {path} here, so its {pattern} is downloaded from the Hugging Face Hub")
+        _announce(str(path))
         found = _fetch(str(path), pattern, offline=False)
     if not _is_whole(found):
         raise UserError(
@@ -50,12 +52,26 @@ def _is_whole(found: list[Path]) -> bool:
     return bool(found) and all(int(n) <= len(found) for n in re.findall(r"-of-(\d+)", found[0].name))
 
 
+@functools.cache  # once for all of a model's files
+def _announce(name: str) -> None:
+    log.info(f"there is no folder {name} here, so it is downloaded from the Hugging Face Hub")
+
+
 def _fetch(name: str, pattern: str, offline: bool) -> list[Path]:
-    hub = from_extra("huggingface_hub", "pretrained")
+    hub, shown = from_extra("huggingface_hub", "pretrained"), list[Any]()
+
+    class OneBar(tqdm):  # type: ignore[type-arg]
+        """The library makes several. Only the first for the weights' bytes shows, and only on a terminal."""
+
+        def __init__(self, *arguments: Any, name: object = None, **options: Any) -> None:
+            if pattern == WEIGHTS and options.get("unit") == "B" and not shown:
+                shown.append(self)
+            options["disable"] = None if shown and shown[0] is self else True
+            super().__init__(*arguments, **options)
+
     try:
-        return sorted(
-            Path(hub.snapshot_download(name, allow_patterns=pattern, local_files_only=offline)).glob(pattern)
-        )
+        options = {"allow_patterns": pattern, "local_files_only": offline, "tqdm_class": OneBar}
+        return sorted(Path(hub.snapshot_download(name, **options)).glob(pattern))
     except Exception as error:  # it raises its own kinds, and those of its HTTP library
         if offline:
             return []
@@ -63,6 +79,9 @@ def _fetch(name: str, pattern: str, offline: bool) -> list[Path]:
             f"there is no model at {name}, and it cannot be downloaded ({gist(error)}): "
             "check the name and the network, or give a folder"
         ) from None
+    finally:
+        for bar in shown:
+            bar.close()
 
 
 def read_config(path: PathLike) -> dict[str, Any]:

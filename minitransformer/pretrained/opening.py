@@ -1,20 +1,25 @@
 """Open a model of any kind: one that we stored, whatever built-in class it has, or a published one."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from minitransformer.data import Vocabulary
-from minitransformer.model import Init, Model, Transformer
+from minitransformer.model import Config, Init, Model, Transformer
 from minitransformer.model.devices import open_device
 from minitransformer.model.files import (
     CONFIG_FILE,
     MODEL_IN_RUN,
+    RECIPE_FILE,
     ModelClass,
+    describe_model,
+    find_model,
     load_model,
     load_vocabulary,
     model_class,
+    stored_config,
 )
 from minitransformer.pretrained import hub
 from minitransformer.pretrained.gpt2 import GPT2
@@ -36,20 +41,32 @@ def open_model(
 ) -> tuple[Model, Vocabulary]:
     if not hub.is_published(path):
         return load_model(path, device, precision, class_of(path, model))
-    family, theirs = _family(path), hub.read_config(path)
+    family = _family(path)
     if model_class(model or family) is not family:
         raise UserError(f"{path} is a {family.__name__}: leave out --model, or train yours with --init-from")
-    try:
-        settings = family.settings_from(theirs) | {"vocab_size": theirs["vocab_size"]}
-        config = family.Config.of(FINE_TUNING | settings | {"precision": precision or "auto"})
-        opened, vocabulary = (
-            open_device(device, config.precision),
-            hub.read_vocabulary(path, config.vocab_size),
-        )
+    config = replace(open_config(path, family), precision=precision or "auto")  # type: ignore[arg-type]
+    opened, vocabulary = open_device(device, config.precision), hub.read_vocabulary(path, config.vocab_size)
+    with _whole(path):
         weights = family.weights_from(hub.read_weights(path), config, vocabulary.order)  # type: ignore[arg-type]
-    except KeyError as error:
-        raise UserError(f"{path} is not a whole {family.__name__}: it lacks {error}") from None
     return family(config, weights, device=opened, init=Init(0, shapes_only=True)), vocabulary
+
+
+def open_config(path: PathLike, kind: type[Model]) -> Config:
+    if not hub.is_published(path):
+        about = describe_model(path)
+        return stored_config(about.config, about.model_class, kind, find_model(path) / CONFIG_FILE)
+    theirs = hub.read_config(path)
+    with _whole(path):
+        settings = _family(path).settings_from(theirs) | {"vocab_size": theirs["vocab_size"]}
+    return kind.Config.of(FINE_TUNING | settings)
+
+
+@contextmanager
+def _whole(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise UserError(f"{path} is not a whole {_family(path).__name__}: it lacks {error}") from None
 
 
 def open_vocabulary(path: PathLike) -> Vocabulary:
@@ -65,7 +82,7 @@ def class_of(path: PathLike, given: ModelClass = None) -> type[Model]:
         return model_class(given)
     if hub.is_published(path):
         return _family(path)
-    for file in ("run.json", CONFIG_FILE, f"{MODEL_IN_RUN}/{CONFIG_FILE}"):
+    for file in (RECIPE_FILE, CONFIG_FILE, f"{MODEL_IN_RUN}/{CONFIG_FILE}"):
         with suppress(OSError, ValueError, KeyError, TypeError):  # any fault is named when it is opened
             return {kind.__name__: kind for kind in FAMILIES.values()}[
                 json.loads(Path(path, file).read_bytes())["model_class"]

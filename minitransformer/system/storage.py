@@ -27,7 +27,7 @@ from minitransformer.system.writing import replacing, write_bytes
 T = TypeVar("T")
 Array = np.ndarray[Any, Any]
 
-FORMAT_VERSIONS = {"data": 2, "model": 2, "run": 2, "checkpoint": 2, "ablation": 2}
+FORMAT_VERSIONS = {"data": 2, "model": 3, "run": 3, "checkpoint": 3, "ablation": 2}
 MAX_JSON_BYTES = 10_000_000
 
 
@@ -48,8 +48,10 @@ def as_record(content: Mapping[str, Any], record: type[T], path: Path) -> T:
         raise DamagedFile(path, str(error)) from None
 
 
-def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Mapping[str, Any]) -> None:
-    header = json.dumps(_stamped(kind, {**content, "crc32": _crc32(arrays), "layout_crc32": _layout(arrays)}))
+def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Mapping[str, Any]) -> int:
+    """Returns the checksum of the arrays."""
+    crc32 = _crc32(arrays)
+    header = json.dumps(_stamped(kind, {**content, "crc32": crc32, "layout_crc32": _layout(arrays)}))
     laid_out = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # strides are not saved
     with replacing(path) as partial:
         mode = partial.stat().st_mode
@@ -59,6 +61,7 @@ def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Ma
             number = int(found[1]) if (found := re.search(r"os error (\d+)", str(error))) else errno.EIO
             raise OSError(number, os.strerror(number) if found else str(error), str(path)) from None
         partial.chmod(mode)  # safetensors leaves it readable by its owner alone
+    return crc32
 
 
 class ArrayFile:

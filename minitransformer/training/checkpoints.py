@@ -13,17 +13,21 @@ import numpy as np
 from autograd import to_host
 from autograd.arrays import on_gpu
 from minitransformer.data.vocabulary import Vocabulary
+from minitransformer.model import Model
 from minitransformer.model.config import ARCHITECTURE, DEPTHS
 from minitransformer.model.files import (
     CONFIG_FILE,
+    MODEL_IN_RUN,
     ModelClass,
     StoredModel,
+    changed_code,
     describe_model,
     find_model,
     load_vocabulary,
     save_model,
     stored_config,
 )
+from minitransformer.model.probe import Probe
 from minitransformer.pretrained import class_of
 from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
@@ -38,7 +42,7 @@ CHECKPOINTS_IN_RUN = "checkpoints"
 
 @dataclass
 class Checkpoint:
-    """The header of one. The first format has none of the last three, since it knew only Adam."""
+    """The header of one. Format 1, which knew only Adam, has the first three. Format 2 has no probe."""
 
     config: dict[str, Any]
     vocabulary_sha256: str
@@ -46,6 +50,7 @@ class Checkpoint:
     optimiser: str = "Adam(beta1=0.9, beta2=0.98, epsilon=1e-09, updates=0)"
     optimiser_state: list[Any] = field(default_factory=list)
     trained: list[str] | None = None  # the optimiser's parameters, in its order
+    probe: Probe | None = None
 
 
 # What a checkpoint holds beside it. Each array that is laid out like the weights is a dict, by their names.
@@ -64,7 +69,7 @@ def checkpoint_step(path: Path) -> int:
 
 def take_checkpoint(
     run: Path, model: StoredModel, state: OptimiserState, progress: Progress
-) -> Callable[[], None]:
+) -> Callable[[], object]:
     """Gives the function that writes it. On a GPU, that holds copies of everything, so training can go on."""
     weights, (packed, own) = state.weights, state.pack()
     arrays = {f"weights/{name}": array for name, array in model.arrays.items()}
@@ -76,7 +81,7 @@ def take_checkpoint(
             arrays[prefix] = array
     about = model.about
     header = Checkpoint(
-        about.config, about.vocabulary_sha256, progress, state.description, packed, state.trained
+        about.config, about.vocabulary_sha256, progress, state.description, packed, state.trained, about.probe
     )
     path = run / CHECKPOINTS_IN_RUN / f"step-{progress.step:08}.safetensors"
     path.parent.mkdir(exist_ok=True)
@@ -103,7 +108,7 @@ def load_checkpoint(file: storage.ArrayFile) -> tuple[Checkpoint, Arrays]:
     return storage.as_record(content, Checkpoint, file.path), arrays
 
 
-def resume(run: Path, vocabulary: Vocabulary, state: OptimiserState) -> Progress | None:
+def resume(run: Path, model: Model, vocabulary: Vocabulary, state: OptimiserState) -> Progress | None:
     """Put back the weights and the optimiser's state, if the run has saved any."""
     if not (found := newest_checkpoint(run)):
         return None
@@ -118,6 +123,8 @@ def resume(run: Path, vocabulary: Vocabulary, state: OptimiserState) -> Progress
     if (checkpoint.trained or list(state.weights)) != state.trained:
         raise UserError(f"the model has other weights to train than {run} had: undo that change, {cure}")
     state.weights.assign(arrays["weights"])
+    if checkpoint.probe and not checkpoint.probe.fits(model):
+        raise UserError(f"{changed_code(run)}: undo the change, {cure} and another --out")
     state.restore(checkpoint.optimiser_state, arrays)
     return checkpoint.progress
 
@@ -149,8 +156,10 @@ def average(
     """Write a model whose weights are the mean of the run's `last` checkpoints. Returns their steps."""
     files = _open_newest(Path(run), last)
     steps = [checkpoint_step(file.path) for file in files]
-    about, vocabulary, kind = describe_model(run), load_vocabulary(run), class_of(Path(run), model)
-    mean = kind(stored_config(about.config, about.model_class, kind, find_model(run) / CONFIG_FILE))
+    newest = find_model(Path(run, MODEL_IN_RUN))
+    about, vocabulary, kind = describe_model(newest), load_vocabulary(newest), class_of(Path(run), model)
+    mean = kind(stored_config(about.config, about.model_class, kind, newest / CONFIG_FILE))
+    mean.trained_on = replace(about.trained_on, steps=steps[-1])
     with writing.new_folder(Path(out)) as folder:
         total = np.zeros(mean.parameter_count)
         for file in files:
@@ -165,8 +174,9 @@ def average(
             mean.weights.assign(arrays["weights"])
             total += mean.weights.data
             del arrays  # checkpoints are large, so we hold one at a time
+        if checkpoint.probe and not checkpoint.probe.fits(mean):  # the mean would not be able to tell
+            raise UserError(f"{changed_code(Path(run))}: undo the change to average it")
         mean.weights.data[...] = total / last
-        mean.trained_on = replace(about.trained_on, steps=steps[-1])
         save_model(folder, mean, vocabulary, float16)
     return steps
 

@@ -8,11 +8,9 @@ from minitransformer.data import Corpus
 from minitransformer.decoding import Translator
 from minitransformer.decoding.beam import length_penalty
 from minitransformer.model import Model
-from minitransformer.model.files import BEST_IN_RUN, MODEL_IN_RUN, load_model, save_model
+from minitransformer.model.files import save_model
 from minitransformer.scoring.bleu import quiet_metrics
-from minitransformer.system.device import CPU
 from minitransformer.training import validation
-from minitransformer.training.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -36,22 +34,13 @@ def best_alpha(translator: Translator, sources: list[str], references: list[str]
     return max(ALPHAS, key=score)
 
 
-def store_alphas(run: Path, newest: Model, corpus: Corpus, reached: Progress, threads: int) -> None:
-    """With both of a run's models, once it has ended."""
+def store_alpha(folder: Path, model: Model, corpus: Corpus, trained_tokens: int, threads: int) -> None:
+    """With one of a run's models, once the run has ended."""
     if not (validation.has_valid(corpus) and validation.translates(corpus)):
         return
-    texts = validation.sample(corpus, validation.sample_size(corpus, reached.target_tokens / BEAM))
-    if len(texts[0]) < FEWEST:
-        return
-
-    def store(model: Model, *names: str) -> None:
+    texts = validation.sample(corpus, validation.sample_size(corpus, trained_tokens / BEAM))
+    if len(texts[0]) >= FEWEST:
         alpha = best_alpha(Translator(model, corpus.vocabulary), *texts, threads)
         model.trained_on = replace(model.trained_on, alpha=alpha)
-        for folder in filter(Path.exists, (run / name for name in names)):
-            save_model(folder, model, corpus.vocabulary)
-            log.info(f"{folder} translates with alpha {alpha}, the best on {len(texts[0])} valid sentences")
-
-    store(newest, MODEL_IN_RUN, *[BEST_IN_RUN] * (reached.best_step == reached.step))
-    if reached.best_step != reached.step and (run / BEST_IN_RUN).exists():
-        device = "cpu" if newest.device == CPU else "cuda"
-        store(load_model(run / BEST_IN_RUN, device, model=type(newest))[0], BEST_IN_RUN)
+        save_model(folder, model, corpus.vocabulary)
+        log.info(f"{folder} translates with alpha {alpha}, the best on {len(texts[0])} valid sentences")

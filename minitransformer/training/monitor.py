@@ -13,12 +13,13 @@ from autograd import registry
 from autograd.ops import Op
 from minitransformer.data import Batch, Corpus
 from minitransformer.data.batching import batches
-from minitransformer.model.files import BEST_IN_RUN, MODEL_IN_RUN, StoredModel
+from minitransformer.model.files import MODEL_IN_RUN, StoredModel
 from minitransformer.ops.adam import adam_update
 from minitransformer.system.device import CPU
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.training import validation
 from minitransformer.training.behind import Writer
+from minitransformer.training.best import Best
 from minitransformer.training.checkpoints import delete_old_checkpoints, take_checkpoint
 from minitransformer.training.display import Display
 from minitransformer.training.loop import training_loop
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 MOST_SKIPS = 10  # in a row, before the run gives up
 COMPARE_EVERY = 100  # steps between checks that all ranks have the same weights
+PACING_SHARE = 0.03  # of a run's minutes, after which its pace is known well enough to plan
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Monitor:
     state: OptimiserState
     progress: Progress
     workers: Workers
+    best: Best
     log_file: Log | None  # only rank 0 has one, and only rank 0 writes
     display: Display
 
@@ -57,7 +60,6 @@ class Monitor:
         )  # the CPU has neither a core nor a copy to spare
         self._versions = dict(self.progress.op_versions)
         self._first_step = self._saved_step = self._logged_step = self.progress.step
-        self._first_checksum = self._checksum()
         self._started = time.perf_counter() - self.progress.seconds
 
     def run(self) -> None:
@@ -91,18 +93,14 @@ class Monitor:
         config, progress = self.config, self.progress
         self._writer.wait(leaving=2)  # a full disk ends the run now, and not at the next save
         self._advance(step, loss)
-        last = self.recipe.has_arrived(progress)
-        if step == self._first_step + 1:
-            self.state.pack()  # if it cannot be saved, say so before any work is at stake
-            if loss and self._checksum() == self._first_checksum:
-                self._warn("the optimiser's step changed no weight: assign to each parameter's .data")
+        last = self.recipe.has_ended(progress)
         if step % COMPARE_EVERY == 0:
             self._compare_weights()
         if last or step % config.log_every == 0:
             self._log_training()
-        self._fix_horizon()
+        self._plan_by_clock()
         self._check_data()
-        if config.valid_every and (last or step % config.valid_every == 0):
+        if self._is_time_to_validate() or (last and (config.valid_every or self.best.step)):
             self._validate()
         if config.save_every and step % config.save_every == 0 and not self._skips:
             self._save()
@@ -121,14 +119,25 @@ class Monitor:
             self._finish_writing()
             raise UserError(f"{fault}. The run is saved: put its data back, and --resume")
 
-    def _fix_horizon(self) -> None:
-        recipe, progress = self.recipe, self.progress
-        if recipe.minutes is None or recipe.timed_horizon is not None:
+    def _plan_by_clock(self) -> None:
+        """Twice in a run of `minutes`: early, for the warm-up and the validations, and for the cool-down."""
+        recipe, step, seconds = self.recipe, self.progress.step, self.progress.seconds
+        if (minutes := recipe.minutes) is None:
             return
-        if horizon := horizon_by_clock(self.config, progress.step, progress.seconds, recipe.minutes):
-            self.recipe = replace(recipe, timed_horizon=horizon)
-            if self.log_file:
-                self.recipe.save(self.folder)
+        if step == self._first_step + 1:  # the first is slow, so the pace is taken from here
+            self._paced_from = seconds
+        if not recipe.timed_steps and (taken := seconds - self._paced_from) >= PACING_SHARE * 60 * minutes:
+            left = max(0, 60 * minutes - seconds) * (step - self._first_step - 1) / taken
+            recipe = replace(recipe, timed_steps=round(step + left)).planned(self.corpus)
+            self.config = self.model.config = recipe.config
+        if not recipe.timed_horizon and (horizon := horizon_by_clock(self.config, step, seconds, minutes)):
+            recipe = replace(recipe, timed_horizon=horizon)
+        if recipe is not self.recipe and self.log_file:
+            recipe.save(self.folder)
+        self.recipe = recipe
+
+    def _is_time_to_validate(self) -> bool:
+        return self.config.valid_every > 0 and self.progress.step % self.config.valid_every == 0
 
     def _advance(self, step: int, totals: Totals | None) -> None:
         progress = self.progress
@@ -217,7 +226,7 @@ class Monitor:
 
     def _validate(self) -> None:
         config, corpus, progress = self.config, self.corpus, self.progress
-        if not validation.has_valid(corpus) or self._skips:
+        if not validation.has_valid(corpus) or (self._skips and not self.recipe.has_ended(progress)):
             progress.validation_due = False
             return
         progress.validation_due = True
@@ -225,35 +234,40 @@ class Monitor:
         if not math.isfinite(losses["valid_loss"]):
             progress.validation_due = False
             return self._warn(f"the validation loss at step {progress.step} is not finite")
-        between = config.valid_every * config.batch_tokens
-        progress.sample_size = progress.sample_size or validation.sample_size(corpus, between)
-        scores, examples = validation.validation_scores(corpus, self.workers, progress.sample_size)
+        size = validation.sample_size(corpus, config.valid_every * config.batch_tokens)
+        scores, examples = validation.validation_scores(corpus, self.workers, size)
+        if scores:
+            self._keep_if_best(scores["valid_chrf"], min(size, corpus.pairs["valid"]))
+        elif not corpus.has_source:
+            self._keep_if_best(-losses["valid_perplexity"], corpus.pairs["valid"])
         progress.validation_due = False
 
         self._write({"step": progress.step, **losses, **scores})
         text = "validation loss {valid_loss:.3f}, perplexity {valid_perplexity:.2f}"
         if scores:
             text += ", BLEU {valid_bleu:.1f}, chrF {valid_chrf:.1f}"
-            self._keep_if_best(scores["valid_chrf"])  # the loss turns upward while translations still improve
-        elif not corpus.has_source:
-            self._keep_if_best(1 / losses["valid_perplexity"])
         note = f" ({overlap})" if (overlap := corpus.overlap("valid")) else ""
         line = f"step {progress.step}: {text.format(**losses, **scores)}{note}"
         self.display.say(
             "\n".join([line, *beside_published(corpus, config, progress.step, scores), *examples])
         )
 
-    def _keep_if_best(self, score: float) -> None:
-        progress = self.progress
-        if score > progress.best_score:
-            progress.best_step, progress.best_score = progress.step, score
-            if self.log_file:
-                self._writer.start(partial(publish_model, self.folder / BEST_IN_RUN, self._model_now()))
-        if self.config.valid_every and progress.step % self.config.valid_every == 0:
-            progress.stale_validations = (
-                0 if score > progress.score_to_beat else progress.stale_validations + 1
-            )
-            progress.score_to_beat = max(score, progress.score_to_beat)
+    def _keep_if_best(self, score: float, size: int) -> None:
+        """The score is on `size` sentences. Before the run ends, the whole valid split has the last word."""
+        progress, best, whole = self.progress, self.best, self.corpus.pairs["valid"]
+        self._writer.wait()  # so that the best can be read
+        challenge, is_best = partial(best.is_beaten, progress.step, {size: score}), False
+        stale = progress.stale_validations + 1 if best.step < progress.step else 0
+        is_last = self.recipe.has_ended(progress)
+        if not is_last:
+            is_proven = progress.best_is_proven or best.step > progress.step  # a kill may hide that it is
+            is_best = challenge([size, whole] if is_proven else [size])
+        if is_last or (not is_best and 0 < self.config.patience <= stale):
+            is_best, progress.best_is_proven = challenge([whole]), True
+        if is_best and self.log_file:
+            self._writer.start(partial(publish_model, best.folder, self._model_now()))
+        if self._is_time_to_validate():
+            progress.stale_validations = 0 if is_best else stale
 
     def _save(self, again: bool = False) -> None:
         # Weights that have just given a bad gradient must not push out the good checkpoints.

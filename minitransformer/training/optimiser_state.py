@@ -33,11 +33,11 @@ class OptimiserState:
         ids = set(map(id, self.weights.values()))
         for name, parameter in self.weights.items():
             for attribute in vars(parameter).keys() - self._attributes[name]:
-                raise self._refusal(f"{name}.{attribute}, which is on a parameter")
+                raise self.refusal(f"{name}.{attribute}, which is on a parameter")
 
         def pack(x: Any, path: str) -> Packed:
             if type(x) is int and x in ids:
-                raise self._refusal(f"{path}, which has an id(), where the parameter itself would do")
+                raise self.refusal(f"{path}, which has an id(), where the parameter itself would do")
             if isinstance(x, np.generic):
                 return ["numpy", [x.dtype.name, x.item()]]
             if isinstance(x, _NUMBERS):
@@ -60,7 +60,7 @@ class OptimiserState:
                 return ["optimiser", {name: pack(item, f"{path}_{name}") for name, item in vars(x).items()}]
             if callable(x) or isinstance(x, Module | Weights):
                 return ["kept", None]
-            raise self._refusal(f"{path}, which is a {type(x).__name__}")
+            raise self.refusal(f"{path}, which is a {type(x).__name__}")
 
         return pack(self.optimiser, self._name.lower()), arrays
 
@@ -105,7 +105,7 @@ class OptimiserState:
 
         restore(packed, self.optimiser)
 
-    def _refusal(self, what: str) -> UserError:
+    def refusal(self, what: str) -> UserError:
         return UserError(
             f"a checkpoint cannot hold {what}: keep the state in {self._name}'s own attributes, "
             "as numbers, arrays and optimisers, or lists, tuples and dicts of those"

@@ -30,12 +30,8 @@ class Progress:
     seconds: float = 0.0
     loss_scale: float = 0.0  # fp16 only
     calm_updates: int = 0  # since that scale last changed
-    best_step: int = 0  # of the validation with the highest score
-    best_score: float = -1.0  # chrF, or for a language model 1 / perplexity
-    # For `patience`. Only every valid_every-th step counts, so that a pause does not move the stop.
-    score_to_beat: float = -1.0
-    stale_validations: int = 0
-    sample_size: int = 0  # of the sentences that validation translates. Fixed once, so that scores compare
+    stale_validations: int = 0  # since the best, for `patience`
+    best_is_proven: bool = False  # on the whole valid split, so that a sample alone cannot unseat it
     validation_due: bool = False  # if a signal cuts it short, resuming starts with it
     # So that the log, too, goes on as if there had been no break.
     log_window: Totals = field(default_factory=Totals)  # of the steps since the last multiple of log_every

@@ -1,15 +1,18 @@
-"""Before a user's model trains: look for the mistakes that would give a wrong model, and no error."""
+"""Before a user's model or optimiser trains: look for mistakes that would pass with no error."""
 
 import logging
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from autograd import Array, no_grad, to_host
+from autograd import Array, Tensor, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer.data.symbols import END, PAD
 from minitransformer.decoding.stepping import agree
 from minitransformer.model import Model
 from minitransformer.system.errors import UserError
+from minitransformer.training.optimiser_state import OptimiserState
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,9 @@ def rehearse(model: Model) -> None:
         with no_grad():
             return to_host(widen(of.logits(source, target).data))
 
-    if not agree(logits(twin, source, target), logits(model, source, target), model):
+    if np.isnan(first := logits(model, source, target)).any():
+        raise UserError(f"{name}'s logits have NaN before any training: look for a 0 / 0, or a log of 0")
+    if not agree(logits(twin, source, target), first, model):
         raise UserError(
             f"two {name} models with the same weights give other logits, so a stored one would not be the "
             "one that was trained: draw random numbers from init.rng, and dropout's from run.next_key()"
@@ -45,7 +50,48 @@ def rehearse(model: Model) -> None:
     source[:, -2:] = PAD
     if not agree(logits(twin, source, target), whole, model):
         log.warning(f"{name} sees the source's padding, so its output depends on the batch: use the mask")
-    twin.loss(source, target).smoothed.backward()
+
+    class OnlyItsOwn(dict[Tensor, Array]):
+        def __contains__(self, leaf: Any) -> bool:
+            if leaf.is_parameter and leaf.owner is not weights:
+                raise UserError(
+                    f"{name} uses a parameter of shape {leaf.shape} that it would never train or store: "
+                    "keep it in an attribute, or set its requires_grad to False"
+                )
+            return False  # so its gradient goes to its own `grad`
+
+    twin.loss(source, target).smoothed.backward(into=OnlyItsOwn())
     grads = weights.on_host(weights.grad)
     if idle := [key for key, grad in grads.items() if weights[key].requires_grad and not grad.any()]:
         log.warning(f"{idle[0]} gets no gradient, so it will not learn: compute with it, not with its .data")
+
+
+def rehearse_optimiser(make: Callable[..., Any], model: Model) -> None:
+    """Would it resume exactly? Take some steps on made-up gradients, and again from a checkpoint."""
+    weights, rng = model.weights, np.random.default_rng(0)
+    first, gradient = weights.data.copy(), model.on_device(rng.standard_normal(weights.data.size, np.float32))
+
+    def after(steps: int, state: OptimiserState) -> Array:
+        for step in range(steps):
+            weights.grad[:] = 0.01 * model.device.xp.roll(gradient, steps + step)
+            state.optimiser.step(1e-3)
+        return weights.data.copy()
+
+    state = OptimiserState(make, model)
+    saved = after(2, state)
+    packed, arrays = state.pack()
+    arrays = {path: to_host(array).copy() for path, array in arrays.items()}
+    unbroken = after(7, state)
+
+    weights.assign(weights.views(first))
+    state = OptimiserState(make, model)
+    weights.assign(weights.views(saved))
+    state.restore(packed, arrays)
+    resumed = after(7, state)
+
+    weights.assign(weights.views(first))
+    weights.grad[:] = 0
+    if abs(resumed - unbroken).max() > 1e-3 * abs(unbroken - saved).max():
+        raise state.refusal("some of the state that its steps depend on, such as a class's or a global one")
+    if (unbroken == first).all():
+        log.warning("the optimiser's step changed no weight: assign to each parameter's .data")

@@ -10,16 +10,17 @@ from typing import Any
 from minitransformer.data import Corpus, Vocabulary
 from minitransformer.model import Config, Model
 from minitransformer.model.config import ARCHITECTURE, TINY_ADAM
-from minitransformer.model.files import class_name, describe_model
-from minitransformer.pretrained import class_of, open_model
+from minitransformer.model.files import BEST_IN_RUN, RECIPE_FILE, class_name, describe_model
+from minitransformer.pretrained import class_of, open_config, open_model
 from minitransformer.pretrained.hub import is_published
 from minitransformer.system.errors import UserError
 from minitransformer.system.user_code import named_class
 from minitransformer.training import run_folder
 from minitransformer.training.adam import Adam, AdamW
-from minitransformer.training.fitting import fitted
 from minitransformer.training.muon import Muon
-from minitransformer.training.recipe import RECIPE_FILE, Recipe
+from minitransformer.training.planning import open_settings
+from minitransformer.training.recipe import Recipe
+from minitransformer.training.validation import has_valid
 
 OPTIMISER_SETTINGS = "optimiser", "beta1", "beta2", "weight_decay"
 # With another seed or batch size, a checkpoint's place in the data would mean nothing.
@@ -38,6 +39,7 @@ class Request:
     preset: str | None
     steps: int | None
     minutes: float | None
+    stop_after: int | None
     resume: bool
     origin: str | None  # the model of --init-from
     threads: int | None
@@ -58,24 +60,25 @@ class Request:
         if self.resume and (folder / RECIPE_FILE).exists():
             stored = Recipe.load(folder, self.model)
             run_folder.require_resumable(folder)
-            return self._resumed_recipe(stored), stored
+            return replace(self._resumed_recipe(stored), stop_after=self.stop_after), stored
         if run_folder.is_taken(folder):
             cure = "add --resume to go on with it, or " if (folder / RECIPE_FILE).exists() else ""
             raise UserError(f"{folder} already holds a run, a model or a corpus: {cure}choose another --out")
-        return self._new_recipe(), None
+        return replace(self._new_recipe(), stop_after=self.stop_after), None
 
-    def starting_model(self, origin: str | Path) -> tuple[Model, Vocabulary]:
+    def starting_model(self, origin: str) -> tuple[Model, Vocabulary]:
+        return open_model(origin, model=self._class_of(origin))
+
+    def _class_of(self, origin: str) -> type[Model]:
         """A built-in model may also start a class of the user's."""
-        is_users = not is_published(origin) and describe_model(origin).model_class not in (
-            None,
-            class_of(origin).__name__,
-        )
-        return open_model(origin, model=self.model if is_users else None)
+        built_in = class_of(origin)
+        is_built_in = is_published(origin) or describe_model(origin).model_class in (None, built_in.__name__)
+        return built_in if is_built_in else self.model
 
     def _new_recipe(self) -> Recipe:
         """The preset with the user's settings over it. A model to start from decides the shape."""
         preset = self.preset or (None if self.origin else default_preset(self.corpus))
-        base = self.starting_model(self.origin)[0].config.to_dict() if self.origin else {}
+        base = open_config(self.origin, self._class_of(self.origin)).to_dict() if self.origin else {}
         shape = {key: value for key, value in base.items() if key in ARCHITECTURE or is_users_setting(key)}
         for key in ARCHITECTURE:
             if key in shape and self.settings.get(key, shape[key]) != shape[key]:
@@ -89,12 +92,9 @@ class Request:
             settings = TINY_ADAM | settings  # Muon's rate would wreck another optimiser
         kind = self.model.Config
         config = kind.preset(preset, **shape | settings) if preset else kind.of(base | settings)
-        limits, tokens = (self.steps, self.minutes), len(self.corpus.split("train").target.tokens)
-        if config.fit_to_corpus:
-            config = replace(config, **fitted(config, settings, tokens, *limits))
-        return Recipe(
-            config, preset, self.corpus.fingerprint, self.origin, *limits, None, class_name(self.model)
-        )
+        start = config, preset, self.corpus.fingerprint, self.origin, None, None, None, class_name(self.model)
+        recipe = Recipe(*start, unset=open_settings(config, self.settings))
+        return recipe.with_plan(self.steps, self.minutes, self.corpus)
 
     def _resumed_recipe(self, stored: Recipe) -> Recipe:
         """The stored settings with the user's over them. One that cannot change is refused by name."""
@@ -110,10 +110,19 @@ class Request:
         for key, value in self.settings.items():
             if (key in _FIXED or is_users_setting(key)) and value != (kept := getattr(stored.config, key)):
                 raise UserError(f"{key} cannot change from {kept} to {value} on resuming: {cure}")
-        recipe = replace(stored, config=replace(stored.config, **self.settings))
-        if self.steps is None and self.minutes is None and recipe.config.steps == stored.config.steps:
-            return recipe
-        return recipe.with_limits(self.steps, self.minutes)
+        if (self.folder / BEST_IN_RUN).exists() and not has_valid(self.corpus):
+            raise UserError(
+                f"{self.corpus.folder} has no valid split, by which this run chooses its best: {cure}"
+            )
+        recipe, steps, minutes = stored.with_settings(self.settings), self.steps, self.minutes
+        if recipe.config.steps != stored.config.steps and steps is None:
+            return recipe.with_plan(None, minutes, self.corpus)
+        if steps is None and minutes is None:
+            if not (self.stop_after and stored.steps and not stored.minutes):
+                return recipe
+            steps = stored.horizon  # one pause takes the place of another
+        kept = replace(recipe, config=replace(recipe.config, steps=stored.config.steps))
+        return kept.with_limits(steps, minutes, run_folder.pace(self.folder), self.corpus)
 
 
 def default_preset(corpus: Corpus) -> str:

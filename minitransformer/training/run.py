@@ -8,17 +8,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from autograd import to_host
 from minitransformer.data import Corpus
 from minitransformer.model import Config, Model, Transformer
 from minitransformer.model.devices import open_device
 from minitransformer.model.files import (
     BEST_IN_RUN,
     MODEL_IN_RUN,
+    RECIPE_FILE,
     ModelClass,
     find_model,
     load_model,
     locate,
     model_class,
+    require_same_code,
+    save_model,
 )
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.pretrained import GPT2, class_of, set_languages
@@ -28,8 +32,9 @@ from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 from minitransformer.system.signals import deferred_signals
 from minitransformer.training import board, checkpoints, preflight, run_folder
+from minitransformer.training.best import Best
 from minitransformer.training.display import Display
-from minitransformer.training.length import store_alphas
+from minitransformer.training.length import store_alpha
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.monitor import Monitor
 from minitransformer.training.optimiser_state import OptimiserState
@@ -37,8 +42,8 @@ from minitransformer.training.parallel import ProcessGroup, find_group, run_rank
 from minitransformer.training.parallel.group import TIMEOUT
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.progress import Progress
-from minitransformer.training.recipe import RECIPE_FILE, Recipe
-from minitransformer.training.rehearsal import rehearse
+from minitransformer.training.recipe import Recipe
+from minitransformer.training.rehearsal import rehearse, rehearse_optimiser
 from minitransformer.training.request import (
     Request,
     check_limits,
@@ -62,6 +67,7 @@ def train(
     preset: str | None = None,
     steps: int | None = None,
     minutes: float | None = None,
+    stop_after: int | None = None,
     seed: int | None = None,
     resume: bool = False,
     init_from: PathLike | None = None,
@@ -72,17 +78,25 @@ def train(
     progress: bool = True,
     tensorboard: bool = False,
 ) -> Model:
-    """Train on a prepared corpus, keep the run in the folder `out`, and return the model.
+    """Train on a prepared corpus, keep the run in the folder `out`, and return its best model.
 
     `config` is a whole Config, or the settings that differ from `preset`. The corpus decides vocab_size.
     `model` is a class, and `optimiser` is called with its parameters. Either may be "FILE.py:CLASS".
-    `steps` and `minutes` count from the run's start, across resumes. `progress=False` prints nothing.
+    `steps` and `minutes` plan the whole run, and `stop_after` pauses it at a step. All three count from the
+    run's start, across resumes. `progress=False` prints nothing.
     Several `gpus` get a process each. Under mpiexec or srun every rank calls this, and they train together.
     """
     group = find_group()
     with group.failing_together():
         corpus = data if isinstance(data, Corpus) else Corpus(data)
-        check_limits(gpus, steps=steps, minutes=minutes, threads=threads, rank_timeout=rank_timeout)
+        check_limits(
+            gpus,
+            steps=steps,
+            minutes=minutes,
+            stop_after=stop_after,
+            threads=threads,
+            rank_timeout=rank_timeout,
+        )
         kind = model_class(model or group.all_gather(_built_in_class(corpus, out, init_from, resume))[0])
         if isinstance(config, Config):
             config = config.to_dict() | {"vocab_size": len(corpus.vocabulary)}
@@ -99,6 +113,7 @@ def train(
             preset=preset,
             steps=steps,
             minutes=minutes,
+            stop_after=stop_after,
             resume=resume,
             origin=None
             if init_from is None
@@ -148,24 +163,28 @@ def _train(request: Request, group: ProcessGroup) -> Model:
         device = open_device(request.device, recipe.config.precision)
         preflight.check_run(request.model, recipe.config, corpus, device, group)
         model = request.model(recipe.config, device=device)
-        model.trained_on = TrainedOn.of(corpus)
+        model.trained_on = TrainedOn.of(corpus, from_scratch=not recipe.init_from)
         set_languages(model, corpus.vocabulary, corpus.languages)
         if leads and not model.is_built_in():
             rehearse(model)
+        if leads and request.optimiser:
+            rehearse_optimiser(request.optimiser, model)
         workers = Workers(model, request.threads or cores, group=group)
         state = OptimiserState(request.optimiser or configured_optimiser(recipe.config), model)
 
         reached = None  # up to here, nothing has been written
         if leads:
+            if recipe.init_from and not checkpoints.list_checkpoints(folder):
+                transfer(*request.starting_model(recipe.init_from), model, corpus.vocabulary)
             stack.enter_context(run_folder.locked(folder))
             if stored != (Recipe.load(folder, request.model) if (folder / RECIPE_FILE).exists() else None):
                 raise UserError(f"another run has just used {folder}: start again, or choose another --out")
             if request.resume and not stored:
                 log.info(f"{folder} holds no run to resume, so a new one starts")
-            reached = checkpoints.resume(folder, corpus.vocabulary, state)
-            if recipe.init_from and not reached:
-                transfer(*request.starting_model(recipe.init_from), model, corpus.vocabulary)
-        reached = _copy_from_rank_0(state, reached or Progress(), group)
+            reached = checkpoints.resume(folder, model, corpus.vocabulary, state)
+            if not reached:
+                require_same_code(folder / BEST_IN_RUN, request.model, "choose another --out")
+        reached, best = _copy_from_rank_0(state, reached or Progress(), group), Best(folder, corpus, workers)
         log_file = _open_run(request, recipe, stored, reached, model) if leads else None
         if log_file:
             stack.callback(log_file.close)
@@ -176,17 +195,31 @@ def _train(request: Request, group: ProcessGroup) -> Model:
             with (
                 workers,
                 deferred_signals(lambda _: workers.cancel.set()) as signals,
-                closing(Display(reached, recipe.last_step, recipe.minutes, shown)) as display,
+                closing(Display(reached, recipe.next_stop, recipe.minutes, shown)) as display,
             ):
-                Monitor(folder, recipe, corpus, state, reached, workers, log_file, display).run()
+                monitor = Monitor(folder, recipe, corpus, state, reached, workers, best, log_file, display)
+                monitor.run()
                 display.close()
                 if leads:
-                    _conclude(recipe, reached, folder)
+                    _conclude(monitor.recipe, reached, best.step, folder)
                 # No rank leaves before the save is done, and a signal to one ends all in the same way.
                 signals[:] = [number for theirs in group.all_gather(signals) for number in theirs]
-        if leads and recipe.config.choose_alpha:
-            store_alphas(folder, model, corpus, reached, workers.threads)
+        _leave_the_best(model, best, corpus, reached, leads and recipe.has_ended(reached))
     return model
+
+
+def _leave_the_best(model: Model, best: Best, corpus: Corpus, reached: Progress, has_ended: bool) -> None:
+    """Put it in `model`. If the run has ended here, each of its two models gets its length penalty."""
+    chooses, threads = has_ended and model.config.choose_alpha, best.workers.threads
+    if chooses:
+        store_alpha(best.folder.with_name(MODEL_IN_RUN), model, corpus, reached.target_tokens, threads)
+    last, trained_on = to_host(model.weights.data).copy(), model.trained_on
+    if best.load() and chooses:
+        if (to_host(model.weights.data) == last).all():
+            model.trained_on = trained_on
+            save_model(best.folder, model, corpus.vocabulary)
+        else:
+            store_alpha(best.folder, model, corpus, reached.target_tokens, threads)
 
 
 def _shared_plan(request: Request, group: ProcessGroup) -> tuple[Recipe, Recipe | None]:
@@ -232,10 +265,13 @@ def _open_run(
         return None
     recipe.save(folder)
     log_file = run_folder.Log(folder, reached.step, request.tensorboard)
-    if stored and (changes := stored.config.differences(recipe.config)):
+    changes = stored.config.differences(recipe.config) if stored else {}
+    if "steps" not in request.settings:
+        changes.pop("steps", None)  # that is only the limit
+    if changes:
         log_file.write({"step": reached.step, "changed": changes})
         for key, (old, new) in changes.items():
-            log.warning(f"{key} changes from {old} to {new} after step {reached.step}")
+            log.info(f"{key} changes from {old} to {new} after step {reached.step}")
     kept, keep = checkpoints.list_checkpoints(folder), recipe.config.keep_checkpoints
     if stored and (keep < stored.config.keep_checkpoints or keep < len(kept)) and keep <= len(kept):
         going = ", ".join(path.name for path in kept[: len(kept) + 1 - keep])
@@ -246,7 +282,7 @@ def _open_run(
 
 
 def _goal(recipe: Recipe) -> str:
-    limits = {"steps": recipe.last_step, "minutes": recipe.minutes}
+    limits = {"steps": recipe.next_stop, "minutes": recipe.minutes}
     return " or ".join(f"{limit:.10g} {unit}" for unit, limit in limits.items() if limit is not None)
 
 
@@ -258,26 +294,25 @@ def _announce(recipe: Recipe, model: Model, reached: Progress, threads: int, ran
         f"{what} with {model.parameter_count:,} parameters, "
         f"on {f'{ranks} ranks, each with ' * (ranks > 1)}{where}, up to {_goal(recipe)}"
     )
-    if recipe.last_step is not None:
-        _warn_about_warmup(recipe.last_step, recipe.config.warmup)
+    chosen = {key: getattr(recipe.config, key) for key in recipe.unset if key != "steps"}
+    if changed := [f"{key}={value}" for key, value in chosen.items() if value != recipe.unset[key]]:
+        log.info(f"to suit its length and its corpus: {', '.join(changed)}")
+    if recipe.horizon is not None:
+        _warn_about_warmup(recipe.horizon, recipe.config.warmup)
 
 
-def _conclude(recipe: Recipe, reached: Progress, folder: Path) -> None:
-    if not recipe.has_arrived(reached):
+def _conclude(recipe: Recipe, reached: Progress, best_step: int, folder: Path) -> None:
+    if not (recipe.has_arrived(reached) and recipe.has_ended(reached)):
         log.info(f"stopped at step {reached.step}, with all work saved: add --resume to go on")
         return
     if recipe.has_stalled(reached):
         log.info(f"{recipe.config.patience} validations have brought nothing better, so the run stops early")
     elif reached.step != recipe.last_step:  # the clock stopped it
         _warn_about_warmup(reached.step, recipe.config.warmup)
-    elif recipe.config.cooldown and reached.step < (recipe.horizon or 0):
-        log.warning(
-            f"--steps has only paused a run that cools down until step {recipe.horizon}, so the model is "
-            f"not at its best: to plan a run of this length, use --set steps={reached.step}"
-        )
-    log.info(f"finished at step {reached.step}: the model is in {folder}")
-    if reached.best_step:
-        log.info(f"the best on validation, at step {reached.best_step}, is in {folder / BEST_IN_RUN}")
+    elif reached.step < (horizon := recipe.horizon or 0):
+        log.info(f"this run was planned for {horizon} steps: to finish it, add --resume --steps {horizon}")
+    which = "the model" if best_step in (0, reached.step) else f"the best model, of step {best_step},"
+    log.info(f"finished at step {reached.step}: {which} is in {folder}")
 
 
 def _warn_about_warmup(steps: int, warmup: int) -> None:

@@ -20,6 +20,7 @@ from minitransformer.model.files import (
     BEST_IN_RUN,
     CONFIG_FILE,
     MODEL_IN_RUN,
+    RECIPE_FILE,
     WEIGHTS_FILE,
     StoredModel,
     describe_model,
@@ -29,7 +30,6 @@ from minitransformer.system import writing
 from minitransformer.system.errors import UserError
 from minitransformer.training.board import Board
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN, list_checkpoints
-from minitransformer.training.recipe import RECIPE_FILE
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def require_resumable(run: Path) -> None:
 def keep_later_model(run: Path, resumed: Model, step: int) -> None:
     """If the run goes back to `step`, its model may be the only copy of later weights."""
     with suppress(UserError, FileNotFoundError):  # there is none, or it is damaged
-        later = describe_model(run).trained_on.steps  # 0 in the first format, which does not say
+        later = describe_model(run / MODEL_IN_RUN).trained_on.steps  # 0 in format 1, which does not say
         if later > step or (
             not later
             and (load_model(run / MODEL_IN_RUN)[0].weights.data != to_host(resumed.weights.data)).any()
@@ -90,6 +90,16 @@ def keep_later_model(run: Path, resumed: Model, step: int) -> None:
             places = (run / (name + "+" * again) for again in itertools.count())
             kept = (run / MODEL_IN_RUN).rename(next(place for place in places if not place.exists()))
             log.warning(f"the run goes back to step {step}, so its later model is kept as {kept}")
+
+
+def pace(run: Path) -> float:
+    """The steps that it has taken a second, or 0 before the first."""
+    path = run / LOG_FILE
+    for line in reversed(path.read_bytes().splitlines() if path.exists() else []):
+        with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):  # not a whole line of training
+            entry = json.loads(line)
+            return float(entry["step"] / entry["seconds"])
+    return 0
 
 
 def model_at(step: int, model: Model, vocabulary: Vocabulary) -> StoredModel:

@@ -41,6 +41,13 @@ def validation_losses(corpus: Corpus, workers: Workers) -> dict[str, float]:
     }
 
 
+def merit(corpus: Corpus, workers: Workers, size: int) -> float:
+    """What the best model has most of. A translator's loss turns upward while its chrF still rises."""
+    if translates(corpus):
+        return validation_scores(corpus, workers, size)[0]["valid_chrf"]
+    return -validation_losses(corpus, workers)["valid_perplexity"]
+
+
 def sample_size(corpus: Corpus, trained_tokens: float) -> int:
     """The sentences that it is affordable to translate, for this much training."""
     affordable = SHARE_TRANSLATED * trained_tokens / corpus.split("valid").target.lengths().mean()

@@ -30,6 +30,7 @@ def test_evaluate_equals_translate_and_score(trained, corpus, tmp_path, cli):
     evaluated = json.loads(cli("evaluate", model, corpus.folder, "--json", "--output", tmp_path / "kept").out)
     cli("translate", model, "--input", corpus.folder / "test.source.txt", "--output", tmp_path / "hyp")
     scored = json.loads(cli("score", tmp_path / "hyp", corpus.folder / "test.target.txt", "--json").out)
+    assert (evaluated.pop("seen_in_training"), scored.pop("seen_in_training")) == (0, None)  # whose output?
     assert scored["bleu"] > 0 and scored.items() <= evaluated.items()
     assert (tmp_path / "kept").read_bytes() == (tmp_path / "hyp").read_bytes()
     assert scored["signature"] in cli("evaluate", model, corpus.folder, "--split", "valid").out
@@ -53,7 +54,8 @@ def test_set_overrides_a_toml_file_which_overrides_the_preset(corpus, tmp_path, 
         "train", "--set", "d_ff=12", corpus.folder, "--out", tmp_path / "run", "--config", file, "--seed", 4
     )
     assert (result.status, result.out, read_log(tmp_path / "run")[-1]["step"]) == (0, "", 2)
-    expected = Config.preset("toy", vocab_size=len(corpus.vocabulary), layers=1, d_ff=12, steps=2, seed=4)
+    given, planned = {"layers": 1, "d_ff": 12, "steps": 2, "seed": 4}, {"warmup": 1, "valid_every": 50}
+    expected = Config.preset("toy", vocab_size=len(corpus.vocabulary), lr_scale=0.03266, **given | planned)
     assert minitransformer.load(tmp_path / "run").model.config == expected
 
 

@@ -224,14 +224,15 @@ def test_sentences_seen_in_training_are_counted_stored_and_shown(prepare, cli, t
     held_out = write_lines(tmp_path / "held", map("\t".join, [*seen, ("Уж, беги!", "Lauf."), *PAIRS[6:9]]))
     prepare("--train", *two_files(tmp_path, train), "--valid", held_out, "--test", held_out)
     assert json.loads(cli("info", data, "--json").out)["seen_in_training"] == {"valid": 4, "test": 4}
-    for command in (
-        ["evaluate", trained, data],
-        ["score", data / "test.source.txt", data / "test.target.txt"],
-    ):
-        assert "4 of the 8 test sentences also occur in training" in cli(*command).out
-        assert json.loads(cli(*command, "--json").out)["seen_in_training"] == 4
     flags = set_flags(SMALL | {"valid_every": 1})
     assert "(4 of the 8 valid" in cli("train", data, "--out", tmp_path / "run", "--steps", 1, *flags).err
+    for command, count in (
+        (["evaluate", tmp_path / "run", data], 4),
+        (["evaluate", trained, data], None),  # it has seen other data
+        (["score", data / "test.source.txt", data / "test.target.txt"], 4),
+    ):
+        assert "4 of the 8 test sentences also occur in training" in cli(*command).out
+        assert json.loads(cli(*command, "--json").out)["seen_in_training"] == count
     flags = set_flags(SMALL | {"batch_tokens": 100})
     assert (
         "4 of the 8 valid"

@@ -152,3 +152,14 @@ def test_mistakes_are_explained(translator):
 def test_a_translator_can_be_sent_to_another_process(trained):
     translator = minitransformer.load(trained)
     assert pickle.loads(pickle.dumps(translator)).translate(["A dog."]) == translator.translate(["A dog."])
+
+
+def test_a_line_past_the_limit_is_refused_before_it_is_split(trained, monkeypatch):
+    monkeypatch.setattr("sentencex.segment", None)
+    with pytest.raises(UserError, match="over the limit"):
+        minitransformer.load(trained).translate(["1. " * 40_000])
+
+
+def test_one_pair_is_not_taken_for_two(trained):
+    with pytest.raises(TypeError, match="a list of pairs"):
+        minitransformer.load(trained).score_pairs(("Hi", "Ja"))

@@ -93,9 +93,11 @@ def test_one_line_out_for_each_line_in(cli, parser_run, monkeypatch):
     assert "line 3 has over 29 words" in done.err
 
 
-def test_raw_text_and_trees_as_input(cli, parser_run, tmp_path):
-    assert "add --tokenize" in cli("parse", parser_run, "a dog hid.").err
-    assert read_tree(cli("parse", parser_run, "--tokenize", "a dog hid.").out).words()[-2:] == ["hid", "."]
+def test_raw_text_and_trees_as_input(cli, parser_run, treebank, tmp_path):
+    for flags, last in [([], "."), (["--tokenize"], "."), (["--no-tokenize"], "hid.")]:
+        assert read_tree(cli("parse", parser_run, *flags, "a dog hid.").out).words()[-1] == last
+    for command in (["translate", parser_run], ["evaluate", parser_run, treebank.folder]):
+        assert "parse`" in (done := cli(*command)).err and done.status == 1
     gold = write_lines(tmp_path / "gold", ONE_A_LINE)
     refused = cli("parse", parser_run, "--input", gold)
     assert "add --trees" in refused.err and not refused.out

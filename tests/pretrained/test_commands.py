@@ -1,19 +1,22 @@
 """Published models are models like ours."""
 
+import hashlib
 import json
 import os
 import shutil
 import subprocess
 import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 import minitransformer
+from minitransformer.data import prepare_files
 from minitransformer.data.symbols import END, START
 from minitransformer.plots import attention_of
-from tests.helpers import PROGRAM, ROOT, read_log, toy_pairs, weights_of, write_sides
+from tests.helpers import PROGRAM, ROOT, read_log, toy_pairs, weights_of, write_lines, write_sides
 
 pytestmark = pytest.mark.extras
 
@@ -38,8 +41,8 @@ def test_fine_tuning_resumes_exactly_and_every_command_takes_the_run(cli, tiny, 
     data, start = prepared(tiny[kind], kind), ["--init-from", tiny[kind], "--set", "lr_scale=2"]
     for run, flags in [
         ("whole", [*start, "--steps", 8]),
-        ("run", [*start, "--steps", 3]),
-        ("run", ["--steps", 8]),
+        ("run", [*start, "--steps", 8, "--stop-after", 3]),
+        ("run", []),
     ]:
         done = cli("train", data, "--out", tmp_path / run, "--resume", "--threads", 1, *flags)
         assert done.status == 0 and "differ" not in done.err, done.err
@@ -67,6 +70,41 @@ def test_a_pair_is_an_instruction_and_only_for_t5(cli, tiny):
     assert "translates only en-de" in cli("translate", "en-de-tiny", "--pair", "en-fr").err
     with pytest.raises(minitransformer.UserError, match="use `minitransformer generate`"):
         minitransformer.load(tiny["gpt2"]).translate(["A dog."])
+
+
+def test_t5_scores_only_in_languages_that_it_is_told(cli, tiny, tmp_path):
+    t5, text = tiny["t5"], ["A dog sings."]
+    plain, named = (
+        [write_lines(tmp_path / name, text) for name in names] for names in ("ab", ["x.en", "x.fr"])
+    )
+    data = prepare_files(
+        tmp_path / "data", plain, test=plain, vocabulary=minitransformer.load(t5).vocabulary
+    ).folder
+    for command in (["score-pairs", t5, *plain], ["evaluate", t5, data]):
+        assert "add --pair" in (done := cli(*command)).err and not done.out
+        assert cli(*command, "--pair", "en-fr").status == 0
+    with pytest.raises(minitransformer.UserError, match="pair="):
+        minitransformer.load(t5).score_pairs([("A", "B")])
+    french, german = (cli("score-pairs", t5, *plain, "--pair", pair).out for pair in ("en-fr", "en-de"))
+    assert cli("score-pairs", t5, *named).out == french != german
+
+    greedy = "--temperature", 0, "--tokens", 9
+    told, typed = (
+        cli("generate", t5, *words, *greedy).out.partition("\n")[2]
+        for words in ([*text, "--pair", "en-fr"], [f"translate English to French: {text[0]}"])
+    )
+    assert told == typed
+
+    pages = [tmp_path / f"{pair}.html" for pair in ("en-fr", "en-de")]
+    for page in pages:
+        cli("attention", t5, *text, "--translation", "Ein", "--pair", page.stem, "--out", page)
+    assert pages[0].read_bytes() != pages[1].read_bytes()
+
+
+def test_an_instruction_that_is_typed_is_not_doubled(tiny):
+    loaded, typed = minitransformer.load(tiny["t5"], pair="en-fr"), "translate English to French: A dog."
+    assert loaded.n_best([typed], 2, warn=False) == loaded.n_best(["A dog."], 2, warn=False)
+    assert loaded.score_pairs([(typed, "Ein")]) == loaded.score_pairs([("A dog.", "Ein")])
 
 
 def test_any_text_survives_gpt2s_vocabulary_and_none_is_a_symbol(tiny):
@@ -130,3 +168,45 @@ def test_a_name_is_downloaded_only_after_saying_so_and_a_mistyped_path_never(tmp
         first, *_, last = error_of("owner/model").splitlines()
         server.shutdown()
     assert "there is no folder owner/model here" in first and "cannot be downloaded" in last and asked
+
+
+def test_a_first_download_is_one_line_and_one_bar(tiny, tmp_path):
+    files = {path.name: path.read_bytes() for path in Path(tiny["flan"]).iterdir()}  # it has several shards
+    hashes, commit = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}, "0" * 40
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            name, about = self.path.rpartition("/")[2], {"id": "owner/model", "sha": commit}
+            about["siblings"] = [{"rfilename": name} for name in files]
+            tree = [
+                {"type": "file", "path": name, "size": len(files[name]), "oid": hashes[name]}
+                for name in files
+            ]
+            body = files.get(name) or json.dumps(tree if "/tree/" in self.path else about).encode()
+            self.send_response(200)
+            for header in {
+                "Content-Length": len(body),
+                "ETag": hashes.get(name),
+                "X-Repo-Commit": commit,
+            }.items():
+                self.send_header(*header)
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    on_a_terminal = (
+        "import sys; sys.stderr.isatty = lambda: True; from minitransformer.cli import main; main()"
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        variables = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
+        variables |= {"PYTHONPATH": str(ROOT), "NO_PROXY": "127.0.0.1"}
+        command = [PROGRAM[0], "-c", on_a_terminal, "info", "owner/model"]
+        first, again = (
+            subprocess.run(command, env=os.environ | variables, capture_output=True) for _ in "12"
+        )
+        server.shutdown()
+    line, bar = first.stderr.removesuffix(b"\n").split(b"\n")
+    assert b"is downloaded" in line and bar.startswith(b"\r") and b"T5" in first.stdout and not again.stderr

@@ -8,9 +8,10 @@ from tests.helpers import SMALL
 def train(corpus, tmp_path):
     """Train the SMALL model into tmp_path / name, on two threads, and return that folder."""
 
-    def train(name, steps, settings=None, data=corpus, **options):
+    def train(name, stop_after, settings=None, data=corpus, **options):
         settings = (settings or {}) if options.get("resume") else SMALL | (settings or {})
-        minitransformer.train(data, tmp_path / name, settings, steps=steps, **{"threads": 2} | options)
+        options = {"threads": 2, "stop_after": stop_after} | options
+        minitransformer.train(data, tmp_path / name, settings, **options)
         return tmp_path / name
 
     return train

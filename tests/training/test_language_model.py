@@ -15,7 +15,7 @@ from minitransformer.data.text import clean
 from minitransformer.decoding import generate, perplexity
 from minitransformer.decoding.sampling import draw
 from minitransformer.plots import attention_of
-from tests.helpers import read_log
+from tests.helpers import read_log, set_flags, toy_pairs, write_lines
 
 VERSE = "Row {} rows the boat,\ngently down the stream, नमस्ते.\n\n"
 
@@ -90,13 +90,29 @@ def test_text_and_pairs_are_not_mixed_up(cli, lm, corpus, trained, tmp_path):
     assert "nothing to translate" in cli("evaluate", trained, lm / "data", "--split", "valid").err
 
 
-def test_it_keeps_the_lowest_perplexity_and_stops_when_that_lies_behind(lm, tmp_path, monkeypatch):
-    perplexities = iter([9.0, 4.0, 5.0, 6.0, 1.0])
-    monkeypatch.setattr(
-        "minitransformer.training.validation.validation_losses",
-        lambda *_: {"valid_loss": 1.0, "valid_perplexity": next(perplexities)},
-    )
-    settings = {"layers": 1, "d_model": 8, "batch_tokens": 600, "steps": 5, "valid_every": 1, "patience": 2}
-    minitransformer.train(lm / "data", tmp_path / "run", settings, threads=1, progress=False)
-    assert read_log(tmp_path / "run")[-1]["step"] == 4
-    assert minitransformer.load(tmp_path / "run" / "best").model.trained_on.steps == 2
+def test_a_default_run_on_a_short_text_stops_early_and_means_its_best(cli, tmp_path):
+    rng, words = np.random.default_rng(0), [word for pair in toy_pairs(50) for word in pair[0].split()]
+    text = write_lines(tmp_path / "text", (" ".join(rng.choice(words, 9)) for _ in range(220)))
+    data, run = prepare_text(tmp_path / "data", text, vocabulary=340).folder, tmp_path / "run"
+    sizes = {"layers": 1, "d_model": 64, "d_ff": 128, "batch_tokens": 600, "dropout": 0, "lr_scale": 3}
+    done = cli("train", data, "--out", run, "--threads", 1, *set_flags(sizes))
+    found = [line["valid_perplexity"] for line in read_log(run) if "valid_perplexity" in line]
+    assert "stops early" in done.err and "warning" not in done.err and min(found) == found[-4]
+    scores = json.loads(cli("evaluate", run, data, "--split", "valid", "--json").out)
+    assert scores["perplexity"] == pytest.approx(min(found), rel=1e-4)
+
+    limit = read_log(run)[-1]["step"] + 1000  # a limit is a plan, and is followed to its end
+    cli("train", data, "--out", run, "--resume", "--steps", limit, "--stop-after", limit - 998)
+    assert read_log(run)[-1]["step"] == limit - 998
+
+
+def test_one_string_is_one_text_and_what_has_no_perplexity_is_refused(lm, trained):
+    loaded, text = minitransformer.load(lm / "run"), "Row 12 rows the boat"
+    assert perplexity(loaded, text) == perplexity(loaded, [text])
+    for model, texts, message in [
+        (loaded, [], "no text"),
+        (loaded, text * 500, "over 511 tokens"),
+        (minitransformer.load(trained), [text], "a translator has no perplexity"),
+    ]:
+        with pytest.raises(minitransformer.UserError, match=message):
+            perplexity(model, texts)

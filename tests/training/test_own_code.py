@@ -1,6 +1,7 @@
 """A model or an optimiser of the user's gets all that ours gets."""
 
 import functools
+import itertools
 import json
 import shutil
 import sys
@@ -21,6 +22,7 @@ from tests.training import own
 from tests.training.test_resume import assert_same_run
 
 MODERN = f"{ROOT}/recipes/modern.py:Modern"
+COUNTER = itertools.count()
 SIZES = {"vocab_size": 13, "layers": 2, "d_model": 12, "d_ff": 10, "heads": 2, "dropout": 0.0}
 
 
@@ -131,6 +133,7 @@ def test_another_optimiser_is_refused_on_resuming(train):
         (lambda self, p: setattr(self, "seen", {1, 2}), "forgetful_seen, which is a set"),
         (lambda self, p: setattr(self, "means", {id(p): 0}), "forgetful_means, which has an id"),
         (lambda self, p: setattr(p, "mean", 0), "embedding.mean, which is on a parameter"),
+        (lambda self, p: p.data.__isub__(0.01 * next(COUNTER)), "some of the state that its steps depend on"),
     ],
 )
 def test_state_that_cannot_be_saved_is_refused_at_once(train, tmp_path, keep, message):
@@ -140,7 +143,20 @@ def test_state_that_cannot_be_saved_is_refused_at_once(train, tmp_path, keep, me
 
     with pytest.raises(UserError, match=f"cannot hold {message}"):
         train("run", 1000, optimiser=Forgetful)
-    assert not read_log(tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_momenta_in_a_class_attribute_are_refused(train):
+    class Shared(Optimiser):
+        momenta = {}  # noqa: RUF012
+
+        def step(self, rate):
+            for p in self.parameters:
+                self.momenta[p.name] = 0.9 * self.momenta.get(p.name, 0) + p.grad
+                p.data -= rate * self.momenta[p.name]
+
+    with pytest.raises(UserError, match="keep the state in Shared's own attributes"):
+        train("run", 2, optimiser=Shared)
 
 
 def test_an_idle_optimiser_is_named_and_so_is_a_changed_tuple(train, caplog):
@@ -195,11 +211,15 @@ def test_a_slip_in_a_model_is_named_before_it_trains(train, caplog, part, attend
 
 
 def test_a_model_that_would_not_load_as_it_was_trained_is_refused(train, tmp_path):
+    hidden = Parameter(np.ones(1, np.float32))
+
     def late(self, q, k, v, mask):
         return ops.attention(q + vars(self).setdefault("late", Parameter([0.0])), k, v, mask)
 
     for attend, message in [
         (lambda self, q, k, v, mask: ops.attention(q, k, v + self.noise, mask), "init.rng"),
+        (lambda self, q, k, v, mask: ops.attention(q * hidden, k, v, mask), "would never train or store"),
+        (lambda self, q, k, v, mask: ops.attention(q, k, v * np.nan, mask), "logits have NaN"),
         (late, "makes a parameter while it runs"),
     ]:
         with pytest.raises(UserError, match=message):

@@ -1,4 +1,4 @@
-"""Muon, clipping, separate depths, and the settings that follow the corpus."""
+"""Muon, clipping, separate depths, and the size of a vocabulary."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,8 @@ import minitransformer
 from autograd import Parameter
 from minitransformer import Config, Muon, Optimiser, Transformer, UserError
 from minitransformer.data.vocabulary import suitable_size
-from minitransformer.training.fitting import fitted
 from minitransformer.training.loop import accumulate_gradients
 from minitransformer.training.muon import orthogonalise
-from minitransformer.training.recipe import Recipe
 from minitransformer.training.workers import Workers
 from tests.helpers import random_batch, read_log, small_model, weights_of
 
@@ -61,8 +59,8 @@ class Descent(Optimiser):
     [(None, 0.007), ("adam", 0.8 / 128**0.5 / 600**1.5), (Descent, 0.8 / 128**0.5 / 600**1.5)],
 )
 def test_only_muon_gets_muons_rate(corpus, tmp_path, optimiser, rate):
-    settings = {"valid_every": 0} | ({} if optimiser else {"warmup": 1})
-    minitransformer.train(corpus, tmp_path, settings, optimiser=optimiser, steps=1, progress=False)
+    settings = {"valid_every": 0, "steps": 5000} | ({} if optimiser else {"warmup": 1})
+    minitransformer.train(corpus, tmp_path, settings, optimiser=optimiser, stop_after=1, progress=False)
     assert read_log(tmp_path)[0]["learning_rate"] == pytest.approx(rate)
 
 
@@ -86,23 +84,6 @@ def test_the_stacks_have_their_own_depths(train):
     assert Config.preset("tiny", layers=5, decoder_layers=1).depths == (5, 1)
     deep = Config(encoder_layers=10**9)
     assert Transformer.count_parameters(deep) > 10**15
-
-
-def test_the_defaults_follow_the_corpus_and_the_limits():
-    def fit(tokens, steps=None, minutes=None):
-        found = fitted(Config(batch_tokens=1000, warmup=60), {}, tokens, steps, minutes)
-        return [found[key] for key in ("steps", "warmup", "valid_every", "dropout")]
-
-    assert fit(40_000) == fit(40_000, steps=5) == [1800, 60, 220, 0.22]  # a lower --steps only pauses
-    assert fit(4_000_000) == [18_000, 60, 2200, 0.07] and fit(400) == [180, 18, 22, 0.3]
-    assert fit(10**8)[0] == 200_000  # two epochs
-    assert fit(600_000, minutes=9)[3] == fit(600_000, steps=21_600)[3] / 2 == 0.1
-
-
-def test_what_the_user_sets_is_not_fitted(corpus, tmp_path):
-    minitransformer.train(corpus, tmp_path, {"steps": 50, "valid_every": 0}, steps=1, progress=False)
-    config = Recipe.load(tmp_path).config
-    assert (config.steps, config.valid_every, config.warmup) == (50, 0, 5)
 
 
 def test_the_vocabulary_suits_the_text():

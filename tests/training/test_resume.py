@@ -44,9 +44,7 @@ def test_7_and_13_steps_equal_20(train, threads):
 
 def test_a_sparse_log_resumes_exactly_too(train):
     train("run", 4, {"log_every": 3})
-    lines = timeless(train("run", 9, resume=True))
-    assert lines.pop(1)["step"] == 4
-    assert lines == timeless(train("unbroken", 9, {"log_every": 3}))
+    assert timeless(train("run", 9, resume=True)) == timeless(train("unbroken", 9, {"log_every": 3}))
 
 
 @pytest.mark.extras
@@ -84,7 +82,7 @@ def test_a_death_before_or_after_any_rename_loses_nothing(train, monkeypatch):
 
 
 def start(corpus, run, steps, settings, **options):
-    flags = ["--out", run, "--steps", steps, "--threads", 2, "--resume", *set_flags(SMALL | settings)]
+    flags = ["--out", run, "--stop-after", steps, "--threads", 2, "--resume", *set_flags(SMALL | settings)]
     return subprocess.Popen(
         [*PROGRAM, "train", corpus.folder, *map(str, flags)], stderr=subprocess.PIPE, **options
     )
@@ -109,7 +107,7 @@ def test_kill_9_at_random_moments(corpus, train, tmp_path, kills):
             process.kill()
     with (run / "log.jsonl").open("a") as log:
         log.write('{"step": 1')
-    assert_same_run(train("run", None, resume=True), train("unbroken", steps, settings))
+    assert_same_run(train("run", steps, resume=True), train("unbroken", steps, settings))
     assert not list(run.rglob("*.partial"))
 
 

@@ -32,7 +32,7 @@ def test_validation_changes_no_weight_and_is_shown(train, capsys):
 
 
 def test_a_sparse_log_holds_the_mean_of_its_steps(train):
-    dense, sparse = read_log(train("dense", 5)), read_log(train("sparse", 5, {"log_every": 3}))
+    dense, sparse = (read_log(train(str(every), None, {"log_every": every}, steps=5)) for every in (1, 3))
     tokens = np.diff([0, *(line["target_tokens"] for line in dense[:3])])
     assert [line["step"] for line in sparse] == [3, 5]
     assert sparse[0]["loss"] == pytest.approx(
@@ -54,7 +54,7 @@ def test_minutes_count_across_resumes(train, caplog):
 
 
 def test_a_run_inside_its_warmup_gets_a_warning(train, caplog):
-    train("run", 300, {"warmup": 4000, "batch_tokens": 8})
+    train("run", 1, {"warmup": 4000}, steps=300)
     assert "300 steps ends inside the warm-up of 4000" in caplog.text and "--set warmup=" in caplog.text
 
 
@@ -86,18 +86,19 @@ def test_a_clusters_file_system_may_have_no_locks(train, monkeypatch):
         ({"positions": "learned", "max_positions": 4}, {}, "max_positions must be at least"),
         ({}, {"preset": "bse"}, "nearest is 'base'"),
         ({}, {"minutes": float("nan")}, "minutes must be above 0"),
+        ({}, {"stop_after": 0}, "stop_after must be above 0"),
         ({}, {"threads": 0}, "threads must be above 0"),
     ],
 )
 def test_a_wrong_request_writes_nothing(train, tmp_path, settings, options, message):
     with pytest.raises(UserError, match=message):
-        train("run", 1, settings, **options)
+        train("run", settings=settings, **{"stop_after": 1} | options)
     assert not (tmp_path / "run").exists()
 
 
 def test_a_whole_config_can_be_given(corpus, tmp_path):
     config = Config(**SMALL | {"norm": "pre", "positions": "learned", "d_k": 3})
-    model = minitransformer.train(corpus.folder, tmp_path, config, steps=2, progress=False)
+    model = minitransformer.train(corpus.folder, tmp_path, config, stop_after=2, progress=False)
     loaded = minitransformer.load(tmp_path).model
     assert config.differences(loaded.config) == {"vocab_size": (37_000, len(corpus.vocabulary))}
     assert np.array_equal(model.weights.data, loaded.weights.data)

@@ -2,15 +2,18 @@
 
 import json
 import logging
+import shutil
 
+import numpy as np
 import pytest
 
 import minitransformer
 from minitransformer import UserError
+from minitransformer.data import prepare_files
 from minitransformer.decoding import Translation
 from minitransformer.scoring import score
 from minitransformer.training import length, validation
-from tests.helpers import contents, read_log, weights_of
+from tests.helpers import SMALL, contents, read_log, toy_pairs, weights_of, write_sides
 
 
 def validations(run):
@@ -19,15 +22,27 @@ def validations(run):
 
 @pytest.fixture
 def chrfs(monkeypatch):
-    """Give the validations of the next runs these scores, in turn."""
+    """Give the weights of the next runs these scores, in turn. A pair is for a sample and the whole split."""
+    known = {}
 
     def chrfs(*values):
         scores = iter(values)
-        monkeypatch.setattr(
-            validation, "validation_scores", lambda *_: ({"valid_bleu": 1.0, "valid_chrf": next(scores)}, [])
-        )
 
+        def validation_scores(corpus, workers, size):
+            if (weights := workers.weights.data.tobytes()) not in known:
+                known[weights] = next(scores)
+            sample, whole = np.broadcast_to(known[weights], 2).tolist()
+            return {"valid_bleu": 1.0, "valid_chrf": sample if size < corpus.pairs["valid"] else whole}, []
+
+        monkeypatch.setattr(validation, "validation_scores", validation_scores)
+
+    monkeypatch.setattr(validation, "FEWEST", 5)
+    chrfs.forget = known.clear
     return chrfs
+
+
+def best_step(run):
+    return minitransformer.load(run).model.trained_on.steps
 
 
 def test_the_logged_scores_are_those_of_greedy_search(run_copy, corpus, train):
@@ -44,30 +59,92 @@ def test_the_sample_grows_with_the_training_between_validations(corpus):
     assert sizes == [20, 300, 1000]
 
 
-def test_best_holds_the_model_with_the_highest_chrf(train, chrfs, cli, caplog):
+def test_a_run_means_its_best_model_everywhere(train, corpus, chrfs, cli, caplog, tmp_path):
     chrfs(10.0, 30.0, 30.0, 20.0)
-    run = train("run", 8, {"valid_every": 2})
-    best, fourth = minitransformer.load(run / "best").model, minitransformer.load(train("short", 4)).model
-    assert (best.weights.data == fourth.weights.data).all() and best.trained_on.steps == 4
-    assert json.loads(cli("info", run, "--json").out)["best_step"] == 4
+    run, settings = tmp_path / "run", SMALL | {"valid_every": 2, "steps": 8}
+    returned = minitransformer.train(corpus, run, settings, threads=2, progress=False)
+    fourth = minitransformer.load(train("short", 4, {"steps": 8})).model.weights.data
     with caplog.at_level(logging.INFO, "minitransformer"):
-        minitransformer.load(run)
-    assert f"opened {run / 'model'}" in caplog.text and f"{run / 'best'} (step 4) did better" in caplog.text
+        assert (minitransformer.load(run).model.weights.data == fourth).all()
+    assert (returned.weights.data == fourth).all() and returned.trained_on.steps == 4
+    assert f"of step 4. Step 8 is {run / 'model'}" in caplog.text and best_step(run / "model") == 8
+    assert json.loads(cli("info", run, "--json").out)["best_step"] == 4
+    assert json.loads(cli("evaluate", run, corpus.folder, "--json", "--beam", 1).out)["model"] == str(
+        run / "best"
+    )
+    child = train("child", 1, {"lr_scale": 1e-9}, init_from=run)
+    assert minitransformer.load(child).model.weights.data == pytest.approx(fourth, abs=1e-6)
+
+
+@pytest.mark.parametrize(("scores", "winner"), [([(50, 20), (30, 30)], 4), ([(20, 50), (30, 30)], 2)])
+def test_at_the_end_the_whole_split_decides(train, chrfs, scores, winner):
+    chrfs(*scores)
+    assert best_step(train("run", None, {"valid_every": 2}, steps=4)) == winner
+
+
+def test_once_it_has_decided_a_lucky_sample_is_not_enough(train, chrfs):
+    chrfs((10, 10), (30, 30), (50, 20), (40, 40))
+    train("run", None, {"valid_every": 2}, steps=4)
+    assert best_step(train("run", 6, resume=True, steps=99)) == 4
+    assert best_step(train("run", 8, resume=True)) == 8
+
+
+@pytest.mark.parametrize("changes", [{}, {"valid_every": 0}, {"lr_scale": 0.3}])
+def test_a_best_outlives_a_kill_before_the_first_checkpoint(train, chrfs, changes):
+    chrfs(30.0, 10.0, 20.0)
+    run = train("run", 4, {"valid_every": 4})
+    for name in ("checkpoints", "model"):
+        shutil.rmtree(run / name)
+    best = contents(run / "best")
+    train("run", None, changes, resume=True, steps=4 if "lr_scale" in changes else 2)
+    assert contents(run / "best") == best and best_step(run) == 4
+
+
+def test_a_run_that_no_longer_validates_still_ends_with_its_best(train, chrfs):
+    chrfs(10.0, 30.0)
+    train("run", 2, {"valid_every": 2, "steps": 6})
+    assert best_step(train("run", None, {"valid_every": 0}, resume=True)) == 6
+
+
+def test_with_another_valid_split_the_best_is_scored_again(train, corpus, chrfs, tmp_path):
+    pairs, options = toy_pairs(260), {"vocabulary": corpus.vocabulary}
+    files = write_sides(tmp_path / "train", pairs[:200]), write_sides(tmp_path / "valid", pairs[240:])
+    other = prepare_files(tmp_path / "other", *files, **options)
+    chrfs(90.0)
+    train("run", 2, {"valid_every": 2})
+    chrfs.forget()
+    chrfs(30.0, 20.0)  # on the harder split: the new step, and then the best
+    assert best_step(train("run", 4, data=other, resume=True)) == 4
+
+    other.pairs.pop("valid")
+    with pytest.raises(UserError, match="has no valid split"):
+        train("run", 6, data=other, resume=True)
+
+
+def test_a_damaged_best_is_named_and_replaced(train, chrfs, caplog):
+    chrfs(30.0, 10.0)
+    (train("run", 2, {"valid_every": 2}) / "best/model.safetensors").write_bytes(b"")
+    assert best_step(train("run", 4, resume=True)) == 4 and "model.safetensors is damaged" in caplog.text
 
 
 def test_patience_stops_at_the_same_step_after_a_pause(train, chrfs, caplog):
     settings = {"valid_every": 2, "patience": 2}
-    chrfs(10.0, 30.0, 20.0, 25.0)
+    chrfs(10.0, 30.0, 20.0, 25.0, 40.0)
     unbroken = train("unbroken", 50, settings)
     assert read_log(unbroken)[-1]["step"] == 8
 
-    chrfs(10.0, 30.0, 5.0, 20.0, 25.0, 40.0)  # a pause has a validation too
     train("run", 5, settings)
     assert weights_of(run := train("run", 50, resume=True)) == weights_of(unbroken)
     assert contents(run / "best") == contents(unbroken / "best")
     train("run", 50, resume=True)
     assert "patience=0 makes it go on" in caplog.text
     assert read_log(train("run", 9, {"patience": 0}, resume=True))[-1]["step"] == 9
+
+
+def test_patience_does_not_stop_a_run_for_a_lucky_sample(train, chrfs):
+    chrfs((50, 20), (30, 30), (10, 10))
+    run = train("run", 50, {"valid_every": 2, "patience": 1})
+    assert (best_step(run), read_log(run)[-1]["step"]) == (4, 6)
 
 
 def test_patience_needs_validation(train):
@@ -88,8 +165,8 @@ def test_the_alpha_with_the_best_bleu_is_chosen():
 def test_a_model_translates_with_its_stored_alpha(train, run_copy, corpus, cli, monkeypatch):
     monkeypatch.setattr(length, "FEWEST", 20)
     monkeypatch.setattr(length, "ALPHAS", [2.6])
-    train("run", 121, {"choose_alpha": True, "valid_every": 121}, resume=True)
-    for model in (run_copy, run_copy / "best"):
+    train("run", None, {"choose_alpha": True, "valid_every": 121}, resume=True, steps=121)
+    for model in (run_copy, run_copy / "model"):
         assert json.loads(cli("evaluate", model, corpus.folder, "--json").out)["alpha"] == 2.6
     n_best, sources = minitransformer.load(run_copy).n_best, corpus.text("test")[0]
     assert n_best(sources, 1) == n_best(sources, 1, alpha=2.6) != n_best(sources, 1, alpha=0.6)

@@ -1,0 +1,44 @@
+"""A model's outputs on a tiny fixed input. They are stored with it, to tell if its code has changed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograd import Array, no_grad, to_host
+from autograd.arrays import widen
+from minitransformer.data.symbols import END, PAD
+from minitransformer.model.base import Model
+
+LENGTH = 48
+TOLERANCE = {True: 1e-3, False: 0.1}  # as a share, by whether both sides computed in fp32
+
+
+@dataclass(frozen=True)
+class Probe:
+    precision: str
+    outputs: tuple[float, ...]  # one for each position
+
+    @classmethod
+    def of(cls, model: Model) -> "Probe | None":
+        """None if they are not finite, since nothing would agree with them."""
+        outputs = _outputs(model)
+        rounded = tuple(float(f"{output:.5g}") for output in outputs)
+        return cls(model.device.precision, rounded) if np.isfinite(outputs).all() else None
+
+    def fits(self, model: Model) -> bool:
+        """To within the rounding of another machine."""
+        outputs, share = _outputs(model), TOLERANCE[self.precision == model.device.precision == "fp32"]
+        if len(outputs) != len(self.outputs):
+            return False
+        return bool(np.linalg.norm(outputs - self.outputs) <= share * np.linalg.norm(self.outputs))
+
+
+def _outputs(model: Model) -> Array:
+    """A weighted sum of each position's logits. The weights add up to 0, so a shift of all does not count."""
+    size, length = model.config.vocab_size, min(LENGTH, model.most_positions)
+    source, target = END + 1 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (size - END - 1)
+    source[0, length * 3 // 4 :] = PAD
+    with no_grad(), np.errstate(all="ignore"):
+        logits = to_host(widen(model.logits(source, target).data))[0].astype(float)  # (T, V)
+        weights = np.cos(np.arange(size))
+        return np.where(logits == -np.inf, 0, logits) @ (weights - weights.mean())
