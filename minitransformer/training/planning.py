@@ -50,7 +50,8 @@ def _for_length(config: Config, steps: int) -> dict[str, Any]:
     every = _rounded(steps / 8) if config.fit_to_corpus else min(config.valid_every, max(50, steps // 3))
     if config.schedule == "flat":
         return {"valid_every": every, "warmup": min(config.warmup, _rounded(steps / 10))}
-    warmup = min(config.warmup, max(1, steps // 2))
+    if (warmup := max(1, steps // 2)) >= config.warmup:
+        return {"valid_every": every}
     scale = config.lr_scale * math.sqrt(warmup / config.warmup)  # so that the peak stays where it was
     return {"valid_every": every, "warmup": warmup, "lr_scale": float(f"{scale:.4g}")}
 

@@ -348,9 +348,7 @@ def check_site(browser, site):
             };
         }""")
         assert not re.findall(r".{0,40}(?:[$\\]|\*\*|\|--).{0,40}", found["prose"]), path.name
-        announced = r"<div[^\n]*>--steps has only paused a run[^\n]*\n</pre></div>\s*</div>"  # in lesson 11
-        faults = [fault for fault in found["faults"] if not re.fullmatch(announced, fault)]
-        assert not faults and all(found["pictures"]), path.name
+        assert not found["faults"] and all(found["pictures"]), path.name
         for link in map(urlsplit, found["links"]):
             assert link.scheme != "file" or Path(unquote(link.path)).is_file(), path.name
     page.close()
