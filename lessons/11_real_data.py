@@ -269,7 +269,14 @@ else:
 try:
     preset = None if run.exists() else "tiny-paper"  # a run remembers its own
     minitransformer.train(
-        corpus, run, settings, preset=preset, stop_after=steps, init_from=start, resume=run.exists(), progress=real
+        corpus,
+        run,
+        settings,
+        preset=preset,
+        stop_after=steps,
+        init_from=start,
+        resume=run.exists(),
+        progress=real,
     )
 except KeyboardInterrupt:
     raise SystemExit("Stopped. Run the lesson again to go on.") from None

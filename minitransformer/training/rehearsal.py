@@ -69,11 +69,11 @@ def rehearse(model: Model) -> None:
 def rehearse_optimiser(make: Callable[..., Any], model: Model) -> None:
     """Would it resume exactly? Take some steps on made-up gradients, and again from a checkpoint."""
     weights, rng = model.weights, np.random.default_rng(0)
-    first, gradient = weights.data.copy(), model.on_device(rng.standard_normal(weights.data.size, np.float32))
+    first, gradient = weights.data.copy(), 0.01 * rng.standard_normal(weights.data.size, np.float32)
 
     def after(steps: int, state: OptimiserState) -> Array:
         for step in range(steps):
-            weights.grad[:] = 0.01 * model.device.xp.roll(gradient, steps + step)
+            weights.grad[:] = model.on_device(np.roll(gradient, steps + step))
             state.optimiser.step(1e-3)
         return weights.data.copy()
 

@@ -21,6 +21,7 @@ from tests.helpers import update
 def measure(tokens, updates):
     model = Transformer(Config.preset("base"), device="cuda")
     adam, seconds, pool = Adam(model.weights), [], model.device.xp.get_default_memory_pool()
+    adam.updates = 1  # or it would wait for a first gradient, which the mock never computes
     with Workers(model) as worker:
         for step in range(1, updates + 1):
             batch = made_up_batch(model.config.vocab_size, tokens, seed=step % 2)

@@ -131,6 +131,7 @@ def mock_the_card(compiles=lambda source: False):
 def reads_and_waits_in_an_update(config):
     model = Transformer(config, device="cuda")
     batch, adam = made_up_batch(config.vocab_size, 100, 9), Adam(model.weights)
+    adam.updates = 1  # or it would wait for a first gradient, which the mock never computes
     with Workers(model) as worker:
         counts.clear()
         assert update(worker, batch, 1, adam, 1e-3)

@@ -17,7 +17,7 @@ SETTINGS = SMALL | {"batch_tokens": 64, "save_every": 2, "valid_every": 0, "prec
 
 
 def train(corpus, run, steps=6):
-    minitransformer.train(corpus, run, SETTINGS, steps=steps, device="cuda", resume=True, progress=False)
+    minitransformer.train(corpus, run, SETTINGS, stop_after=steps, device="cuda", resume=True, progress=False)
     return run
 
 
@@ -32,9 +32,10 @@ def test_training_goes_on_while_a_checkpoint_is_written_and_a_kill_then_resumes_
             overtaken.append(reached[step + 1].wait(10))  # by then the weights and Adam's means have moved
         for moment in ("before", "after"):
             if moment == "after":
-                write(path, kind, arrays, content)
+                crc32 = write(path, kind, arrays, content)
             if len(kills) < 6:
                 kills.append(shutil.copytree(tmp_path / "run", tmp_path / f"killed-{len(kills)}"))
+        return crc32
 
     def noting(self, step, loss):
         reached[step].set()
@@ -57,7 +58,7 @@ def test_a_write_that_fails_ends_the_run_and_nothing_later_is_written(corpus, tm
     def full_at_step_4(path, *rest):
         if path.stem.endswith("04"):
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, *rest)
+        return write(path, *rest)
 
     monkeypatch.setattr(storage, "write_arrays", full_at_step_4)
     with pytest.raises(OSError, match="No space"):
@@ -66,3 +67,8 @@ def test_a_write_that_fails_ends_the_run_and_nothing_later_is_written(corpus, tm
         saved_steps(tmp_path / "run") == [2]
         and minitransformer.load(tmp_path / "run").model.trained_on.steps == 2
     )
+
+
+def test_another_precision_is_no_change_of_code(device, caplog):
+    minitransformer.load("en-de-tiny", "cuda", device.precision)
+    assert "code has changed" not in caplog.text

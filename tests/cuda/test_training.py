@@ -30,7 +30,7 @@ CLOSE = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 2e-3, "bf16": 1e-2}
 @pytest.fixture
 def train(corpus, tmp_path):
     def run(name, steps, settings, device="cuda", **options):
-        options |= {"device": device, "steps": steps, "threads": 1, "resume": True, "progress": False}
+        options |= {"device": device, "stop_after": steps, "threads": 1, "resume": True, "progress": False}
         minitransformer.train(corpus, tmp_path / name, settings, preset="toy", **options)
         return tmp_path / name
 
@@ -187,8 +187,9 @@ def test_an_update_that_is_not_finite_changes_nothing(corpus, device):
 
 def syncs_in_an_update(corpus, card, precision):
     worker, batch = worker_and_batch(corpus, precision, batch_tokens=128, piece_tokens=50)
-    adam, before = Adam(worker.model.weights), card.counts["syncs"]
-    assert update(worker, batch, 1, adam, 1e-3)
+    update(worker, batch, 1, adam := Adam(worker.model.weights), 1e-3)  # the first looks at each gradient
+    before = card.counts["syncs"]
+    assert update(worker, batch, 2, adam, 1e-3)
     return card.counts["syncs"] - before
 
 

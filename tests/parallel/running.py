@@ -12,7 +12,7 @@ from minitransformer.training.checkpoints import checkpoint_step, list_checkpoin
 from tests.helpers import PROGRAM, ROOT, SMALL, read_log, set_flags
 
 FAULTS = Path(__file__).parent / "faults"
-EXACT = SMALL | {"dropout": 0.0}
+EXACT = SMALL | {"dropout": 0.0, "cooldown": 0.0}  # so that a run given longer is the longer run
 
 
 def mpiexec(ranks):

@@ -20,6 +20,7 @@ from tests.helpers import (
     PROGRAM,
     ROOT,
     SMALL,
+    contents,
     random_batch,
     read_log,
     small_model,
@@ -74,11 +75,19 @@ def test_a_run_is_the_same_on_2_then_3_then_1_ranks(train, alone, corpus, tmp_pa
     assert_alike(alone(16, settings, "run"), alone(16, settings))
 
 
+def test_all_ranks_score_the_stored_best_again(train, alone, tmp_path):
+    best = contents(alone(4, EXACT | {"valid_every": 4}, "run") / "best")
+    status, output = train(2, "--steps", 8, settings=EXACT | {"valid_every": 4, "lr_scale": 300})
+    assert (
+        status == 0 and "the best model, of step 4" in output and contents(tmp_path / "run/best") == best
+    ), output
+
+
 def test_an_epoch_of_5_batches_on_2_ranks_and_an_exact_resume(train, corpus, tmp_path):
     tokens = len(corpus.split("train").target.tokens)
     settings = SMALL | {"batch_tokens": tokens * 2 // 9}
     for name, steps in (("unbroken", 7), ("run", 3), ("run", 7)):
-        assert train(2, "--steps", steps, name=name, settings=settings)[0] == 0
+        assert train(2, "--stop-after", steps, name=name, settings=settings)[0] == 0
     run = tmp_path / "run"
     assert column(run, "epoch") == [1] * 5 + [2] * 2 and column(run, "target_tokens")[4] == tokens
     assert weights_of(run) == weights_of(tmp_path / "unbroken")

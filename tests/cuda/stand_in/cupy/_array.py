@@ -170,6 +170,9 @@ class ndarray:
     def all(self):
         return wrap(self._array.all())
 
+    def any(self):
+        return wrap(self._array.any())
+
     def argmax(self, axis=None):
         refuse_bfloat16("argmax", self)
         return wrap(self._array.argmax(axis))
