@@ -1,7 +1,7 @@
 """How long a class takes to mark. It builds the submissions, runs `course.py grade`, and checks the marks.
 
 The first few each have one kind of trouble. Each of the others makes known mistakes in three exercises, and
-leaves a fourth blank.
+leaves a fourth blank. It needs the extra `grading`.
 """
 
 import argparse

@@ -3,10 +3,12 @@
 import glob
 import json
 import re
+import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 
 from marking import gradebooks, reports, similarity_page
@@ -26,6 +28,7 @@ from minitransformer.system.machine import core_count
 from minitransformer.system.outputs import check_output, output_file
 
 NOT_CONFINED = 3  # the exit status, so that a script can tell this refusal from any other
+EXTRA = ["IPython", "landlock", "pyseccomp"] if sys.platform == "linux" else ["IPython"]
 
 
 def grade(
@@ -58,6 +61,7 @@ def grade(
     inputs = [source or SHIPPED, *paths]
     outputs = [path for path in (csv, spreadsheet, similarity, gradescope) if path]
     if not unconfined:
+        _require_installed(*EXTRA)
         private = [SHIPPED, *inputs, *outputs, feedback, Path(tempfile.gettempdir())]
         _require_confinement(exercises[0].checks, [path for path in private if path])
 
@@ -110,6 +114,13 @@ def _letter_names(students: Sequence[Student]) -> list[str]:
         return [gradebooks.moodle_feedback_name(student.name, student.id) for student in students]
     plain = [re.sub(r'[\\/:*?"<>|]', "_", student.name)[-80:] for student in students]
     return [f"{name}.txt" for name in numbered(plain)]
+
+
+def _require_installed(*modules: str) -> None:
+    if missing := [module for module in modules if not find_spec(module)]:
+        raise UserError(
+            f'marking needs {", ".join(missing)}: in the clone, run `pip install -e ".[grading]"`'
+        )
 
 
 def _require_confinement(checks: Path, private: Sequence[Path]) -> None:

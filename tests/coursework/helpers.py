@@ -1,12 +1,15 @@
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
+from marking.grade import EXTRA
 from marking.students import read_named
 
 ANSWERS = Path(__file__).with_name("answers")  # a second set, which shares no code with the solutions
 SECOND = {path.stem: path.read_text(encoding="utf-8") for path in sorted(ANSWERS.glob("ex*.py"))}
 EX01 = "ex01_attention"
-CONFINED = sys.platform in ("linux", "darwin")
+CAN_CONFINE = sys.platform in ("linux", "darwin")
+CONFINED = CAN_CONFINE and all(map(find_spec, EXTRA))  # on a plain install, the tests mark unconfined
 GRADE_FLAGS = [] if CONFINED else ["--unconfined"]
 
 

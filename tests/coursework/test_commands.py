@@ -14,12 +14,11 @@ import pytest
 from marking.source import read_exercises
 
 from benchmarks.grading import write_submission
-from tests.coursework.helpers import ANSWERS, EX01, GRADE_FLAGS, SECOND, changed
+from tests.coursework.helpers import ANSWERS, EX01, SECOND, changed
 from tests.helpers import ROOT, contents
 
-NO_EXTRAS = (
-    "import sys; sys.modules.update(dict.fromkeys(['pytest', 'jupytext', 'nbformat', 'sphinx', 'torch']))"
-)
+EXTRAS = ["IPython", "jupytext", "landlock", "nbformat", "pyseccomp", "pytest", "sphinx", "torch"]
+NO_EXTRAS = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))"
 
 
 def run_plainly(script, *arguments, folder):
@@ -87,6 +86,14 @@ def test_a_student_checks_their_work_on_a_plain_install(pack, tmp_path):
     assert "Smallest failing input" in done.stdout and "Hint: The scores are not divided" in done.stdout
 
 
+def test_a_marker_without_the_extra_gets_the_cure_and_nothing_runs(tmp_path):
+    write_submission(tmp_path / "ann", {EX01: f"open({str(tmp_path / 'ran')!r}, 'w')"})
+    done = run_plainly(ROOT / "lessons" / "course.py", "grade", "ann", "--lessons", 1, folder=tmp_path)
+    assert done.returncode == 1  # on 3, the script for Gradescope would go on unconfined
+    assert 'pip install -e ".[grading]"' in done.stderr and done.stderr.count("\n") == 1
+    assert not (tmp_path / "ran").exists()
+
+
 def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path, monkeypatch):
     from minitransformer import train
     from minitransformer.data import prepare_named, toy
@@ -127,7 +134,7 @@ def test_a_private_exercise_on_a_plain_install(source, command, tmp_path):
         path.write_text(text, encoding="cp1252", newline="\r\n")
     assert run_plainly(course, "export", "blank", "--source", source, folder=tmp_path).returncode == 0
     assert command("export", tmp_path / "solved", "--source", source, "--solutions").status == 0
-    flags = "--source", source, "--json", *GRADE_FLAGS
+    flags = "--source", source, "--json", "--unconfined"
     done = run_plainly(course, "grade", "solved", "blank", *flags, folder=tmp_path)
     assert [(row["points"], row["max_points"]) for row in json.loads(done.stdout)] == [(3, 3), (0, 3)]
     assert "[2/2] blank: 0 of 3" in done.stderr

@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 from marking import spawning
 
-from benchmarks.grading import write_submission
-from tests.coursework.helpers import CONFINED, EX01, SECOND, lost
+from benchmarks.grading import TROUBLES, troubled, write_submission
+from tests.coursework.helpers import CAN_CONFINE, EX01, SECOND, lost
 from tests.helpers import ROOT, contents
 
-pytestmark = pytest.mark.skipif(not CONFINED, reason="needs Linux or macOS")
+pytestmark = [pytest.mark.extras, pytest.mark.skipif(not CAN_CONFINE, reason="needs Linux or macOS")]
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+OLD_KERNEL = "import landlock.plumbing; landlock.plumbing.SYSCALL_CREATE_RULESET = 9999"
 
 
 @pytest.fixture
@@ -43,6 +44,13 @@ def bystander():
     """A process of the marker's."""
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
         yield process
+
+
+def test_confinement_changes_no_mark(solved, mark, tmp_path):
+    assert not lost(mark(solved, confined=True)) and not lost(mark(SECOND, confined=True))
+    for kind in TROUBLES:
+        path = troubled(tmp_path, kind, solved)
+        assert mark(path, 1, seconds=1, confined=True) == mark(path, 1, seconds=1, confined=False)
 
 
 def test_it_cannot_read_the_clone_even_if_that_is_on_the_path(outcome, pack, monkeypatch, new_servers):
@@ -157,7 +165,7 @@ import matplotlib.pyplot as plt
     "fault",
     [
         "import sys; sys.modules['pyseccomp'] = None",
-        "import landlock.plumbing; landlock.plumbing.SYSCALL_CREATE_RULESET = 9999",  # as on an old kernel
+        OLD_KERNEL,
         "import landlock; landlock.Ruleset.apply = lambda self: None",
     ],
 )
@@ -180,8 +188,7 @@ def test_submissions_among_the_libraries_are_refused(command, tmp_path, monkeypa
 
 
 @ON_LINUX
-@pytest.mark.parametrize("fault", ["", "import sys; sys.modules['landlock'] = None"])
-@pytest.mark.extras
+@pytest.mark.parametrize("fault", ["", OLD_KERNEL])
 def test_the_guides_script_for_gradescope(solved, tmp_path, fault):
     guide = (ROOT / "docs" / "instructors.md").read_text(encoding="utf-8")
     script = guide.partition("# run_autograder\n")[2].partition("```")[0]
