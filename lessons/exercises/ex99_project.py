@@ -17,6 +17,7 @@ In marking, each is the library's, so that a fault costs points only once.
 They are as in exercises 03 to 10, but return no backward function, and take x with any leading axes.
 `dropout` knows its rate, and whether this is training. `loss` is the mean smoothed loss of the logits
 x @ table.T. Call your earlier milestones through `use` too, as in `use.attend(w, x, memory, mask)`.
+Calling `attend(use, w, x, memory, mask)` means the same.
 
 The weights are nested dicts and lists of Tensors:
 

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from marking.milestones import route_calls
 from marking.parts import Draw, Inputs, Part, Results, Wrong, describe
 from marking.toolbox import Toolbox
 
@@ -33,11 +34,16 @@ def inputs(*names: str) -> Callable[[Draw], Inputs]:
     return drawn
 
 
+def toolbox(answer: Any, name: str, model: dict[str, int], training: bool = True) -> Toolbox:
+    route_calls(answer)
+    return Toolbox.for_marking(name, model, training)
+
+
 def layer(name: str, points: int, path: list[Any], *names: str) -> Part:
     """A milestone that returns a Tensor. `path` leads to its weights."""
 
     def observe(answer: Any, model: dict[str, int], **given: Array) -> Results:
-        use = Toolbox.for_marking(name, model)
+        use = toolbox(answer, name, model)
         w = use.w
         for key in path:
             w = w[key]
@@ -51,14 +57,14 @@ def layer(name: str, points: int, path: list[Any], *names: str) -> Part:
 
 
 def training(answer: Any, model: dict[str, int], source: Array, target: Array) -> Results:
-    use = Toolbox.for_marking("train_step", model)
+    use = toolbox(answer, "train_step", model)
     moments = use.first_moments()
     losses = [answer(use, use.w, moments, source, target, step) for step in (1, 2, 3)]
     return {"the losses of three steps": losses, "the embedding after them": use.w["embedding"].data}
 
 
 def translating(answer: Any, model: dict[str, int], **given: Any) -> Results:
-    use = Toolbox.for_marking("translate", model, training=False)
+    use = toolbox(answer, "translate", model, training=False)
     return {"tokens": answer(use, use.w, *given.values())}
 
 

@@ -19,7 +19,7 @@ INSTRUCTORS_ONLY = {
     "downloads", "export", "generating", "grade", "gradebooks", "similarity", "similarity_page", "source",
     "students",
 }  # fmt: skip
-FOR_THE_PROJECT = {"project", "toolbox"}
+FOR_THE_PROJECT = {"milestones", "project", "toolbox"}
 PRACTICE_SEED = "practice"  # no --seed is this, so the cases that students can read are not the marked ones
 SCRIPT = '''"""{about}"""
 

@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from autograd import no_grad
 from marking import pack
+from marking.milestones import MILESTONES, route_calls
 from marking.parts import run_text, source_text
 from marking.reward import LABEL, REPLACEMENTS, passing, register
 from marking.toolbox import Toolbox
@@ -27,7 +28,6 @@ from minitransformer.data.symbols import END
 from minitransformer.scoring import bleu, noise_margin
 
 PROJECT = "ex99_project"
-MILESTONES = "attend", "encoder_layer", "decoder_layer", "encode", "decode", "train_step", "translate"
 # The parts that are not ops, by the exercise that has each.
 FUNCTIONS = {
     "causal_mask": "ex04_masks_and_heads",
@@ -155,6 +155,8 @@ def assemble(config: Config, own: dict[str, Any], change: dict[str, Any], called
         return call
 
     for name, function in own.items():
+        if name in MILESTONES:
+            route_calls(function)
         setattr(use, name, noted(name, partial(function, use) if name in MILESTONES else function))
     for name in change.keys() - {"SETTINGS", "prepare"}:
         setattr(use, name, noted(f"changed {name}", partial(change[name], Before(use, name))))

@@ -27,6 +27,17 @@ class Branch(dict[str, Any]):
         self.module = module
 
 
+class SharedKeys(Pass):
+    """A borrowed layer takes its dropout keys where `use.dropout` does, so in marking their masks agree."""
+
+    def __init__(self, keys: Iterator[Key | None]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def next_key(self) -> Key | None:
+        return next(self._keys)
+
+
 class Routed(Transformer):
     """The library's model, but with the toolbox's two stacks, whoever wrote them."""
 
@@ -45,6 +56,7 @@ class Toolbox:
         self._config, self._model = config, Routed(config, dtype=dtype)
         self._model.use = self
         self._adam: Adam | None = None
+        self.marking = ""  # the milestone that is being marked
         self.keys: Iterator[Key | None] = ((config.seed, number) for number in itertools.count())
         self.w: dict[str, Any] = {"embedding": self._model.embedding}
         for stack in "encoder", "decoder":
@@ -65,6 +77,7 @@ class Toolbox:
         weights = use._model.weights.data
         weights += np.random.default_rng(config.seed).normal(0, 0.3, weights.size)  # no gain is 1
         use.keys = itertools.repeat((config.seed,) if training else None)  # so the order of calls is free
+        use.marking = milestone
         setattr(use, milestone, withheld)
         return use
 
@@ -130,17 +143,17 @@ class Toolbox:
         return w.module(x, Pass(), mask, memory)
 
     def encoder_layer(self, w: Branch, x: Tensor, source_mask: Array) -> Tensor:
-        return w.module(x, Pass(next(self.keys)), source_mask)
+        return w.module(x, SharedKeys(self.keys), source_mask)
 
     def decoder_layer(self, w: Branch, x: Tensor, memory: Tensor, source_mask: Array) -> Tensor:
-        return w.module(x, Pass(next(self.keys)), self.causal_mask(x.shape[1]), memory, source_mask)
+        return w.module(x, SharedKeys(self.keys), self.causal_mask(x.shape[1]), memory, source_mask)
 
     def encode(self, w: Any, source: Array) -> Tensor:
-        x = self._model.embed(source, 0, Pass(next(self.keys)))
+        x = self._model.embed(source, 0, SharedKeys(self.keys))
         return reduce(lambda x, one: self.encoder_layer(one, x, self.padding_mask(source)), w["encoder"], x)
 
     def decode(self, w: Any, inputs: Array, memory: Tensor, source: Array) -> Tensor:
-        x, mask = self._model.embed(inputs, 0, Pass(next(self.keys))), self.padding_mask(source)
+        x, mask = self._model.embed(inputs, 0, SharedKeys(self.keys)), self.padding_mask(source)
         return reduce(lambda x, one: self.decoder_layer(one, x, memory, mask), w["decoder"], x)
 
     def train_step(self, w: Any, moments: Any, source: Array, target: Array, step: int) -> float:

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 from marking.project import _read_change, _verdict, assemble
 
@@ -12,6 +13,11 @@ from tests.coursework.test_commands import run_plainly
 from tests.helpers import ROOT
 
 PROJECT = "ex99_project"
+
+
+def direct(text):
+    """With encode(use, ...) for each use.encode(...), and likewise for the other milestones."""
+    return re.sub(r"use\.(attend|\w+coder_layer|\w+code)\(", r"\1(use, ", text)
 
 
 @pytest.fixture
@@ -56,6 +62,34 @@ def test_the_guides_experiment_and_one_that_nothing_calls(project, tmp_path):
     (tmp_path / "unheard.py").write_text("def attend(use, w, x, memory, mask): return x")
     done, *_ = project({}, "--change", "unheard.py")
     assert done.returncode == 1 and "nothing called use.attend" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", ""),
+        ("encoder_layer(use, layer, x, ", "encoder_layer(use, w=layer, x=x, source_mask="),
+        ("        x = encoder_layer(", "        x = encoder_layer_too("),
+        ("attend(use, own, x, x,", "attend(use, dict(own), x, x,"),
+    ],
+)
+def test_a_right_project_gets_everything_however_it_calls_its_milestones(solved, mark, old, new):
+    text = direct(solved[PROJECT]) + "\nencoder_layer_too = encoder_layer\n"
+    assert not lost(mark({PROJECT: changed(text, old, new) if old else text}, 99))
+
+
+def test_a_fault_costs_points_once_even_if_it_is_called_directly(solved, mark):
+    text = changed(direct(solved[PROJECT]), 'w["w_o"])', 'w["w_q"])')
+    assert list(lost(mark({PROJECT: text}, 99))) == ["attend"]
+
+
+def test_a_change_reaches_a_milestone_that_is_called_directly(solved):
+    exec(direct(solved[PROJECT]), names := {})
+    own, called = {name: names[name] for name in ("encode", "encoder_layer", "attend")}, set()
+    change = {"attend": lambda use, *arguments: use.attend(*arguments)}
+    use = assemble(Config.preset("toy", vocab_size=9), own, change, called)
+    use.encode(use.w, np.array([[4, 5]]))
+    assert called == {"encode", "encoder_layer", "attend", "changed attend"}
 
 
 def test_a_milestone_may_borrow_all_but_itself(solved, mark):
