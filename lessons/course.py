@@ -84,13 +84,13 @@ def add_export(commands: Any) -> None:
 def add_grade(commands: Any) -> None:
     command = commands.add_parser(
         "grade",
-        help="mark students' folders or zip files",
+        help="mark students' folders or archives",
         description="Mark each submission in processes of its own, which can reach only Python's "
-        "libraries and a copy of that submission. See docs/instructors.md.",
+        "libraries and a copy of that submission. It needs the extra `grading`. See docs/instructors.md.",
     )
     command.set_defaults(run=partial(coursework, "grade"))
     add = command.add_argument
-    add("submissions", nargs="*", type=Path, metavar="DIR", help="one student's folder, zip file or notebook")
+    add("submissions", nargs="*", type=Path, metavar="DIR", help="one student's folder, archive or notebook")
     add("--class", type=Path, dest="download", metavar="ZIP", help="a bulk download from Canvas or Moodle")
     add_choice_of_exercises(command)
     add(

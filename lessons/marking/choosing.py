@@ -1,85 +1,145 @@
-"""Which of a submission's files is its answer to an exercise."""
+"""Which of a submission's scripts is its answer to an exercise, and which are the modules that it imports."""
 
+import ast
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from marking.explaining import printable
-from marking.parts import CHECKS, source_text
+from marking.files import File, copy_number
+from marking.parts import CHECKS
+from marking.scripts import Script
 from minitransformer import UserError
 
-FILE_BYTES = 1_000_000
-UNWRITTEN = b"raise NotImplementedError"
+STANDARD_NAME = re.compile(r"ex\d\d_\w+\.py")
 
 
-def is_named_for(path: PurePosixPath, name: str) -> bool:
+class Rank(NamedTuple):
+    """The lowest is marked. Each field counts only where those above it are equal."""
+
+    blank: bool
+    unreadable: bool
+    fragment: bool  # under another name, with at most half of the functions, as a student's trials are
+    age: int  # of its upload
+    unnamed: bool  # its name lacks the exercise's number
+    gaps: int  # how much is left to write
+    nesting: int
+    renamed: bool
+    elsewhere: bool  # than in a folder named exercises
+    depth: int
+    age_of_copy: int
+
+
+def exercises_in(file: File) -> set[int]:
     """Browsers, editors and course sites add to both ends of a name, but leave its "ex06"."""
-    found = re.search(
-        rf"ex0?{int(name[2:4])}(?!\d)(?!.*_checks\b).*\.(py|txt|ipynb)$", path.name, re.IGNORECASE
-    )
-    return bool(found)
+    return set(map(int, re.findall(r"ex(\d\d?)(?!\d)(?!.*_checks\b)", file.name, re.IGNORECASE)))
 
 
-def is_ours(path: PurePosixPath, content: bytes, others: Container[PurePosixPath]) -> bool:
+def is_ours(script: Script, paths: Container[PurePosixPath]) -> bool:
     """A clone holds two sets of answers: those that test the grader, and the solutions with their markers."""
-    if path.parent.name == "answers" and path.parent.with_name("test_marks.py") in others:
+    path, text = script.file.path, script.text.lower()
+    if path.parent.name == "answers" and path.parent.with_name("test_marks.py") in paths:
         return True
-    text = content.lower()
-    return b"# begin solution" in text and (
-        b"# mistake:" in text or path.with_name(path.stem + CHECKS) in others
+    return "# begin solution" in text and (
+        "# mistake:" in text or path.with_name(path.stem + CHECKS) in paths
     )
 
 
-def choose(
-    files: Mapping[PurePosixPath, bytes],
-    name: str,
-    functions: Sequence[str],
-    notes: list[str],
-    uploads: Sequence[str],
-) -> PurePosixPath:
-    """`uploads` are the names of the top-level files, oldest first, if that is known."""
+def candidates(
+    scripts: Sequence[Script], name: str, functions: Sequence[str], starter: str = ""
+) -> dict[Script, Rank]:
+    """The scripts that may be the answer to the exercise whose file is `name`, the likeliest first."""
+    named = [script for script in scripts if int(name[2:4]) in exercises_in(script.file)]
+    others = [script for script in scripts if script not in named]
+    copies, modules = {script.module for script in named}, {script.module for script in others}
+    untouched = ast.dump(ast.parse(starter))
 
-    def is_renamed(path: PurePosixPath) -> bool:
-        return path.name.lower() != name.lower()
+    def has_the_name(script: Script) -> bool:
+        return script.file.name.lower() == name.lower()
 
-    def is_behind(path: PurePosixPath) -> bool:
-        """As the pack's blank file is, once the student has saved their work beside it."""
-        beside = [files[other] for other in found if other.parent == path.parent]
-        return any(content.count(UNWRITTEN) < files[path].count(UNWRITTEN) for content in beside)
+    def is_a_copy(script: Script) -> bool:
+        """A student's notes and trials may be named for the exercise too. A trial imports the answer."""
+        if has_the_name(script) or script.problem:
+            return True
+        if script.file.suffix == ".txt" and not script.tree:
+            return False
+        defined = list(map(script.defines, functions))
+        is_trial = bool(script.imports & copies - {script.module})
+        return all(defined) or (any(defined) and not is_trial) or not script.unwritten(functions, modules)
 
-    def rank(path: PurePosixPath) -> tuple[int, ...]:
-        newness = uploads.index(path.parts[0]) if path.parts[0] in uploads else 0
-        return (
-            is_behind(path),
-            is_renamed(path),
-            path.parent.name.lower() != "exercises",
-            len(path.parts),
-            -newness,
+    def rank(script: Script) -> Rank:
+        file, unwritten = script.file, script.unwritten(functions, modules)
+        absent = [function for function in unwritten if not script.defines(function)]
+        is_starter = bool(script.tree and ast.dump(script.tree) == untouched)
+        blank = not script.problem and (unwritten == set(functions) or is_starter)
+        return Rank(
+            blank=blank,
+            unreadable=bool(script.problem),
+            fragment=not has_the_name(script) and 2 * len(absent) >= len(set(functions)),
+            age=-file.upload,
+            unnamed=script not in named,
+            gaps=0 if blank else len(unwritten) + script.text.count("raise NotImplementedError"),
+            nesting=file.nesting,
+            renamed=file.path.name.lower() != name.lower(),
+            elsewhere=file.path.parent.name.lower() != "exercises",
+            depth=len(file.path.parts),
+            age_of_copy=-copy_number(file.path),
         )
 
-    # A student's own trials may be named for the exercise too.
-    defining = re.compile(rf"^def ({'|'.join(functions)})\b".encode(), re.MULTILINE)
-    found = [path for path in files if not is_renamed(path) or defining.search(files[path])]
-    if not found:
-        for path in files:
-            _text(path, files[path])  # its encoding may be why
-        raise UserError(f"{name} is missing.")
-    best, *others = sorted(found, key=rank)
-    text = _text(best, files[best])
-    for rival in others:
-        if rank(rival) == rank(best) and _text(rival, files[rival]) != text:
+    found = list(filter(is_a_copy, named))
+    imported = {module for script in found for module in script.imports}
+    found += [
+        script
+        for script in others
+        if all(map(script.defines, functions))
+        and script.module not in imported
+        and script.file.suffix != ".txt"
+        and not STANDARD_NAME.fullmatch(script.file.name)  # that is another exercise
+    ]
+    return dict(sorted({script: rank(script) for script in found}.items(), key=lambda pair: pair[1]))
+
+
+def choose(ranks: dict[Script, Rank], name: str, notes: list[str]) -> Script:
+    best, *rivals = ranks
+    notes += [note for script in ranks for note in script.notes if note not in notes]
+    if best.problem:
+        raise UserError(best.problem)
+    for rival in rivals:
+        if ranks[rival] == ranks[best] and rival.text != best.text:
             raise UserError(
-                f"{best} and {rival} differ, so neither was marked. Keep one, or if this is a folder of "
-                "submissions, name each of them, as in FOLDER/*, or give a bulk download to --class."
+                f"{best.file} and {rival.file} differ, so neither was marked. Keep one. If this is a "
+                "folder of submissions, name each, as in FOLDER/*, or give a bulk download to --class."
             )
-    if len(found) > 1:
-        notes.append(printable(f"There are {len(found)} files for {name}, and {best} was marked."))
-    elif is_renamed(best):
-        notes.append(printable(f"{best} was marked as {name}."))
+    if rivals:
+        notes.append(f"There are {len(ranks)} files for {name}, and {best.file} was marked.")
+    elif ranks[best].renamed:
+        notes.append(f"{best.file} was marked as {name}.")
+    for rival in rivals:
+        if ranks[rival].blank:
+            notes.append(f"{rival.file} was passed over, since it is blank.")
+        elif rival.file.upload < best.file.upload:
+            notes.append(f"{rival.file} was passed over for the later {best.file}.")
+        else:
+            notes.append(rival.problem or f"{rival.file} was passed over.")
     return best
 
 
-def _text(path: PurePosixPath, content: bytes) -> str:
-    if len(content) > FILE_BYTES:
-        raise UserError(f"{path.name} is over the limit of {FILE_BYTES:,} bytes.")
-    return source_text(content, path.name)
+def helpers(answer: Script, scripts: Sequence[Script]) -> dict[str, Script]:
+    """The student's modules that it imports, and those that they do, by their names."""
+
+    def rank(script: Script) -> tuple[int, ...]:
+        file, home = script.file, answer.file.path
+        apart = file.path.parent not in (home, home.parent)
+        # An upload of the module alone replaces the one beside the answer. One in another folder does not.
+        replaces = len(file.path.parts) == 1
+        renamed = file.name != file.path.name
+        return script.is_blank, apart and not replaces, -file.upload, apart, renamed, -copy_number(file.path)
+
+    found, importers = {}, [answer]
+    for importer in importers:  # which grows
+        for name in sorted(importer.imports):
+            copies = [script for script in scripts if script.module == name and script is not answer]
+            if copies and name not in found:
+                found[name] = min(copies, key=rank)
+                importers.append(found[name])
+    return found

@@ -6,16 +6,16 @@ Moodle:  Jane Doe_123_assignsubmission_file/FILE, with the participant's id. Old
 
 import re
 import unicodedata
-import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from marking.explaining import printable
+from marking.files import UNREADABLE, File, copy_number, in_archive, in_folder
 from marking.students import Student
-from marking.submissions import UNREADABLE, Entries, Submission, Wanted, collect, folder_entries, zip_entries
+from marking.submissions import Wanted, collect
 from minitransformer import UserError
 from minitransformer.system.console import tell
 
@@ -25,19 +25,15 @@ LAYOUTS = [  # Moodle's comes first, since a name in it could pass for Canvas's
     ("canvas", r"(?:.*?/)??(?P<late>LATE_)?(?P<name>)(?P<id>anon_[A-Za-z0-9]{5})" + _UPLOAD),
     ("canvas", r"(?:.*?/)??(?P<name>[^/]*?)_(?P<late>(?i:late)_)?(?P<id>\d+)" + _UPLOAD),
 ]
-# Canvas adds it to a name that was uploaded before, which breaks an import.
-AGAIN = re.compile(r"-\d+(?=\.py$)")
 
 
 class Upload(NamedTuple):
-    number: int  # a later one has a higher
-    file: PurePosixPath
-    entry: PurePosixPath
+    file: File
     name: str  # the student's
     late: bool
 
 
-def read_class(path: Path, wanted: Wanted) -> list[Student]:
+def read_class(path: Path, wanted: Wanted, starters: Mapping[str, str]) -> list[Student]:
     with _opened(path) as entries:
         uploads, strays = _sort(entries)
         if len({system for system, _ in uploads}) != 1:
@@ -46,56 +42,50 @@ def read_class(path: Path, wanted: Wanted) -> list[Student]:
                 "--class and name each submission"
             )
         for stray in strays:
-            tell(printable(f"warning: {stray} is named for no student, and was passed over"))
+            tell(f"warning: {stray} is named for no student, and was passed over")
         students, names = [], Counter(theirs[-1].name for theirs in uploads.values())
         for (system, number), theirs in uploads.items():
             last = theirs[-1]
             name = last.name if names[last.name] == 1 else f"{last.name} ({number})"
             late = last.late if system == "canvas" else None
-            students.append(Student(name, path, _submission(theirs, entries, wanted), system, number, late))
+            submission = collect([upload.file for upload in theirs], wanted, starters)
+            students.append(Student(name, path, submission, system, number, late))
         return students
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Entries]:
+def _opened(path: Path) -> Iterator[list[File]]:
     with ExitStack() as stack:
         notes: list[str] = []
         try:
             if path.is_dir():
-                entries = dict(folder_entries(path))
+                entries = list(in_folder(path))
             else:  # both systems write UTF-8, though not every version says so
-                entries = zip_entries(
-                    stack.enter_context(zipfile.ZipFile(path, metadata_encoding="utf-8")), notes
-                )
+                entries = in_archive(stack.enter_context(path.open("rb")), notes, "utf-8")
         except UNREADABLE as error:
-            raise UserError(f"{path} cannot be read as a zip file ({error}): download it again") from None
+            raise UserError(f"{path} cannot be read ({error}): download it again") from None
         for note in notes:
             tell(f"warning: {note}")
         yield entries
 
 
-def _sort(entries: Entries) -> tuple[dict[tuple[str, str], list[Upload]], list[PurePosixPath]]:
+def _sort(entries: list[File]) -> tuple[dict[tuple[str, str], list[Upload]], list[File]]:
     """The uploads of each (system, id), oldest first, and the files that are nobody's."""
     uploads, strays = defaultdict(list), []
-    for entry in sorted(entries):
-        matches = ((system, re.fullmatch(pattern, str(entry), re.DOTALL)) for system, pattern in LAYOUTS)
+    for entry in sorted(entries, key=lambda entry: entry.path):
+        matches = ((system, re.fullmatch(pattern, str(entry.path), re.DOTALL)) for system, pattern in LAYOUTS)
         system, found = next(((system, match.groupdict()) for system, match in matches if match), ("", {}))
         if not system:
             strays.append(entry)
             continue
         name = printable(unicodedata.normalize("NFC", found["name"] or found["id"])).replace("\n", " ")
-        file = PurePosixPath(AGAIN.sub("", found["file"]) if system == "canvas" else found["file"])
-        upload = Upload(int(found.get("upload") or 0), file, entry, name, bool(found.get("late")))
-        uploads[system, found["id"]].append(upload)
-    return {student: sorted(theirs) for student, theirs in uploads.items()}, strays
-
-
-def _submission(uploads: list[Upload], entries: Entries, wanted: Wanted) -> Submission:
-    submission, last = Submission(), {upload.file: upload.entry for upload in uploads}
-    for upload in uploads:
-        if upload.entry != last[upload.file]:
-            note = f"{upload.entry.name} was passed over for the later {last[upload.file].name}."
-            submission.notes.append(printable(note))
-    oldest_first = list(map(str, last)) if uploads[-1].number else []  # Moodle does not number its uploads
-    collect({file: entries[entry] for file, entry in last.items()}, wanted, submission, oldest_first)
-    return submission
+        path = PurePosixPath(found["file"])
+        if system == "canvas":
+            prefix = str(entry.path).removesuffix(found["file"]).rpartition("/")[2]
+            file = File(path, entry.open, int(found["upload"] or 0), prefix)
+        else:  # Moodle neither numbers nor dates its uploads, but it adds (1) to a name that is taken
+            file = File(path, entry.open, copy_number(path))
+        uploads[system, found["id"]].append(Upload(file, name, bool(found.get("late"))))
+    for theirs in uploads.values():
+        theirs.sort(key=lambda upload: upload.file.upload)
+    return uploads, strays

@@ -66,7 +66,10 @@ def grade(
         _require_confinement(exercises[0].checks, [path for path in private if path])
 
     wanted = {f"{one.name}.py": [part.function for part in one.parts] for one in exercises}
-    students = read_class(download, wanted) if download else read_named(paths, wanted)
+    starters = {f"{one.name}.py": one.blank for one in exercises}
+    students = read_class(download, wanted, starters) if download else read_named(paths, wanted, starters)
+    if any(student.submission.has_notebook for student in students):
+        _require_installed("IPython")
     system, letters = students[0].system, _letter_names(students)
     if csv and any(str(student.id).startswith("anon_") for student in students):
         raise UserError("Canvas imports no marks while an assignment is anonymous: use --spreadsheet")
@@ -155,7 +158,9 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], may_be_a_zip
 
 
 def _write(path: Path, content: bytes) -> None:
-    with output_file(path, keep_older=True) as temporary:  # marks and feedback are often edited by hand
+    """Marks and feedback are often edited by hand, so a file that differs in more than its dates is kept."""
+    differs = path.is_file() and gradebooks.undated(path.read_bytes()) != gradebooks.undated(content)
+    with output_file(path, keep_older=differs) as temporary:
         temporary.write_bytes(content)
 
 
@@ -179,7 +184,7 @@ def mark_all(
             marks = [future.result() for future in futures]
             points, most = sum(mark.points for mark in marks), sum(mark.max_points for mark in marks)
             flagged = any(part.status == "flagged" for mark in marks for part in mark.parts)
-            name, path, notes = student.name, printable(str(student.path)), student.submission.notes
+            name, path, notes = student.name, printable(str(student.path)), student.submission.all_notes
             rows.append(Row(name, path, seed, points, most, flagged, notes, marks, student.id, student.late))
             tell(f"[{len(rows)}/{len(students)}] {name}: {points} of {most}" + ", flagged" * flagged)
     finally:

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from marking.reports import Row, as_csv, text_cell
 
@@ -19,12 +20,17 @@ def gradebook(system: str, rows: Sequence[Row]) -> bytes:
             ["Points Possible", "", "", "", "", most],
             *([text_cell(row.name), row.student_id, "", "", "", row.points] for row in rows),
         ]
-    else:  # its importer insists on the last column
+    else:  # Moodle skips a row if the grade that it has is newer than the row's date
+        now = datetime.now(UTC).isoformat(timespec="seconds")
         lines = [
             ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)"],
-            *([f"Participant {row.student_id}", text_cell(row.name), row.points, most, "-"] for row in rows),
+            *([f"Participant {row.student_id}", text_cell(row.name), row.points, most, now] for row in rows),
         ]
     return as_csv(lines, quoted=False)  # to Canvas, a quote after the byte-order mark is malformed
+
+
+def undated(content: bytes) -> bytes:
+    return re.sub(rb",[\d-]+T[\d:]+\+00:00(?=\r\n)", b"", content)
 
 
 def moodle_feedback_name(name: str, participant: str | None) -> str:

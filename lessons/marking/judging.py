@@ -88,10 +88,11 @@ class Answers:
     """The student's file, loaded. After a crash or an endless loop, the next part gets a new process."""
 
     def __init__(self, exam: Exam, submission: Submission, limits: Limits) -> None:
-        self._start = partial(Process, exam.checks, f"{exam.name}.py", submission.files, limits)
+        name = f"{exam.name}.py"
+        self._start = partial(Process, exam.checks, name, submission.files_for(name), limits)
         self._process: Process | None = None
         self._only_definitions = False
-        self.problem = submission.problem_with(f"{exam.name}.py")  # why none of it can be marked
+        self.problem = submission.problems.get(name, "")  # why none of it can be marked
         self.notes: list[str] = []
 
     def ready(self) -> Process | None:

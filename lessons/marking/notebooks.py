@@ -1,33 +1,87 @@
-"""An answer that was handed in as a notebook."""
+"""What IPython would run of a notebook.
+
+IPython's transformer turns each of its commands into a call on `get_ipython()`. No shell is there when an
+answer is marked, so each call gives way to the Python that it would have run, if any.
+"""
 
 import ast
 import json
 import re
+import warnings
+from importlib.util import find_spec
+from pathlib import PureWindowsPath
 
 from minitransformer import UserError
 
-NOTEBOOK_BYTES = 20_000_000  # with its pictures
-MAGIC = re.compile(r"^([ \t]*)(?:[%!].*|[\w.]+\?+)$", re.MULTILINE)
+COMMAND = re.compile(r"(.*?)get_ipython\(\)\.(\w+)\((['\"].*['\"])\)")
+RUNS_ITS_CODE = ("capture", "prun", "time")  # %%timeit does too, but forgets what the code defines
+WRITES_A_FILE = ("file", "writefile")
 
 
-def script_of(content: bytes, name: str) -> tuple[bytes, list[int]]:
-    """Its code cells as one file, and the numbers of those that were left out since they are not Python."""
+class Notebook:
+    def __init__(self, content: bytes) -> None:
+        try:
+            every = json.loads(content)["cells"]
+            cells = ["".join(cell["source"]) for cell in every if cell["cell_type"] == "code"]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise UserError("it is not a notebook in valid JSON") from None
+        self.script = "display = print  # IPython has it built in\n\n"
+        self.written: dict[str, str] = {}  # by %%writefile
+        self.left_out: dict[int, str] = {}  # the reason, for each such cell
+        self.faulty = ""  # the cells that have a syntax error
+        for self._number, cell in enumerate(cells, 1):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    self.script += self._python(cell) + "\n\n"
+            except (SyntaxError, ValueError, RuntimeError, MemoryError):
+                self.left_out[self._number] = "has a syntax error" + (
+                    "" if find_spec("IPython") else " or a command that needs `pip install ipython`"
+                )
+                self.faulty += cell + "\n"
+
+    def _python(self, cell: str) -> str:
+        if find_spec("IPython"):  # without it, a student's check.py still reads the cells of plain Python
+            from IPython.core.inputtransformer2 import TransformerManager
+
+            cell = self._without_commands(TransformerManager().transform_cell(cell).split("\n"))
+        compile(cell, "cell", "exec", dont_inherit=True)  # parsing alone misses some errors
+        return cell
+
+    def _without_commands(self, lines: list[str]) -> str:
+        for place, line in enumerate(lines):
+            if not (command := COMMAND.fullmatch(line)):
+                continue
+            before, method, arguments = command[1], command[2], ast.literal_eval(f"[{command[3]}]")
+            match method, arguments:
+                case "run_cell_magic", [name, options, body]:
+                    lines[place] = self._cell_magic(name, options, body)
+                case "run_line_magic", [name, options] if name.startswith("%"):  # %% below a cell's top
+                    body = "\n".join(lines[place + 1 :])
+                    return "\n".join([*lines[:place], self._cell_magic(name[1:], options, body)])
+                case "run_line_magic", [name, code] if name in RUNS_ITS_CODE and parse(code):
+                    lines[place] = before + code
+                case "run_line_magic", ["run", options] if script := re.search(r"(\w+)\.py\b", options):
+                    lines[place] = f"{before}from {script[1]} import *"
+                case _:  # such as !pwd or %matplotlib
+                    lines[place] = before + "None"
+        return "\n".join(lines)
+
+    def _cell_magic(self, name: str, options: str, body: str) -> str:
+        if name in RUNS_ITS_CODE:
+            return self._python(body)
+        if name in WRITES_A_FILE:
+            path, appends = re.subn(r"(?<!\S)(-a|--append)(?!\S)", "", options)
+            file = PureWindowsPath(path.strip(" '\"")).name
+            self.written[file] = (self.written.get(file, "") if appends else "") + body
+        else:
+            self.left_out[self._number] = f"is under %%{name}"
+        return ""
+
+
+def parse(text: str) -> ast.Module | None:
+    """None if it is not Python."""
     try:
-        cells = [
-            "".join(cell["source"]) for cell in json.loads(content)["cells"] if cell["cell_type"] == "code"
-        ]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise UserError(
-            f"{name} is not a notebook in valid JSON, of up to {NOTEBOOK_BYTES:,} bytes. Hand in a .py file."
-        ) from None
-    usable = [next(filter(_is_python, [cell, MAGIC.sub(r"\1pass", cell)]), None) for cell in cells]
-    script = "\n\n".join(filter(None, usable)).encode(errors="replace")
-    return script, [number for number, cell in enumerate(usable, 1) if cell is None]
-
-
-def _is_python(cell: str) -> bool:
-    try:
-        compile(ast.parse(cell), "cell", "exec", dont_inherit=True)
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+        return None

@@ -106,7 +106,7 @@ REPLACEMENTS = [
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Train the toy translator with those of your ops that pass.")
-    parser.add_argument("--steps", type=int, help="stop sooner than the toy preset would")
+    parser.add_argument("--steps", type=int, help="how many steps to train for (default: the toy preset's)")
     parser.add_argument("--out", type=Path, metavar="DIR", help="keep the model here")
     return pack.run_command(lambda: _train(**vars(parser.parse_args())))
 

@@ -17,7 +17,6 @@ from typing import NamedTuple
 from marking.parts import source_text
 from marking.source import SHIPPED, Exercise
 from marking.submissions import Submission
-from minitransformer import UserError
 
 RUN = 12  # tokens. Shorter matches are chance
 LEAST_TOKENS = 35  # that must match in one exercise
@@ -122,11 +121,10 @@ def find_matches(
     public += [Code(f"library ops/{path.name}", path.read_text("utf-8")) for path in ops]
     matches: list[list[Match]] = [[] for _ in names]
     starter = frozenset(_spelled(one) for exercise in exercises for one in _statements(exercise.blank))
-    decoded = [_modules(submission) for submission in submissions]
     for exercise in exercises:
         solution = Code(f"solution {exercise.name}", exercise.solved, starter)
         answers = [
-            Code(name, _text(one, exercise), starter) for name, one in zip(names, decoded, strict=True)
+            Code(name, _text(one, exercise), starter) for name, one in zip(names, submissions, strict=True)
         ]
         for answer, found in zip(answers, matches, strict=True):
             shared = {
@@ -142,16 +140,9 @@ def find_matches(
     return [sorted(found, key=lambda match: (-match.tokens, match.other)) for found in matches]
 
 
-def _modules(submission: Submission) -> dict[str, str]:
-    texts = {}
-    for name, content in submission.files.items():
-        with suppress(UserError):
-            texts[name.removesuffix(".py")] = source_text(content, name)
-    return texts
-
-
-def _text(modules: dict[str, str], exercise: Exercise) -> str:
-    """The answer, and then the student's own modules that it names, so that no copy hides in one."""
-    answer = modules.get(exercise.name, "")
-    helpers = [text for name, text in modules.items() if name in answer and not re.match(r"ex\d\d_", name)]
-    return "\n".join([answer, *helpers])
+def _text(submission: Submission, exercise: Exercise) -> str:
+    """The answer, and then the student's own modules that it imports, so that no copy hides in one."""
+    answer = f"{exercise.name}.py"
+    files = submission.files_for(answer)
+    helpers = [name for name in files if not re.match(r"ex\d\d_", name)]
+    return "\n".join(source_text(files.get(name, b""), name) for name in [answer, *helpers])

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +19,11 @@ class Student:
     late: bool | None = None  # None if nothing says
 
 
-def read_named(paths: Sequence[Path], wanted: Wanted) -> list[Student]:
+def read_named(paths: Sequence[Path], wanted: Wanted, starters: Mapping[str, str] = {}) -> list[Student]:
     names = _names(paths)
     return [
-        Student(name, path, read_submission(path, wanted)) for name, path in zip(names, paths, strict=True)
+        Student(name, path, read_submission(path, wanted, starters))
+        for name, path in zip(names, paths, strict=True)
     ]
 
 

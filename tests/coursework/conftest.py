@@ -4,6 +4,7 @@ import course
 import pytest
 from marking.generating import make_exam, no_litter
 from marking.grade import mark_all
+from marking.gradebooks import zipped
 from marking.process import CPU_SECONDS, Limits
 from marking.source import read_exercises
 
@@ -61,5 +62,17 @@ def command(capsys):
             status = stop.code
         out, err = capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def grade(command, tmp_path, monkeypatch):
+    """Mark exercise 01 in a bulk download with these members."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(content, *flags):
+        (tmp_path / "class.zip").write_bytes(content if isinstance(content, bytes) else zipped(content))
+        return command("grade", "--class", "class.zip", "--lessons", 1, "--json", *flags)
 
     return run

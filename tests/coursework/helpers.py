@@ -1,3 +1,4 @@
+import json
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +12,8 @@ EX01 = "ex01_attention"
 CAN_CONFINE = sys.platform in ("linux", "darwin")
 CONFINED = CAN_CONFINE and all(map(find_spec, EXTRA))  # on a plain install, the tests mark unconfined
 GRADE_FLAGS = [] if CONFINED else ["--unconfined"]
+RIGHT, WRONG = SECOND[EX01], SECOND[EX01].replace("axis=-1", "axis=0")  # 10 points, and 8
+FILE = f"{EX01}.py"
 
 
 def lost(row):
@@ -21,6 +24,11 @@ def lost(row):
 def changed(text, old, new):
     assert text.count(old) == 1, old
     return text.replace(old, new)
+
+
+def notebook(*sources):
+    cells = [{"cell_type": "code", "source": source.splitlines(True)} for source in sources]
+    return json.dumps({"cells": [{"cell_type": "markdown", "source": "def ("}, *cells]})
 
 
 def students(paths, exams):

@@ -2,22 +2,15 @@
 
 import csv
 import json
+import re
 import zipfile
+from datetime import UTC, datetime
 
 import pytest
 from marking.gradebooks import zipped
 
-from tests.coursework.helpers import EX01, SECOND, changed, lost
+from tests.coursework.helpers import EX01, FILE, RIGHT, WRONG
 from tests.helpers import contents
-
-RIGHT, WRONG = SECOND[EX01], changed(SECOND[EX01], "axis=-1", "axis=0")  # 10 points, and 8
-FILE = f"{EX01}.py"
-
-
-def notebook(*sources):
-    cells = [{"cell_type": "code", "source": source.splitlines(True)} for source in sources]
-    return json.dumps({"cells": [{"cell_type": "markdown", "source": "def ("}, *cells]})
-
 
 CANVAS = {
     f"doejane_101_9001_{FILE}": RIGHT,
@@ -26,7 +19,7 @@ CANVAS = {
     "王伟_103_9004_2027_1_week.zip": zipped({f"pack/exercises/{FILE}": RIGHT}),
     f"van_dam_104_999_{FILE}": RIGHT,
     f"van_dam_104_1000_{EX01}-1.py": WRONG,
-    "team2_LATE_105_9005_Untitled3.ipynb": notebook("%pip install numpy\n!ls", RIGHT),
+    "team2_LATE_105_9005_Untitled3.py": RIGHT,
     "roeann_106_text.html": "<p>I will send it tomorrow</p>",
     "notes.txt": "",
 }
@@ -35,20 +28,9 @@ MOODLE = {
     "Jane Doe_11_assignsubmission_onlinetext/onlinetext.html": "",
     "Иван Петров_12_assignsubmission_file_/work.zip": zipped({FILE: WRONG}),
     "Иван Петров_12_assignsubmission_file_/photos.zip": "damaged",
-    f"=Mu\u0308ller, J_13_assignsubmission_file_{EX01}.ipynb": notebook(f"%%writefile {FILE}\n{RIGHT}"),
+    f"=Mu\u0308ller, J_13_assignsubmission_file_{FILE}": RIGHT,
     f"__MACOSX/Jane Doe_11_assignsubmission_file/._{FILE}": "",
 }
-
-
-@pytest.fixture
-def grade(command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(content, *flags):
-        (tmp_path / "class.zip").write_bytes(content if isinstance(content, bytes) else zipped(content))
-        return command("grade", "--class", "class.zip", "--lessons", 1, "--json", *flags)
-
-    return run
 
 
 def summary(done):
@@ -81,10 +63,9 @@ def test_moodle_zipped_or_unpacked(grade, command, tmp_path):
     done = grade(MOODLE, "--csv", "marks.csv", "--feedback", "feedback.zip")
     expected = [("11", "Jane Doe", None, 10), ("12", "Иван Петров", None, 8), ("13", "=Müller, J", None, 10)]
     assert summary(done) == expected and "photos.zip cannot be read" in done.out
-    assert cells(tmp_path / "marks.csv")[:2] == [
-        ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)"],
-        ["Participant 13", "'=Müller, J", "10", "10", "-"],
-    ]
+    header, first, *_ = cells(tmp_path / "marks.csv")
+    assert header == ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)"]
+    assert first[:4] == ["Participant 13", "'=Müller, J", "10", "10"]
     with zipfile.ZipFile(tmp_path / "feedback.zip") as archive:
         letters = {name: archive.read(name) for name in archive.namelist()}
     assert b"wrong axis" in letters["Иван Петров_12_assignsubmission_file_feedback.txt"]
@@ -93,6 +74,18 @@ def test_moodle_zipped_or_unpacked(grade, command, tmp_path):
     zipfile.ZipFile(tmp_path / "class.zip").extractall(tmp_path / "unpacked" / "week 1")
     done = command("grade", "--class", "unpacked", "--lessons", 1, "--json", "--feedback", "letters")
     assert summary(done) == expected and contents(tmp_path / "letters").keys() == letters.keys()
+
+
+def test_moodle_imports_a_regrade(grade, tmp_path):
+    """It skips a row whose date is over a minute older than the grade that it has, or is no date."""
+    graded, path = datetime.now(UTC).replace(microsecond=0), tmp_path / "marks.csv"
+    grade(MOODLE, "--csv", path)
+    dates = [datetime.fromisoformat(row[-1]) for row in cells(path)[1:]]
+    assert len(dates) == 3 and all(graded <= date <= datetime.now(UTC) for date in dates)
+
+    path.write_bytes(re.sub(rb",\d{4}-", b",2020-", path.read_bytes()))
+    grade(MOODLE, "--csv", path)  # a new date is no reason to keep the older file
+    assert b",2020-" not in path.read_bytes() and sorted(contents(tmp_path)) == ["class.zip", "marks.csv"]
 
 
 def test_names_in_utf8_that_the_zip_does_not_declare(grade):
@@ -119,19 +112,6 @@ def test_an_anonymous_assignment_is_marked_but_has_no_gradebook(grade):
 def test_a_wrong_download_or_output_is_refused(grade, tmp_path, members, flags, said):
     done = grade(members, *flags)
     assert done.status == 1 and said in done.err and list(contents(tmp_path)) == ["class.zip"]
-
-
-def test_a_notebooks_faulty_cell_costs_only_itself(mark, tmp_path):
-    (tmp_path / "week.ipynb").write_text(notebook(RIGHT, "def trial(:", "softmax?"))
-    row = mark(tmp_path / "week.ipynb", 1)
-    assert not lost(row) and row.notes[0].startswith("Code cell 2 of week.ipynb has a syntax error")
-
-
-def test_a_lessons_notebook_is_no_answer_and_a_damaged_one_is_named(mark, tmp_path):
-    (tmp_path / "01_attention.ipynb").write_text(notebook(RIGHT.partition("def cosine")[0]))
-    assert mark(tmp_path, 1).exercises[0].notes == [f"{FILE} is missing."]
-    (tmp_path / "ex1.ipynb").write_text("[1]")
-    assert "ex1.ipynb is not a notebook" in mark(tmp_path, 1).exercises[0].notes[0]
 
 
 def test_numbered_uploads_may_be_parts_or_attempts(grade):

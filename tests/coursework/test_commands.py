@@ -14,7 +14,7 @@ import pytest
 from marking.source import read_exercises
 
 from benchmarks.grading import write_submission
-from tests.coursework.helpers import ANSWERS, EX01, SECOND, changed
+from tests.coursework.helpers import ANSWERS, EX01, RIGHT, SECOND, changed, notebook
 from tests.helpers import ROOT, contents
 
 EXTRAS = ["IPython", "jupytext", "landlock", "nbformat", "pyseccomp", "pytest", "sphinx", "torch"]
@@ -92,6 +92,16 @@ def test_a_marker_without_the_extra_gets_the_cure_and_nothing_runs(tmp_path):
     assert done.returncode == 1  # on 3, the script for Gradescope would go on unconfined
     assert 'pip install -e ".[grading]"' in done.stderr and done.stderr.count("\n") == 1
     assert not (tmp_path / "ran").exists()
+
+
+def test_without_ipython_a_student_can_check_a_notebook_but_nobody_can_mark_it(pack, tmp_path):
+    folder = shutil.copytree(pack, tmp_path / "mine")
+    (folder / "exercises" / "ex01.ipynb").write_text(notebook("!ls", RIGHT))
+    done = run_plainly(folder / "check.py", 1, folder=tmp_path)
+    assert done.returncode == 0 and "a command that needs `pip install ipython`" in done.stdout
+    flags = "--lessons", 1, "--unconfined"
+    done = run_plainly(ROOT / "lessons" / "course.py", "grade", folder, *flags, folder=tmp_path)
+    assert (done.returncode, done.stdout) == (1, "") and 'pip install -e ".[grading]"' in done.stderr
 
 
 def test_the_reward_trains_with_the_ops_that_pass(pack, solved, tmp_path, monkeypatch):

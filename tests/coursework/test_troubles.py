@@ -11,7 +11,7 @@ import pytest
 from marking import process, spawning
 
 from benchmarks.grading import TROUBLES, appending, in_one_function, troubled, write_submission
-from tests.coursework.helpers import EX01, SECOND, lost
+from tests.coursework.helpers import EX01, RIGHT, SECOND, WRONG, lost
 from tests.helpers import ROOT
 
 ONE = {EX01: SECOND[EX01]}
@@ -150,7 +150,7 @@ def test_a_zip_inside_a_folder_and_a_lone_file_are_found(mark, tmp_path):
     ("members", "reason"),
     [
         ({f"ann/{EX01}.py": "a = 1", f"bob/{EX01}.py": "b = 1"}, "folder of submissions"),
-        ({f"{EX01} (1).py": SECOND[EX01], f"{EX01} (2).py": "def softmax(): 1"}, "neither was marked"),
+        ({f"{EX01}_a.py": RIGHT, f"{EX01}_b.py": WRONG}, "neither was marked"),
         ({f"test_{EX01}.py": "assert softmax"}, "is missing"),
         ({f"{EX01}.py": SECOND[EX01].encode("utf-16")}, "Save it as UTF-8"),
         ({f"{EX01} (1).py": SECOND[EX01].encode("utf-16-le")}, "Save it as UTF-8"),
