@@ -68,7 +68,7 @@ def candidates(
         return all(defined) or (any(defined) and not is_trial) or not script.unwritten(functions, modules)
 
     def rank(script: Script) -> Rank:
-        file, unwritten = script.file, script.unwritten(functions, modules)
+        file, unwritten = script.file, script.unwritten(functions, modules | copies)
         absent = [function for function in unwritten if not script.defines(function)]
         is_starter = bool(script.tree and ast.dump(script.tree) == untouched)
         blank = not script.problem and (unwritten == set(functions) or is_starter)

@@ -93,6 +93,16 @@ def test_one_corrected_file_joins_the_rest_of_an_earlier_archive(canvas):
     assert canvas(("a.zip", zipped({FILE: WRONG, "helpers.py": RIGHT})), (FILE, IMPORTING))[0] == 10
 
 
+def test_an_answer_may_be_in_several_modules_that_are_named_for_it(mark):
+    before, found, after = RIGHT.partition("def cosine_attention")
+    files = {
+        EX01: "from ex01_b import *",
+        "ex01_a": before,
+        "ex01_b": f"from ex01_a import *\n{found}{after}",
+    }
+    assert mark(files, 1).points == 10
+
+
 def test_each_answer_keeps_the_helper_that_is_beside_it(mark, tmp_path):
     for name in EX01, "ex06_layer_norm":
         write_submission(tmp_path / name, {name: IMPORTING, "helpers": SECOND[name]})
