@@ -3,10 +3,12 @@
 import glob
 import json
 import re
+import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 
 from marking import gradebooks, reports, similarity_page
@@ -26,6 +28,7 @@ from minitransformer.system.machine import core_count
 from minitransformer.system.outputs import check_output, output_file
 
 NOT_CONFINED = 3  # the exit status, so that a script can tell this refusal from any other
+EXTRA = ["IPython", "landlock", "pyseccomp"] if sys.platform == "linux" else ["IPython"]
 
 
 def grade(
@@ -58,11 +61,15 @@ def grade(
     inputs = [source or SHIPPED, *paths]
     outputs = [path for path in (csv, spreadsheet, similarity, gradescope) if path]
     if not unconfined:
+        _require_installed(*EXTRA)
         private = [SHIPPED, *inputs, *outputs, feedback, Path(tempfile.gettempdir())]
         _require_confinement(exercises[0].checks, [path for path in private if path])
 
     wanted = {f"{one.name}.py": [part.function for part in one.parts] for one in exercises}
-    students = read_class(download, wanted) if download else read_named(paths, wanted)
+    starters = {f"{one.name}.py": one.blank for one in exercises}
+    students = read_class(download, wanted, starters) if download else read_named(paths, wanted, starters)
+    if any(student.submission.has_notebook for student in students):
+        _require_installed("IPython")
     system, letters = students[0].system, _letter_names(students)
     if csv and any(str(student.id).startswith("anon_") for student in students):
         raise UserError("Canvas imports no marks while an assignment is anonymous: use --spreadsheet")
@@ -112,6 +119,13 @@ def _letter_names(students: Sequence[Student]) -> list[str]:
     return [f"{name}.txt" for name in numbered(plain)]
 
 
+def _require_installed(*modules: str) -> None:
+    if missing := [module for module in modules if not find_spec(module)]:
+        raise UserError(
+            f'marking needs {", ".join(missing)}: in the clone, run `pip install -e ".[grading]"`'
+        )
+
+
 def _require_confinement(checks: Path, private: Sequence[Path]) -> None:
     for library in libraries():
         for path in private:
@@ -144,7 +158,9 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], may_be_a_zip
 
 
 def _write(path: Path, content: bytes) -> None:
-    with output_file(path, keep_older=True) as temporary:  # marks and feedback are often edited by hand
+    """Marks and feedback are often edited by hand, so a file that differs in more than its dates is kept."""
+    differs = path.is_file() and gradebooks.undated(path.read_bytes()) != gradebooks.undated(content)
+    with output_file(path, keep_older=differs) as temporary:
         temporary.write_bytes(content)
 
 
@@ -168,7 +184,7 @@ def mark_all(
             marks = [future.result() for future in futures]
             points, most = sum(mark.points for mark in marks), sum(mark.max_points for mark in marks)
             flagged = any(part.status == "flagged" for mark in marks for part in mark.parts)
-            name, path, notes = student.name, printable(str(student.path)), student.submission.notes
+            name, path, notes = student.name, printable(str(student.path)), student.submission.all_notes
             rows.append(Row(name, path, seed, points, most, flagged, notes, marks, student.id, student.late))
             tell(f"[{len(rows)}/{len(students)}] {name}: {points} of {most}" + ", flagged" * flagged)
     finally:
