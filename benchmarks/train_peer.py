@@ -6,7 +6,6 @@ The peer spends none of its time on validation or checkpoints. Its length penalt
 
 import argparse
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -17,9 +16,8 @@ from minitransformer.data import Corpus, batches
 from minitransformer.model.files import MODEL_IN_RUN, save_model
 from minitransformer.system import writing
 from minitransformer.system.machine import core_count
-from minitransformer.training.fitting import fitted
-from minitransformer.training.length import store_alphas
-from minitransformer.training.progress import Progress
+from minitransformer.training.length import store_alpha
+from minitransformer.training.planning import open_settings, planned
 from minitransformer.training.schedule import horizon_by_clock
 
 
@@ -35,9 +33,7 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     corpus = Corpus(args.data)
     config = Config.preset(args.preset, vocab_size=len(corpus.vocabulary))
-    if config.fit_to_corpus:
-        size = len(corpus.split("train").target.tokens)
-        config = replace(config, **fitted(config, {}, size, None, args.minutes))
+    config = planned(config, open_settings(config, []), corpus, minutes=args.minutes)
     trainer = PeerTrainer(Peer(Transformer(config)))
     with writing.new_folder(args.out / MODEL_IN_RUN) as folder:
         began, tokens, horizon = time.perf_counter(), 0, None
@@ -51,7 +47,7 @@ def main() -> None:
         model = Transformer(config, trainer.peer.arrays())
         save_model(folder, model, corpus.vocabulary)
     if config.choose_alpha:
-        store_alphas(args.out, model, corpus, Progress(step=step, target_tokens=tokens), args.threads)
+        store_alpha(args.out / MODEL_IN_RUN, model, corpus, tokens, args.threads)
     print(f"{step} steps (horizon {horizon}), {tokens:,} target tokens, last loss {loss:.3f}")
 
 

@@ -47,7 +47,7 @@ def test_the_rehearsal_on_two_ranks_killed_and_restarted(real_data, tmp_path, cl
     scored = json.loads(
         cli("score", folder / "model-30.de", data / "test.target.txt", "--paper", "de", "--json").out
     )
-    assert scored["seen_in_training"] == 0 and scored["paper"] == report["paper_bleu"]
+    assert scored["seen_in_training"] is None and scored["paper"] == report["paper_bleu"]
     assert scored["bleu"] == report["sacrebleu"]["bleu"] and report["sacrebleu"].items() <= scored.items()
 
     # Cut off while it translated. Nothing else is done again.
