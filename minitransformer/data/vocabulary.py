@@ -4,6 +4,7 @@ import functools
 import hashlib
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,12 @@ _RESERVED = 4 + 256  # the symbols, and the bytes from which any character can b
 # It skips any sentence with ▅, so that is hidden while it learns. Both are then spelled in bytes.
 _OWN_SPACE, _STAND_IN, _OWN_UNKNOWN = "▁", "\ufdd0", "▅"
 LINE_BREAK = "\ufdd1"  # another noncharacter, so that a passage of text is stored and learned as one line
+WITHOUT_STAND_INS = str.maketrans({_STAND_IN: _OWN_SPACE, LINE_BREAK: "\n"})
+
+# GPT-2's tokens are bytes. Its file writes a printable one as that character, and the rest as chr(256) on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE}
+_BYTE_OF |= {chr(256 + n): byte for n, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
 
 
 class Vocabulary:
@@ -117,11 +124,15 @@ class Vocabulary:
     def spell(self, ids: Iterable[int]) -> str:
         """With its spacing and its lines."""
         text = self._processor.decode([int(token) for token in ids])
-        return text.replace("\0", "").replace(_STAND_IN, _OWN_SPACE).replace(LINE_BREAK, "\n")
+        return text.replace("\0", "").translate(WITHOUT_STAND_INS)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        """Each token as text. ▁ marks the start of a word."""
+        """Each token as text. ▁ marks the start of a word, and <0xE2> is one byte of a character."""
         return [self._processor.id_to_piece(int(token)) for token in ids]
+
+    def unknown_parts(self, text: str) -> list[str]:
+        """The characters behind each unknown token of a text. Ours spells any character in bytes."""
+        return []
 
     @property
     def is_for_trees(self) -> bool:
@@ -167,8 +178,17 @@ class PublishedVocabulary(Vocabulary):
         return [symbols.get(token) or self._piece(token) for token in ids]
 
     def _piece(self, token: int) -> str:
-        is_whole = self._is_bytes and "\ufffd" not in (text := self.spell([token]))
-        return text.replace(" ", "▁") if is_whole else self._tokenizer.id_to_token(int(self.order[token]))
+        piece = self._tokenizer.id_to_token(int(self.order[token]))
+        if not self._is_bytes or not set(piece) <= _BYTE_OF.keys():  # a token that was added is plain text
+            return piece
+        text = bytes(map(_BYTE_OF.__getitem__, piece)).decode(errors="surrogateescape")
+        text = re.sub("[\udc80-\udcff]", lambda byte: f"<0x{ord(byte[0]) - 0xDC00:02X}>", text)
+        return text.replace(_OWN_SPACE, _STAND_IN).replace(" ", _OWN_SPACE)
+
+    def unknown_parts(self, text: str) -> list[str]:
+        found = self._tokenizer.encode(text, add_special_tokens=False)
+        places = zip(self._ours[found.ids], found.offsets, strict=True)
+        return [text[start:stop] for token, (start, stop) in places if token == UNKNOWN]
 
     def __len__(self) -> int:
         return len(self.order)

@@ -1,38 +1,56 @@
-"""From SentencePiece's pieces to labels that a person can read, and from a word back to its tokens."""
+"""From a vocabulary's pieces to labels that a person can read, and from a word back to its tokens."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 
+from minitransformer.data.vocabulary import WITHOUT_STAND_INS
+
 START_LABEL, END_LABEL = "<s>", "</s>"
-SPACE_LABEL = "␣"
+UNKNOWN_LABEL = "<unk>"  # in a piece, the characters that it stands for may follow
 JOINED = "·"  # begins a token that goes on with the word before it
 
-_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
+_BYTE = re.compile(rb"<0x([0-9A-F]{2})>")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 
 
 def token_labels(pieces: Sequence[str]) -> list[str]:
-    """One label a token: "dog", "·s" inside a word, and "न 1/3" for the first byte of three."""
+    """One label a token: "dog", "·s" inside a word, and "न 1/3" for the first of a character's three."""
     text, spans = _spell(pieces)
-    labels = []
-    for place, (piece, span) in enumerate(zip(pieces, spans, strict=True)):
-        own = text[span.start : span.stop]
-        if not own:
-            labels.append(piece)  # the start or the end symbol
-        elif (parts := spans.count(span)) > 1:
-            labels.append(f"{_visible(own)} {place - spans.index(span) + 1}/{parts}")
-        else:
-            labels.append(JOINED * _inside_word(text, span.start) + (_visible(own.strip()) or SPACE_LABEL))
-    return labels
+    holders: list[list[int]] = [[] for _ in text]  # the tokens that have a byte of each character
+    for token, span in enumerate(spans):
+        for place in span:
+            holders[place].append(token)
+
+    def label(token: int) -> str:
+        span = spans[token]
+        whole = "".join(text[place] for place in span if len(holders[place]) == 1)
+        shared = {
+            place: f"{_visible(text[place])} {holders[place].index(token) + 1}/{len(holders[place])}"
+            for place in span
+            if len(holders[place]) > 1
+        }
+        if shared:  # one of GPT-2's tokens can end one character, hold others whole, and begin another
+            first = shared.pop(span.start, "")
+            return " ".join(filter(None, [first, _visible(whole.strip(" ")), *shared.values()]))
+        if pieces[token].startswith(UNKNOWN_LABEL):
+            return f"{shortened(_visible(whole), 12)} {UNKNOWN_LABEL}"
+        return JOINED * _inside_word(text, span.start) + _visible(whole.strip(" ") or "␣" * len(whole))
+
+    return [label(token) if span else pieces[token] for token, span in enumerate(spans)]
 
 
 def find_word(word: str, pieces: Sequence[str]) -> list[int]:
     """The tokens of a word or a phrase, wherever it occurs. Failing that, in another case, or as a label."""
     text, spans = _spell(pieces)
+    # A model may have read "é" as "e" and an accent, or "²" as "2".
+    spellings = (unicodedata.normalize(form, word).split() for form in ("NFC", "NFD", "NFKC"))
+    pattern = "|".join(r"\s+".join(map(re.escape, words)) for words in spellings)
     for flags in (re.NOFLAG, re.IGNORECASE):
         found = {
             place
-            for match in re.finditer(re.escape(word), text, flags)
+            for match in re.finditer(pattern, text, flags)
             if not _inside_word(text, match.start()) and not _inside_word(text, match.end())
             for place, span in enumerate(spans)
             if span.start < match.end() and match.start() < span.stop
@@ -61,34 +79,34 @@ def is_invisible(sign: str) -> bool:
 
 
 def _spell(pieces: Sequence[str]) -> tuple[str, list[range]]:
-    """The text, and each token's characters in it. The bytes of one character all get that character."""
-    text, waiting = "", b""
-    spans: list[range] = []
-    for piece in pieces:
-        if piece in (START_LABEL, END_LABEL):
-            spans.append(range(0))
-            continue
-        own, tokens = piece.replace("▁", " "), 1
-        if byte := _BYTE.fullmatch(piece):
-            waiting += bytes.fromhex(byte[1])
-            if not (own := waiting.decode(errors="ignore")):
-                continue
-            tokens, waiting = len(waiting), b""
-        spans += [range(len(text), len(text) + len(own))] * tokens
-        text += own
-    return text, spans
+    """The text, and each token's characters in it: all those of which the token has at least one byte."""
+    tokens = list(map(_bytes, pieces))
+    text = b"".join(tokens).decode(errors="surrogateescape")  # a model may write bytes that spell nothing
+    character_at = [place for place, sign in enumerate(text) for _ in sign.encode(errors="surrogateescape")]
+    spans, start = [], 0
+    for token in tokens:
+        own = character_at[start : start + len(token)]
+        spans.append(range(own[0], own[-1] + 1) if own else range(0))
+        start += len(token)
+    return text.translate(WITHOUT_STAND_INS), spans
+
+
+def _bytes(piece: str) -> bytes:
+    text = "" if piece in (START_LABEL, END_LABEL) else piece.removeprefix(UNKNOWN_LABEL)
+    return _BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), text.replace("▁", " ").encode())
 
 
 def _inside_word(text: str, place: int) -> bool:
-    """Are there letters on both sides? Not Chinese or Japanese, which put no spaces between words."""
+    """Are there letters on both sides, in a script that puts spaces between its words?"""
     return 0 < place < len(text) and all(
-        unicodedata.category(side)[0] in "LMN" and not "\u3040" <= side <= "\u9fff"
+        unicodedata.category(side)[0] in "LMN" and not _UNSPACED.match(side)
         for side in text[place - 1 : place + 1]
     )
 
 
 def _visible(text: str) -> str:
     """A token that would show nothing, such as the joiner inside an emoji, is shown by its number."""
-    if all(map(is_invisible, text)):
+    text = text.replace("\n", "↵")
+    if all(is_invisible(sign) or sign.isspace() for sign in text):
         return " ".join(f"U+{ord(sign):04X}" for sign in text)
     return printable(text)
