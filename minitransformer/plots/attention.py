@@ -5,23 +5,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from autograd import Array
-from minitransformer.data.symbols import END
 from minitransformer.data.text import clean
-from minitransformer.decoding import Translator, load
 from minitransformer.plots import page
 from minitransformer.plots.files import PAGE, STILL, checked_output, save_figure
 from minitransformer.plots.labels import START_LABEL, find_word, token_labels
-from minitransformer.plots.views import KINDS, Numbers, View, checked_choice, checked_numbers
+from minitransformer.plots.views import (
+    KINDS,
+    LANGUAGE_MODEL_KINDS,
+    Numbers,
+    View,
+    checked_choice,
+    checked_numbers,
+)
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_TOKENS = 128  # in a sentence. Each head has the square of this many weights
 STYLES = ("both", "heat-maps", "lines")
 
 Kinds = str | Sequence[str] | None
@@ -33,6 +35,9 @@ class Attention:
 
     The decoder reads the target moved one place to the right (section 3.1). So its query t is labelled
     target[t], the token that it predicts, and its key t is labelled target[t - 1], the token that it read.
+
+    A language model has no source and no translation. Its target is the start symbol and then the text,
+    and both query t and key t are labelled target[t], the token that was read there.
     """
 
     sentence: str
@@ -94,7 +99,7 @@ class Attention:
         """A page that needs nothing else. It holds every weight: the arguments only say how it opens."""
         # A word is most telling as a query, and the source's words are queries only in the encoder.
         start = self._views(kind, ("encoder", "cross") if word else ("cross",), layers, heads, word, True)[0]
-        views = self._views(None, list(KINDS), None, None, None)
+        views = self._views(None, list(self.weights), None, None, None)
         as_matrix = checked_choice("style", style, STYLES) == "heat-maps"
         return page.document(self.sentence, self.translation, views, start, as_matrix)
 
@@ -122,7 +127,7 @@ class Attention:
         source, target = self.source_pieces, self.target_pieces
         return {
             "encoder": (source, source),
-            "decoder": (target, [START_LABEL, *target[:-1]]),
+            "decoder": (target, [START_LABEL, *target[:-1]] if source else target),
             "cross": (target, source),
         }[checked_choice("kind of attention", kind, self.weights)]
 
@@ -147,60 +152,13 @@ class Attention:
             chosen = checked_numbers("layer", wanted, depth), checked_numbers("head", heads, head_count)
             rows = find_word(word, queries) if word else []
             columns = find_word(word, keys) if word and not rows else []
-            views.append(View(name, self.weights[name], *self.labels(name), *chosen, rows, columns))
+            about = (KINDS if self.source_pieces else LANGUAGE_MODEL_KINDS)[name]
+            views.append(View(name, about, self.weights[name], *self.labels(name), *chosen, rows, columns))
         if not word:
             return views
         if not any(view.has_word for view in views):
-            sides = {"encoder": [self.sentence], "decoder": [self.translation]}
+            sides = {"encoder": [self.sentence], "decoder": [self.translation or self.sentence]}
             sides["cross"] = [self.sentence, self.translation]
             texts = dict.fromkeys(repr(text) for view in views for text in sides[view.kind])
             raise UserError(f"there is no word {word!r} in {' or '.join(texts)}: choose a word that is there")
         return views if kind else [view for view in views if view.has_word]
-
-
-def attention_of(model: PathLike | Translator, sentence: str, translation: str | None = None) -> Attention:
-    """Run the model on a sentence and a translation, which is the model's own unless one is given."""
-    translator = model if isinstance(model, Translator) else load(model)
-    source = _ids(translator, sentence, "the sentence")
-    if not translator.model.has_source:
-        if translation is not None:
-            raise UserError("a language model has no translation: leave it out")
-        translation, source, target = sentence, [END], source[:-1]
-    elif translation is None:
-        (translation,) = translator.translate([sentence], split=False, warn=False)
-        target = [*translator.vocabulary.encode(translation), END]
-        longest = translator.model.trained_on.longest_output(MAX_TOKENS)
-        if len(target) - 1 > longest:  # stray bytes grow when they are read back
-            raise UserError("the model's translation is too long to draw: give a translation of your own")
-    else:
-        target = _ids(translator, translation, "the translation")
-
-    found = translator.model.attention_weights(np.array([source]), np.array([target]))
-    weights, depths = {}, translator.model.config.depths
-    for name in KINDS if translator.model.has_source else ["decoder"]:
-        sublayers = [KINDS[name].sublayer.format(layer) for layer in range(depths[name != "encoder"])]
-        for sublayer in set(sublayers) - found.keys():
-            raise UserError(f"this model gives no weights for {sublayer}: return them from its `attend`")
-        weights[name] = np.stack([found[sublayer][0] for sublayer in sublayers])
-    if not all(np.isfinite(array).all() for array in weights.values()):
-        raise UserError("this model's attention is not finite: train it again with a lower lr_scale")
-    pieces, source = translator.vocabulary.pieces, [*translator.model.trained_on.prefix, *source]
-    return Attention(clean(sentence), clean(translation), pieces(source), pieces(target), weights)
-
-
-def _ids(translator: Translator, text: str, name: str) -> list[int]:
-    if not isinstance(text, str):
-        raise TypeError(f'{name} must be one string, such as "A dog runs.", not a {type(text).__name__}')
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise UserError(f"{name} is not UTF-8 text: set the terminal to UTF-8, and type it again") from None
-    ids = translator.vocabulary.encode(text)
-    most = min(MAX_TOKENS, translator.model.most_positions - 1)
-    if not ids:
-        raise UserError(f"{name} is empty: give a few words, in quotes")
-    if len(ids) > most:
-        raise UserError(
-            f"{name} has {len(ids):,} tokens, and at most {most} can be drawn: give a shorter one"
-        )
-    return [*ids, END]

@@ -105,7 +105,7 @@ def _swatches(axes: Axes, heads: list[int], weights: Array, centres: Array, top:
 
 def _legend(sheet: Sheet, heads: list[int]) -> None:
     """Right-aligned, on the heading's line where there is room."""
-    pitch = 0.85
+    pitch = 0.78  # twelve heads fit on the narrowest sheet
     room = int(sheet.width / pitch)
     beside = len(heads) * pitch < sheet.width - 3.2
     for start in range(0, len(heads), room):

@@ -11,7 +11,7 @@ import numpy as np
 
 from minitransformer.plots.colours import colour
 from minitransformer.plots.labels import printable
-from minitransformer.plots.views import KINDS, View
+from minitransformer.plots.views import View
 
 
 def document(sentence: str, translation: str, views: list[View], start: View, as_matrix: bool) -> str:
@@ -23,8 +23,9 @@ def document(sentence: str, translation: str, views: list[View], start: View, as
         "colours": [colour(head) for head in range(heads)],
         "kinds": {
             view.kind: {
-                "title": KINDS[view.kind].title,
-                "roles": {"queries": KINDS[view.kind].queries, "keys": KINDS[view.kind].keys},
+                "title": view.about.title,
+                "roles": {"queries": view.about.queries, "keys": view.about.keys},
+                "predicts": view.about.predicts,
                 "layers": len(view.weights),
                 "queries": view.queries,
                 "keys": view.keys,

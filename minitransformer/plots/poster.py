@@ -8,7 +8,7 @@ from minitransformer.plots import heat_maps, lines
 from minitransformer.plots.colours import FAINT
 from minitransformer.plots.labels import printable
 from minitransformer.plots.sheet import Sheet
-from minitransformer.plots.views import KINDS, View
+from minitransformer.plots.views import View
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ def poster(sentence: str, translation: str, views: list[View], with_lines: bool,
     sheet.width = min(WIDEST, max(part.width_needed(sheet, view) for part in parts for view in views))
 
     sheet.paragraph(sentence, 14)
-    if any(view.kind != "encoder" for view in views):
+    if any(view.about.predicts for view in views):
         sheet.paragraph(f"→ {translation}", 14, color=FAINT)
     all_labelled = True
     for view in views:
-        kind = KINDS[view.kind]
+        kind = view.about
         layer = f", layer {view.layers[0]}" if len(view.layers) == 1 else ""
         sheet.y += 0.22
         sheet.paragraph(kind.title + layer, 11, weight="bold", fontfamily=["DejaVu Sans", "sans-serif"])
@@ -46,5 +46,5 @@ def poster(sentence: str, translation: str, views: list[View], with_lines: bool,
     if with_maps:
         heat_maps.draw_scale(sheet, any(view.kind == "decoder" for view in views))
     if not all_labelled:
-        log.warning("there is no room to label every token: choose fewer heads, or save it as .html")
+        log.warning("there is no room to label every token: choose one layer, or save it as .html")
     return sheet.finish()

@@ -15,19 +15,24 @@ class Kind(NamedTuple):
     title: str
     queries: str
     keys: str
+    predicts: bool  # a query is labelled with the token that it predicts, not with the one that it read
 
 
 KINDS = {
-    "encoder": Kind("encoder.{}.self_attention", "Encoder self-attention", "source token", "source"),
+    "encoder": Kind("encoder.{}.self_attention", "Encoder self-attention", "source token", "source", False),
     "decoder": Kind(
-        "decoder.{}.self_attention", "Decoder self-attention", "token being predicted", "output so far"
+        "decoder.{}.self_attention", "Decoder self-attention", "token being predicted", "output so far", True
     ),
-    "cross": Kind("decoder.{}.cross_attention", "Cross-attention", "token being predicted", "source"),
+    "cross": Kind("decoder.{}.cross_attention", "Cross-attention", "token being predicted", "source", True),
+}
+LANGUAGE_MODEL_KINDS = {
+    "decoder": Kind("decoder.{}.self_attention", "Self-attention", "token", "tokens up to itself", False)
 }
 
 
 class View(NamedTuple):
     kind: str
+    about: Kind
     weights: Array  # (layers, H, queries, keys): all of them, whichever are chosen
     queries: list[str]
     keys: list[str]

@@ -15,7 +15,7 @@ from matplotlib.text import Text
 import minitransformer
 from minitransformer import Config, Transformer, UserError
 from minitransformer.data.symbols import END
-from minitransformer.decoding import Translator
+from minitransformer.decoding import Hypothesis, Translator
 from minitransformer.plots import attention_of, fonts, poster
 from minitransformer.plots.colours import colour
 from minitransformer.plots.lines import FAINTEST
@@ -67,6 +67,42 @@ def test_the_translation_is_the_models_own_unless_one_is_given(trained):
     (translation,) = minitransformer.load(trained).translate([SENTENCE])
     own, given = attention_of(trained, SENTENCE), attention_of(str(trained), SENTENCE, translation)
     assert own.translation == translation and np.array_equal(own.weights["cross"], given.weights["cross"])
+
+
+def test_the_tokens_drawn_are_those_that_the_search_wrote(translator, monkeypatch):
+    """Here it spells "Hund" letter by letter and never ends. Tokenised again, that would be one token."""
+    pieces = translator.vocabulary.pieces(range(len(translator.vocabulary)))
+    written = [pieces.index(piece) for piece in "▁Hund"]
+    monkeypatch.setattr(Translator, "_search", lambda *_, **__: [[Hypothesis(written, 0.0)]])
+    found = attention_of(translator, SENTENCE)
+    assert (found.translation, found.target) == ("Hund", ["␣", "H", "·u", "·n", "·d"])
+
+
+def test_a_model_that_takes_no_instruction_reads_one_as_text(translator):
+    found = attention_of(translator, "translate English to German: A dog.", "Ein Hund.")
+    assert found.weights["cross"].shape[2:] == (len(found.target), len(found.source))
+
+
+def test_a_language_models_row_is_that_of_the_token_that_it_has_read(language_model):
+    king, dog = (attention_of(language_model, f"The {noun} hears a dog") for noun in ("king", "dog"))
+    tokens = ["<s>", "The", "king", "hear", "·s", "a", "dog"]
+    assert king.labels("decoder") == (tokens, tokens) and king.weights["decoder"].shape == (2, 12, 7, 7)
+    changed = (king.weights["decoder"] != dog.weights["decoder"]).any((0, 1, 3))
+    assert tokens[changed.argmax()] == "king"
+    for word in ("king", "dog"):  # the last word has weights too
+        (axes,) = king.lines("decoder", 0, word=word).axes
+        assert {tokens[query] for _, query, _ in lines_of(axes)} == {word}
+
+
+def test_a_language_model_reads_line_breaks(language_model):
+    labels = attention_of(language_model, "The king\nThe dog").target
+    assert labels[:6] == ["<s>", "The", "king", "↵ 1/3", "↵ 2/3", "↵ 3/3"]
+
+
+def test_a_language_models_picture_has_its_sentence_once_and_no_output(language_model):
+    texts = [text.get_text() for text in attention_of(language_model, SENTENCE).figure(heads=0).texts]
+    assert sum(SENTENCE in text for text in texts) == 1 and "Self-attention, layer 0" in texts
+    assert not re.search("output|predict|→", " ".join(texts))
 
 
 @pytest.mark.parametrize("kind", KINDS)
