@@ -6,6 +6,7 @@ const range = (count) => [...Array(count).keys()];
 const data = JSON.parse($("data").textContent);
 const allHeads = range(data.colours.length);
 const FAINTEST = 0.02; // a weaker line would not be seen
+const HEADING_ROWS = 3; // the height of what stands above the first row of numbers
 const host = window.frameElement ? parent : window; // a notebook or a lesson, where it lets us see it
 
 // `pinned` and `pointed` are null or {side: "queries" | "keys", index}. A cell of the matrix adds `key`.
@@ -113,6 +114,7 @@ function buildControls() {
   for (const [id, values] of Object.entries(options)) {
     add(id, values.map((value) => choice(value, () => state[id] === value, () => ({ [id]: value }))));
   }
+  $("kind").hidden = options.kind.length === 1;
   const heads = allHeads.map((head) => choice(head, () => state.heads.includes(head), () => ({ heads: toggled(head) }), head));
   heads.forEach((button) => button.classList.add("head"));
   add("heads", [choice("all", () => state.heads.length === allHeads.length, () => ({ heads: allHeads })), ...heads]);
@@ -252,7 +254,8 @@ function drawNumbers() {
     if (token && isMasked(query, key)) return element("td", { className: "weak", title: "masked" }, "\u2013");
     const value = token ? weight(head, query, key) : mean(queries.map((_, each) => weight(head, each, key)));
     const style = `background: ${tint(data.colours[head], 0.8 * opacity(value))}`;
-    return element("td", { style, className: value < FAINTEST ? "weak" : "" }, value.toFixed(3));
+    const [, zero, rest] = value.toFixed(3).match(/(0?)(.*)/);
+    return element("td", { style, className: value < FAINTEST ? "weak" : "" }, element("span", { className: "zero" }, zero), rest);
   };
   const rows = (ofKey ? queries : keys).map((label, place) =>
     element("tr", { className: place === token?.key ? "active" : "" },
@@ -262,8 +265,8 @@ function drawNumbers() {
   const heading = element("tr", {}, corner, ...state.heads.map((head) => headLabel("th", head)));
   $("numbers").replaceChildren(element("thead", {}, heading), element("tbody", {}, ...rows));
   // Room for the largest table, so that what follows stays under the pointer.
-  $("readout").style.width = `calc(${labels}px + ${allHeads.length} * var(--column))`;
-  $("numbers").parentElement.style.minHeight = `${(1 + Math.max(queries.length, keys.length)) * rowHeight()}px`;
+  $("readout").style.setProperty("--table", `calc(${labels}px + ${allHeads.length} * var(--column))`);
+  $("readout").style.minHeight = `${(HEADING_ROWS + Math.max(queries.length, keys.length)) * rowHeight()}px`;
 }
 
 function nameSubject() {
@@ -271,8 +274,8 @@ function nameSubject() {
   const [before, after, detail] =
     !token ? ["Mean of all queries", "", "Point at a token for its own weights."]
     : token.side === "keys" ? ["Attention to ", "", "Each query's weight on this key."]
-    : state.kind === "encoder" ? ["", " attends to", "Each head's weights add up to 1."]
-    : ["Predicting ", "", "Each head's weights add up to 1."];
+    : kind().predicts ? ["Predicting ", "", "Each head's weights add up to 1."]
+    : ["", " attends to", "Each head's weights add up to 1."];
   const name = token ? ["\u201c", isolated(kind()[token.side][token.index]), "\u201d"] : [];
   $("subject").replaceChildren(before, ...name, after);
   $("detail").textContent = detail;
@@ -299,20 +302,39 @@ function point(token) {
   if (state.view === "lines") drawLines();
 }
 
-// Where page.css puts the numbers on a phone. A frame may go on below the foot of the screen.
-function placeSheet() {
-  const below = window.frameElement ? frameElement.getBoundingClientRect().bottom - host.innerHeight : 0;
-  document.body.style.cssText = `--sheet: ${Math.round(0.42 * host.innerHeight)}px; --below: ${Math.max(0, below)}px`;
+// ---- Keeping a pinned token's numbers on the screen
+
+// A frame may go on above the top of the screen, and below its foot.
+const screenTop = () => (window.frameElement ? -frameElement.getBoundingClientRect().top : 0);
+const box = (part) => part.getBoundingClientRect();
+
+function measureScreen() {
+  const below = innerHeight - screenTop() - host.innerHeight;
+  document.body.style.cssText = `--sheet: ${Math.round(host.innerHeight / 2)}px; --below: ${Math.max(0, below)}px`;
 }
 
-// The sheet must hide neither the token that was tapped, nor its largest weight.
-function openSheet() {
-  if (getComputedStyle($("readout")).position !== "fixed") return;
-  const weights = [...$("numbers").tBodies[0].rows].map((row) => mean([...row.cells].slice(1).map((cell) => Number(cell.textContent) || 0)));
-  const scroller = $("numbers").parentElement;
-  scroller.scrollTop = ((weights.indexOf(Math.max(...weights)) + 1) / (weights.length + 1)) * scroller.scrollHeight - scroller.clientHeight / 2;
+// The numbers stay where they are if that is beside the drawing, and in view. Otherwise they move to a
+// sheet at the foot of the screen. This is measured, since it depends on the heads and on the sentence.
+function placeNumbers() {
+  const cells = [...$("numbers").querySelectorAll("td")];
+  const value = (cell) => Number(cell.textContent) || 0;
+  const largest = cells.reduce((best, cell) => (value(cell) > value(best) ? cell : best));
+  const { left, top } = box($("readout"));
+  const bottom = top + (HEADING_ROWS + largest.parentElement.rowIndex) * rowHeight();
+  const canStay = left > box($("title")).right && top >= screenTop() && bottom <= screenTop() + host.innerHeight;
+  document.body.classList.toggle("sheet", Boolean(state.pinned) && !canStay);
+  const pane = $("numbers").parentElement;
+  pane.scrollTo(0, 0);
+  if (state.pinned) pane.scrollTo(box(largest).right - box(pane).right, box(largest).top - box(pane).top - pane.clientHeight / 2);
+}
+
+// After a reload the token may be far down the page, and after a click the sheet may cover it.
+function showPinned() {
   const token = $(state.pinned.side).children[state.pinned.index];
-  host.scrollBy(0, Math.max(0, token.getBoundingClientRect().bottom + 8 - $("readout").getBoundingClientRect().top));
+  token.scrollIntoView({ block: "nearest", inline: "nearest" });
+  placeNumbers();
+  const [own, sheet] = [box(token), box($("sheet"))];
+  if (document.body.classList.contains("sheet") && own.right > sheet.left) host.scrollBy(0, Math.max(0, own.bottom + 8 - sheet.top));
 }
 
 function update(changes = {}) {
@@ -334,11 +356,11 @@ function update(changes = {}) {
   $("title").textContent = `${title}, layer ${state.layer}${heads}`;
   $("explanation").textContent = `${from}: each ${roles.queries}. ${to}: the ${roles.keys}.`;
   $("stage").className = state.view;
-  document.body.classList.toggle("pinned", Boolean(state.pinned));
   if (isMatrix) drawMatrix();
   point(state.pointed);
-  placeSheet();
-  if (changes.pinned) openSheet();
+  measureScreen();
+  if (changes.pinned) showPinned();
+  else placeNumbers();
   if (Object.keys(changes).length) toAddress();
 }
 
@@ -408,6 +430,10 @@ async function start() {
   buildOverview();
   listenToMatrix();
   update();
+  if (state.pinned && window === top) {
+    history.scrollRestoration = "manual"; // or the browser would scroll back to where it was
+    showPinned();
+  }
 
   $("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
   followTheme();
@@ -416,11 +442,11 @@ async function start() {
   addEventListener("keydown", (event) => event.key === "Escape" && update({ pinned: null, pointed: null }));
   addEventListener("resize", () => update());
   if (window.frameElement) {
-    host.addEventListener("scroll", placeSheet, true);
+    host.addEventListener("scroll", measureScreen, true);
     // In the next frame, since resizing what is being observed counts as an error.
     const fit = () => {
       frameElement.style.height = `${Math.ceil(document.body.getBoundingClientRect().height)}px`;
-      placeSheet();
+      measureScreen();
     };
     new ResizeObserver(() => requestAnimationFrame(fit)).observe(document.body);
     fit();

@@ -1,12 +1,14 @@
 """The page, used in a real browser."""
 
+import re
+
 import numpy as np
 import pytest
 
 from minitransformer import Config, Transformer
 from minitransformer.decoding import Translator
 from minitransformer.plots import attention_of
-from tests.plots.samples import AWKWARD
+from tests.plots.samples import AWKWARD, SENTENCE
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 
@@ -58,6 +60,21 @@ def numbers(page):
 def shows(page, weights):
     shown = np.nan_to_num(numbers(page))
     return shown.shape == weights.shape and abs(shown - weights).max() <= 0.000501
+
+
+def is_in_sight(part):
+    return part.evaluate("""part => {
+        const { x, y, width, height } = part.getBoundingClientRect();
+        const top = window.frameElement?.getBoundingClientRect().top ?? 0;
+        const isOnScreen = 0 <= top + y + height / 2 && top + y + height / 2 <= parent.innerHeight;
+        return isOnScreen && part.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")
+
+
+def numbers_are_in_sight(page):
+    """Their heading, and the largest of them."""
+    largest = page.locator("#numbers td").nth(int(np.nanargmax(numbers(page).T)))
+    return is_in_sight(page.locator("#subject")) and is_in_sight(largest)
 
 
 def opacities(canvas):
@@ -172,14 +189,70 @@ def test_on_a_phone_a_tapped_tokens_numbers_are_on_the_screen(open_page, transla
     page = open_page(attention.html(), **PHONE)
     for index in (0, 12, len(attention.target) - 1):
         token(page, "queries", index).tap()
-        largest = page.locator("#numbers tbody tr").nth(int(numbers(page).mean(0).argmax()))
-        for part in (token(page, "queries", index), largest.locator("td").first):
-            assert part.evaluate("""part => {
-                const { x, y, width, height } = part.getBoundingClientRect();
-                return part.contains(document.elementFromPoint(x + width / 2, y + height / 2));
-            }""")
+        assert is_in_sight(token(page, "queries", index)) and numbers_are_in_sight(page)
         page.get_by_label("Close the numbers").tap()
         assert not chosen(page, "queries")
+
+
+@pytest.mark.parametrize("style", ["lines", "heat-maps"])
+@pytest.mark.parametrize("width", [390, 700, 800, 1280])
+def test_a_pinned_tokens_numbers_are_on_the_screen_at_any_width(open_page, language_model, width, style):
+    attention = attention_of(language_model, AWKWARD)  # twelve heads, and taller than the screen
+    page = open_page(attention.html(style=style), viewport={"width": width, "height": 700})
+    for side, index in [("queries", 1), ("queries", len(attention.target) - 1), ("keys", 30)]:
+        token(page, side, index).click()
+        page.mouse.move(0, 0)
+        assert is_in_sight(token(page, side, index)) and numbers_are_in_sight(page)
+        page.evaluate("scrollTo(0, 0)")
+        page.reload()
+        page.wait_for_selector("#numbers td")
+        assert is_in_sight(token(page, side, index)) and numbers_are_in_sight(page)
+        page.get_by_label("layer 1, head 7").press("Enter")
+        assert numbers_are_in_sight(page)
+        choose(page, "heads", "all")
+        assert numbers_are_in_sight(page)
+        page.keyboard.press("Escape")
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_page_saved_with_a_word_opens_with_its_numbers_on_the_screen(open_page, translator, width):
+    attention = attention_of(translator, f"{AWKWARD} king", "Ein Hund.")
+    page = open_page(attention.html(word="king"), viewport={"width": width, "height": 700})
+    assert is_in_sight(page.locator("#queries [aria-pressed=true]")) and numbers_are_in_sight(page)
+    page.set_viewport_size({"width": 600, "height": 500})
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert numbers_are_in_sight(page)
+
+
+@pytest.mark.parametrize("width", [800, 1280])
+def test_in_a_notebook_a_pinned_tokens_numbers_are_on_the_screen(open_page, language_model, width):
+    output = attention_of(language_model, AWKWARD)._repr_html_()
+    page = open_page(f"<!doctype html>{output}", ready="iframe", viewport={"width": width, "height": 700})
+    frame = page.frames[1]
+    frame.wait_for_function("() => innerHeight > 1000")
+    for index in (1, 40):
+        token(frame, "queries", index).click()
+        page.mouse.move(0, 0)
+        assert is_in_sight(token(frame, "queries", index)) and numbers_are_in_sight(frame)
+        page.keyboard.press("Escape")
+
+
+def test_a_phone_shows_all_twelve_heads(open_page, language_model):
+    page = open_page(
+        attention_of(language_model, SENTENCE).html(word="king"), viewport={"width": 390, "height": 700}
+    )
+    assert [is_in_sight(cell) for cell in page.locator("#numbers tbody tr:first-child td").all()] == [
+        True
+    ] * 12
+
+
+def test_a_language_models_page_has_no_translation_and_no_kinds(open_page, language_model):
+    attention = attention_of(language_model, SENTENCE)
+    page = open_page(attention.html(layers=1, word="king"))
+    text = page.inner_text("body")
+    assert text.count(SENTENCE) == 1 and not page.is_visible("#kind")
+    assert not re.search("output|predict|decoder", text, re.IGNORECASE) and "“king” attends to" in text
+    assert shows(page, attention.weights["decoder"][1, :, 2])
 
 
 def test_the_matrix_keeps_its_row_labels_as_it_scrolls(open_page, translator):
