@@ -75,7 +75,9 @@ assert np.isnan(found[0]) and abs(found[1] - found[2]) > 5
 #
 # With A for the scores and c = 1 / √d_k, the backward pass of lesson 03 was
 #
-#     dV = Pᵀ dY      dP = dY Vᵀ      dA = P * (dP - (dP * P).sum(axis=-1))      dQ = c dA K      dK = c dAᵀ Q
+#     dV = Pᵀ dY       dP = dY Vᵀ
+#     dA = P * (dP - (dP * P).sum(axis=-1, keepdims=True))
+#     dQ = c dA K      dK = c dAᵀ Q
 #
 # The products are sums over queries or keys, so each tile can add its share. Two things stand in the way.
 #
