@@ -6,7 +6,7 @@
 # your code, and it writes.
 #
 # **In the paper:** nowhere. This is Radford et al. (2019). **You need:** lessons 07 to 10. GPT-2 is a
-# download of 550 MB, and needs `pip install -e ".[pretrained]"`. Without it, the lesson takes a shorter way.
+# download of 550 MB, and needs `pip install -e ".[pretrained]"`. Without it, the last part is left out.
 
 # %%
 import tempfile
@@ -30,7 +30,7 @@ try:
     published = load("openai-community/gpt2")
 except UserError as reason:
     published = None
-    print(f"GPT-2 is not to hand, so we take the shorter way.\nThe reason: {reason}")
+    print(f"GPT-2 is not to hand, so the last part is left out.\nThe reason: {reason}")
 
 # %% [markdown]
 # ## Drop the encoder
@@ -147,7 +147,7 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
     lines = dict.fromkeys(map(str.strip, "\n".join(topics.values()).splitlines()))  # each once
     Path(scratch, "manual.txt").write_text("\n".join(lines), encoding="utf-8")
     corpus = prepare_text(Path(scratch, "data"), Path(scratch, "manual.txt"), vocabulary=1500)
-    settings = {"layers": 3, "batch_tokens": 1024, "steps": 400 if published else 50, "valid_every": 0}
+    settings = {"layers": 2, "batch_tokens": 1024, "steps": 300, "valid_every": 0}
     small = Translator(train(corpus, Path(scratch, "run"), settings, progress=False), corpus.vocabulary)
     counts = np.bincount(corpus.split("train").target.tokens, minlength=len(corpus.vocabulary)) + 1
     by_counting = np.exp(-np.log(counts / counts.sum())[corpus.split("valid").target.tokens].mean())
@@ -226,5 +226,6 @@ else:
 # 2. Train on a book: `minitransformer prepare text --train book.txt --out book`, and then
 #    `minitransformer train book --out run`. Add `--set init_std=0.3` with another `--out`, and give both runs
 #    to `minitransformer plot`. What do first weights 15 times as large cost?
-# 3. Print the `sizes` that `forward` returns for GPT-2. Did training keep its stream small?
+# 3. Print the `sizes` that `forward` returns for GPT-2, on a short text and on a long one. Did training keep
+#    its stream small? To see why the two differ, give it the first token alone.
 # 4. GPT-2 may have read Python's manual on the web. What does that do to the last comparison?
