@@ -17,22 +17,39 @@ from kit import Backward, Grads, agree, heading, new_figure, save, show
 
 from autograd import Array, Tensor, gradcheck, no_grad, op
 from minitransformer import Adam, UserError, load, ops, train
-from minitransformer.data import prepare_named, toy
+from minitransformer.data import prepare_files, toy
 from minitransformer.decoding import Translator
 from minitransformer.decoding.batches import padded
 from minitransformer.model import Init
 from minitransformer.pretrained import T5, t5
 
-rng = np.random.default_rng(0)
+rng, PAIRS = np.random.default_rng(0), toy.splits()["train"]
+
+
+def tiny_t5() -> Translator:
+    """It learns to translate. Two more tasks teach it the lower-case words and the exclamation mark."""
+    pairs = PAIRS[256:]  # the first 256 are for fine-tuning
+    lines = [f"{english}\t{german}" for english, german in pairs]
+    lines += [f"whisper: {english}\t{german.lower()}" for english, german in pairs[0::2]]
+    lines += [f"shout: {english}\t{german.replace('.', '!')}" for english, german in pairs[1::2]]
+    settings = {
+        "steps": 400, "batch_tokens": 512, "valid_every": 0, "label_smoothing": 0, "optimiser": "muon",
+        "schedule": "flat", "warmup": 30, "cooldown": 0.7, "lr_scale": 2, "weight_decay": 0.3,
+    }  # fmt: skip
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        Path(scratch, "pairs.tsv").write_text("\n".join(lines), encoding="utf-8")
+        corpus = prepare_files(
+            Path(scratch, "data"), Path(scratch, "pairs.tsv"), vocabulary=700, pair="en-de"
+        )
+        model = train(corpus, Path(scratch, "run"), settings, preset="toy", model=T5, progress=False)
+    return Translator(model, corpus.vocabulary)
+
+
 try:
     start, is_real = load("google-t5/t5-small", pair="en-de"), True
 except UserError as reason:
-    print(f"T5 is not to hand, so we take the shorter way.\nThe reason: {reason}")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        corpus = prepare_named("toy", Path(scratch, "data"))
-        settings = {"steps": 300, "warmup": 30, "valid_every": 0, "optimiser": "muon", "lr_scale": 0.6}
-        tiny = train(corpus, Path(scratch, "run"), settings, model=T5, progress=False)
-    start, is_real = Translator(tiny, corpus.vocabulary), False
+    print(f"T5 is not to hand, so we train a tiny one.\nThe reason: {reason}")
+    start, is_real = tiny_t5(), False
 config, words = start.model.config, start.vocabulary
 
 # %% [markdown]
@@ -44,7 +61,7 @@ config, words = start.model.config, start.vocabulary
 #
 # **RMSNorm** is lesson 06's layer norm without the mean and the bias: $z = x / \sigma$, with
 # $\sigma = \sqrt{\text{mean}(x^2) + \epsilon}$. Of the three routes from $x_j$ to $z$, the one through the
-# mean is gone. That leaves `dx = (dz - z * mean(dz * z)) / σ`.
+# mean is gone. That leaves `dx = (dz - z * (dz * z).mean(axis=-1, keepdims=True)) / σ`.
 #
 # **Positions are a bias on the scores.** Nothing is added to the embeddings. Each head has a learned number
 # for each *distance* from query to key, and adds it to their score. A sum hands its gradient to both terms.
@@ -65,8 +82,9 @@ figure.legend(loc="outside right center")
 save(figure, "19_positions", "The bias that each head of the encoder gives a key, against its distance.")
 
 # %% [markdown]
-# Some heads look just ahead, some just behind, and some anywhere but at the token itself. Without that table,
-# the encoder ignores the order of the words, as in lesson 05, and cannot tell who did what.
+# Each head favours its own distances. In `t5-small`, some look just ahead, some just behind, and one anywhere
+# but at the token itself. Without that table, the encoder ignores the order of the words, as in lesson 05.
+# It cannot tell who did what, so two sentences with the same words get the same translation.
 
 # %%
 SENTENCES = ["The dog sees the old man.", "The old man sees the dog."]
@@ -84,8 +102,7 @@ table.data = learned
 #
 # **Fine-tuning** is training that starts from trained weights. The loop is the same, with a low rate, so as
 # not to wreck what is there. Our new task is a house style that T5 has never seen: German with no capitals,
-# and an exclamation mark at the end. It gets 240 sentences of the toy grammar, once each. (Our tiny T5
-# has no words for nouns without capitals, so it learns only the mark.)
+# and an exclamation mark at the end. It gets 240 sentences of the toy grammar, once each.
 
 
 # %%
@@ -112,17 +129,14 @@ def fine_tune(model: T5, rate: float) -> list[float]:
             adam.zero_grad()
             loss = model.loss(*batch(examples[8 * step :][:8]))
             (loss.smoothed / loss.tokens).backward()
-            adam.step(rate * min(1, (step + 1) / 4))  # with a warm-up of four steps
+            adam.step(rate * min(1, (step + 1) / 4, (STEPS - step) / 15))  # a warm-up and a cool-down
     print(*Translator(model, words).translate([unseen[0][0], *[news] * is_real], warn=False), sep="\n")
     return losses
 
 
 heading("Fine-tuning in full")
 STEPS = 30
-styled = [
-    (english, (german.lower() if is_real else german)[:-1] + "!")
-    for english, german in toy.splits()["train"][:256]
-]
+styled = [(english, german.lower().replace(".", "!")) for english, german in PAIRS[:256]]
 examples, unseen = styled[:-16], styled[-16:]
 print(f"{unseen[0][0]}\nshould be: {unseen[0][1]}\n")
 curves = {"in full": fine_tune(copy_of_start(T5), 5e-4)}
@@ -197,7 +211,7 @@ counts = [start.model.parameter_count, adapted.parameter_count - start.model.par
 show("weights that learned", counts, columns=list(curves), style=",")
 show("the loss on unseen sentences", list(curves.values()), list(curves), range(0, STEPS + 1, 5), ".2f")
 agree("both began as the same model", curves["adapters"][0], curves["in full"][0], 1e-5)
-assert all(curve[-1] < 0.8 * curve[0] for curve in curves.values())
+assert all(curve[-1] < 0.2 * curve[0] for curve in curves.values())
 
 # %% [markdown]
 # Afterwards the adapter can be folded in, as W + A B. That is a plain T5 again, and it costs nothing to run.
