@@ -249,7 +249,8 @@ save(figure, "11_padding", "Batches as they come are about half padding, and sor
 #
 # Now and then `train` saves a **checkpoint**: the weights, Adam's $m$ and $v$, and its place in the data.
 # That is all that it needs to go on as if it had never stopped. We ask for one every fiftieth of the run, and
-# it keeps the last five. The preset plans 5,000 steps, and `stop_after` pauses it early, so that you can go on later.
+# it keeps the last five. The preset plans 5,000 steps, and `stop_after` pauses it early, so that you can go
+# on later.
 #
 # On Multi30k, it prints the smoothed loss, and also the **perplexity**, which papers more often give. That is
 # $e^U$, where U is the loss *without* smoothing. An even guess among n tokens has $U = \log n$, so its
@@ -260,6 +261,7 @@ save(figure, "11_padding", "Batches as they come are about half padding, and sor
 heading("Training")
 run = folder / "run"
 settings: dict[str, float] = {"save_every": max(1, steps // 50), "valid_every": max(5, steps // 5)}
+settings["steps"] = max(steps, 5000)
 if real:
     print(f"Training to step {steps:,}, in {run}. On two cores, 1,000 steps take 3 to 15 minutes.")
     print("You can stop with Ctrl-C. Run the lesson again, and it goes on from there.")
@@ -380,8 +382,8 @@ scratch.cleanup()
 # 2. When you have finished choosing, take your one look at the test split:
 #    `minitransformer evaluate runs/lesson-11/averaged runs/lesson-11/data`. Why only one look?
 # 3. Make a vocabulary of 1,000 tokens: `minitransformer prepare multi30k --vocab-size 1000 --out small`. Then
-#    run `minitransformer train small --out runs/small --preset tiny-paper --stop-after 1000`, and compare the two
-#    validation losses. Why would a lower loss for each token not make it the better model?
+#    run `minitransformer train small --out runs/small --preset tiny-paper --stop-after 1000`, and compare
+#    the two validation losses. Why would a lower loss for each token not make it the better model?
 # 4. Run `minitransformer train runs/lesson-11/data --out runs/other --preset tiny-paper --stop-after 1000
 #    --seed 1`. Load it with `minitransformer.load`, average its weights with those of `last`, and call
 #    `valid_loss`. Why does averaging fail between two separate runs?

@@ -18,4 +18,4 @@ def attention(args: Namespace) -> None:
     loaded = load(args.model, model=args.model_class, pair=args.pair)
     found = plots.attention_of(loaded, args.sentence, args.translation)
     found.save(out, args.kind, args.layers, args.heads, style=args.style, word=args.word)
-    print(f"{found.translation}\nsaved {out}")
+    print(f"{found.translation}\nsaved {out}".lstrip("\n"))  # a language model has no translation

@@ -32,7 +32,7 @@ class Searcher(ABC):
         """Of the output, to size the batches."""
         return self._limit(ids)
 
-    def _search_all(
+    def search_all(
         self,
         sentences: Iterable[Ids],
         beam: int,

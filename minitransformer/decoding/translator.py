@@ -138,7 +138,7 @@ class Translator(Searcher):
         check_search(beam, alpha, batch_size, threads, n)
         alpha = self.model.trained_on.alpha if alpha is None else alpha
         lines = self._lines(sentences, first_line, split, warn)
-        found = self._search_all(
+        found = self.search_all(
             itertools.chain(*lines), max(beam, n), alpha, batch_size, threads, progress, cache
         )
         if warn:

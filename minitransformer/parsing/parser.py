@@ -61,7 +61,7 @@ class Parser(Searcher):
             )
 
         encoded = {part: tuple(self.lexicon.encode_words(part)) for parts in lines for part in parts}
-        found = self._search_all(encoded.values(), beam, alpha, batch_size, threads, progress)
+        found = self.search_all(encoded.values(), beam, alpha, batch_size, threads, progress)
         moves = {ids: [self._constraint.moves[column] for column in found[ids][0].tokens] for ids in found}
         return [_joined([build(moves[encoded[part]], part) for part in parts]) for parts in lines]
 

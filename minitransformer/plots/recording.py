@@ -52,7 +52,7 @@ def _of_translator(translator: Translator, sentence: str, translation: str | Non
 
     if translation is None:  # we draw the search's own tokens, since their text may be cut into others
         alpha = translator.model.trained_on.alpha
-        (found,) = translator._search_all([tuple(ids)], BEAM, alpha, 1, threads=1, progress=False).values()
+        (found,) = translator.search_all([tuple(ids)], BEAM, alpha, 1, threads=1, progress=False).values()
         target = found[0].tokens
         translation, target_pieces = vocabulary.decode(target), vocabulary.pieces(target)
     else:
