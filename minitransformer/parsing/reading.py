@@ -1,5 +1,6 @@
 """Trees from a user's file: one a line, or spread over lines as in the Penn Treebank's .mrg files."""
 
+import pickle
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -18,11 +19,7 @@ _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()][^ \t()]*)\s*\)|([()]|[^\s()]+)"
 _COPYRIGHT = "*x*"  # begins the notice at the top of some .mrg files
 
 
-class Entry(NamedTuple):
-    """What stood at one place in a file."""
-
-    line: int
-    trees: tuple[Tree | Word, ...]  # none for a blank line. EVALB allows several on one line
+Entry = tuple[Tree | Word, ...]  # the trees that end on one line
 
 
 def read_trees(path: PathLike, encoding: Encoding = None) -> Iterator[Tree]:
@@ -32,32 +29,36 @@ def read_trees(path: PathLike, encoding: Encoding = None) -> Iterator[Tree]:
 
 def trees_in_lines(lines: Iterable[str], name: str) -> Iterator[Tree]:
     for entry in _entries(lines, name):
-        for tree in entry.trees if entry else ():
+        for tree in entry or ():
             yield tree if isinstance(tree, Tree) else Tree("", (tree,))
 
 
 def read_tree(text: str) -> Tree:
     """The one tree in a string."""
-    found = [tree for entry in _entries(text.splitlines(), "the text") if entry for tree in entry.trees]
+    found = [tree for entry in _entries(text.splitlines(), "the text") for tree in entry or ()]
     if len(found) != 1 or not isinstance(found[0], Tree):
         raise UserError("the text must hold exactly one tree, such as (NP (DT the) (NN dog))")
     return found[0]
 
 
-def read_parses(lines: Iterable[str], name: str) -> list[Entry]:
-    """One entry for each sentence. A blank line is one, a failed parse, only if no tree spans lines."""
+def read_parses(lines: Iterable[str], name: str) -> list[bytes]:
+    """Each sentence's trees, pickled, since as objects they take ten times the memory.
+
+    A blank line is a sentence, whose parse has failed, only if no tree spans lines. It has no bytes.
+    """
     spans_lines = False
 
-    def whole() -> Iterator[Entry]:
+    def whole() -> Iterator[tuple[int, bytes]]:
         nonlocal spans_lines
         for entry in _entries(lines, name):
             spans_lines |= entry is None
-            yield from [entry] if entry else []
+            if entry is not None:
+                yield sum(len(str(tree)) for tree in entry), pickle.dumps(entry)
 
-    entries = held(whole(), name, lambda entry: sum(len(str(tree)) for tree in entry.trees))
+    entries = held(whole(), name, lambda entry: entry[0])
     if not spans_lines:
-        return entries
-    return [Entry(entry.line, (tree,)) for entry in entries for tree in entry.trees]
+        return [trees if size else b"" for size, trees in entries]
+    return [pickle.dumps((tree,)) for _, trees in entries for tree in pickle.loads(trees)]
 
 
 def _entries(lines: Iterable[str], name: str) -> Iterator[Entry | None]:
@@ -107,7 +108,7 @@ class _Builder:
                 self._add(token)
 
     def take(self) -> Entry:
-        entry, self.done = Entry(self.first_line, tuple(self.done)), []
+        entry, self.done = tuple(self.done), []
         return entry
 
     def unclosed(self) -> UserError:

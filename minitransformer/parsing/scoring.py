@@ -5,12 +5,12 @@ EVALB, and spare you its traps: a root called ROOT or nothing counts as TOP, a w
 from the other tree, and a sentence of punctuation alone counts as scored.
 """
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from minitransformer.parsing.parameters import COLLINS, Parameters
-from minitransformer.parsing.reading import Entry
 from minitransformer.parsing.trees import NO_TAG, TRACE, WRAPPERS, Tree, Word, bare_label
 from minitransformer.system.errors import UserError
 
@@ -145,24 +145,27 @@ def percent(part: int, whole: int) -> float:
 
 
 def compare_files(
-    gold: list[Entry], test: list[Entry], names: tuple[str, str], parameters: Parameters = COLLINS
+    gold: list[bytes], test: list[bytes], names: tuple[str, str], parameters: Parameters = COLLINS
 ) -> list[Counts]:
-    return [
-        compare(Tree(_SEVERAL, ours.trees), Tree(_SEVERAL, theirs.trees), parameters)
-        for ours, theirs in _side_by_side(gold, test, names)
-    ]
+    """Both are from `read_parses`."""
+
+    def unpacked(trees: bytes) -> Tree:
+        return Tree(_SEVERAL, pickle.loads(trees) if trees else ())
+
+    pairs = _side_by_side(gold, test, names)
+    return [compare(unpacked(ours), unpacked(theirs), parameters) for ours, theirs in pairs]
 
 
-def _side_by_side(gold: list[Entry], test: list[Entry], names: tuple[str, str]) -> list[tuple[Entry, Entry]]:
+def _side_by_side(gold: list[bytes], test: list[bytes], names: tuple[str, str]) -> list[tuple[bytes, bytes]]:
     """A blank line of the test file is a failed parse, unless it only separates trees or ends the file."""
-    sentences, parses = ([entry for entry in side if entry.trees] for side in (gold, test))
+    sentences, parses = list(filter(None, gold)), list(filter(None, test))
     if not sentences:
         raise UserError(f"{names[0]} holds no trees: give the file of the correct ones first")
     if len(parses) == len(sentences):
         return list(zip(sentences, parses, strict=True))
     for lines in (gold, sentences):  # with the gold file's own blank lines, then without
-        pairs = [(ours, theirs) for ours, theirs in zip(lines, test, strict=False) if ours.trees]
-        if len(pairs) == len(sentences) and sum(bool(theirs.trees) for _, theirs in pairs) == len(parses):
+        pairs = [(ours, theirs) for ours, theirs in zip(lines, test, strict=False) if ours]
+        if len(pairs) == len(sentences) and sum(bool(theirs) for _, theirs in pairs) == len(parses):
             return pairs
     blanks = f" and {len(test) - len(parses)} blank lines" if len(test) > len(parses) else ""
     raise UserError(

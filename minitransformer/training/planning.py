@@ -52,7 +52,7 @@ def _for_length(config: Config, steps: int) -> dict[str, Any]:
         return {"valid_every": every, "warmup": min(config.warmup, _rounded(steps / 10))}
     if (warmup := max(1, steps // 2)) >= config.warmup:
         return {"valid_every": every}
-    scale = config.lr_scale * math.sqrt(warmup / config.warmup)  # so that the peak stays where it was
+    scale = config.lr_scale * warmup / config.warmup  # or the shorter warm-up would end at a higher peak
     return {"valid_every": every, "warmup": warmup, "lr_scale": float(f"{scale:.4g}")}
 
 

@@ -55,7 +55,7 @@ def test_set_overrides_a_toml_file_which_overrides_the_preset(corpus, tmp_path, 
     )
     assert (result.status, result.out, read_log(tmp_path / "run")[-1]["step"]) == (0, "", 2)
     given, planned = {"layers": 1, "d_ff": 12, "steps": 2, "seed": 4}, {"warmup": 1, "valid_every": 50}
-    expected = Config.preset("toy", vocab_size=len(corpus.vocabulary), lr_scale=0.03266, **given | planned)
+    expected = Config.preset("toy", vocab_size=len(corpus.vocabulary), lr_scale=0.002667, **given | planned)
     assert minitransformer.load(tmp_path / "run").model.config == expected
 
 

@@ -1,9 +1,11 @@
 import json
+import tracemalloc
 
 import pytest
 
 from minitransformer.parsing import normalise, read_tree, score_trees
 from minitransformer.parsing.parameters import COLLINS, read_parameters
+from minitransformer.parsing.reading import read_parses
 from tests.helpers import write_lines
 from tests.parsing.samples import MRG, ONE_A_LINE
 
@@ -97,3 +99,12 @@ def test_it_agrees_with_evalb_on_each_sentence_of_its_sample(real_data, cli):
     assert [found[key] for key in keys] == [87.76, 90.53, 17, 52.94, 0.06, 98.15]
     assert [found["short"][key] for key in keys] == [81.25, 85.25, 16, 50, 0.06, 96.88]
     assert read_parameters(folder / "COLLINS.prm") == COLLINS
+
+
+def test_a_file_of_trees_costs_little_more_memory_than_its_text():
+    lines = [f"(S (NP (DT the) (NN dog{n})) (VP (VBD saw) (NP (DT a) (NN cat))) (. .))" for n in range(1000)]
+    tracemalloc.start()
+    parses = read_parses(lines, "trees")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert len(parses) == 1000 and held < 6 * sum(map(len, lines))

@@ -54,7 +54,7 @@ def test_steps_plans_any_preset_as_the_setting_does(cli, corpus, tmp_path, prese
     assert_same_run(tmp_path / "flag", tmp_path / "setting")
     rates = [line["learning_rate"] for line in read_log(tmp_path / "flag") if "loss" in line]
     config = Config.preset(preset)
-    peak = 0.007 if preset == "tiny" else learning_rate(config.warmup, 16, config.warmup, config.lr_scale)
+    peak = 0.007 if preset == "tiny" else learning_rate(30, 16, 30, config.lr_scale * 30 / config.warmup)
     assert max(rates) == pytest.approx(peak, rel=1e-3) and rates[-1] <= peak / 99
     assert sum("valid_loss" in line for line in read_log(tmp_path / "flag")) > 1
 
