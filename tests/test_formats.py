@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from safetensors import safe_open
@@ -13,7 +14,7 @@ from minitransformer.system.storage import FORMAT_VERSIONS
 from minitransformer.training import average
 from minitransformer.training.checkpoints import list_checkpoints
 from minitransformer.training.progress import Progress
-from tests.helpers import ROOT, read_log
+from tests.helpers import ROOT, edit_json, read_log
 
 FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*"))
 
@@ -62,3 +63,15 @@ def test_an_ablation_opens_whole(fixture, tmp_path):
     stored = json.loads((folder / "ablation/ablation.json").read_text(encoding="utf-8"))["results"]
     study = ablate(folder / "data", folder / "ablation", rows="baseline", seeds=2, threads=1, progress=False)
     assert [vars(result) for result in study.results[:-1]] == stored != [] and study.results[-1].seed == 1
+
+
+def test_a_model_opens_without_the_parameters_that_format_2_did_not_find(tmp_path, caplog):
+    class Mine(minitransformer.Transformer):
+        def build(self, config, init):
+            super().build(config, init)
+            self.held = SimpleNamespace(gain=init.ones(3))
+
+    folder = shutil.copytree(FIXTURES[1] / "run/model", tmp_path / "model")
+    edit_json(folder / "config.json", lambda about: about.update(model_class="Mine"))
+    assert minitransformer.load(folder, model=Mine).model.held.gain.data.tolist() == [1, 1, 1]
+    assert "does not hold held.gain" in caplog.text

@@ -160,6 +160,14 @@ def _load(
         raise DamagedFile(folder / CONFIG_FILE, f"vocab_size is not that of {vocabulary.file_name}")
     config = replace(config, precision=precision or config.precision)  # type: ignore[arg-type]
     loaded = kind(config, device=open_device(device, config.precision))
+    if (
+        about.weights_crc32 is None
+        and about.model_class
+        and (lacking := loaded.weights.keys() - arrays.keys())
+    ):
+        # Before format 3, a parameter in a dataclass was neither trained nor stored.
+        log.warning(f"{folder} does not hold {min(lacking)}, which keeps its first values")
+        arrays = loaded.weights.on_host() | arrays
     try:
         loaded.weights.assign(arrays)
     except UserError as error:

@@ -19,7 +19,7 @@ _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()][^ \t()]*)\s*\)|([()]|[^\s()]+)"
 _COPYRIGHT = "*x*"  # begins the notice at the top of some .mrg files
 
 
-Entry = tuple[Tree | Word, ...]  # the trees that end on one line
+Entry = tuple[Tree | Word, ...]  # the trees that end on one line. EVALB allows several
 
 
 def read_trees(path: PathLike, encoding: Encoding = None) -> Iterator[Tree]:
