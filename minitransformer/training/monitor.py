@@ -129,6 +129,9 @@ class Monitor:
         if not recipe.timed_steps and (taken := seconds - self._paced_from) >= PACING_SHARE * 60 * minutes:
             left = max(0, 60 * minutes - seconds) * (step - self._first_step - 1) / taken
             recipe = replace(recipe, timed_steps=round(step + left)).planned(self.corpus)
+            if changes := self.config.differences(recipe.config):
+                chosen = ", ".join(f"{key}={new}" for key, (_, new) in changes.items())
+                self.display.say(f"to suit a run of about {recipe.timed_steps} steps: {chosen}")
             self.config = self.model.config = recipe.config
         if not recipe.timed_horizon and (horizon := horizon_by_clock(self.config, step, seconds, minutes)):
             recipe = replace(recipe, timed_horizon=horizon)
