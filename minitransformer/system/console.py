@@ -1,11 +1,13 @@
-"""Messages for a person, on standard error."""
+"""Results on standard output, and messages for a person on standard error."""
 
+import errno
+import io
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TextIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any, TextIO
 
 
 def tell(text: str) -> None:
@@ -40,3 +42,41 @@ def messages_on_stderr(level: int = logging.INFO) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(before)
+
+
+class _StandardOutput:
+    """Only here is it known that an error came from this stream, and so what the error means."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        return self._call(self._stream.write, text)
+
+    def flush(self) -> None:
+        self._call(self._stream.flush)
+
+    def _call(self, method: Callable[..., Any], *arguments: str) -> Any:
+        try:
+            return method(*arguments)
+        except OSError as error:
+            silence(self._stream)
+            number = errno.EPIPE if error.errno == errno.EINVAL else error.errno  # a closed pipe, on Windows
+            raise OSError(number, error.strerror, "standard output") from None
+
+
+@contextmanager
+def results_on_stdout() -> Iterator[None]:
+    """A reader who has seen enough, as `head` does, ends the block quietly."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # whatever the code page: another would lose letters
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with redirect_stdout(_StandardOutput(sys.stdout)), suppress(BrokenPipeError):
+        try:
+            yield
+        finally:
+            with suppress(BrokenPipeError):  # which must not hide an error of the block
+                sys.stdout.flush()

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import re
@@ -8,7 +9,7 @@ import pytest
 
 import minitransformer
 from minitransformer import Config
-from tests.helpers import PROGRAM, ROOT, SMALL, read_log, run_program, set_flags, write_lines
+from tests.helpers import PROGRAM, ROOT, SMALL, extras, read_log, run_program, set_flags, write_lines
 
 SENTENCES = ["The king hears a girl.", "", " ", "A big mouse sleeps."]
 
@@ -107,6 +108,32 @@ def test_a_pipe_is_answered_line_by_line_and_may_be_closed(trained):
         process.stdin.write(b"A cat sleeps.\n")
         process.stdin.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("command", ["--help", "info {run}", *extras("evaluate {run} {data} --json")])
+def test_any_command_may_write_to_a_closed_pipe(command, unbuffered, trained, corpus):
+    arguments = [word.format(run=trained, data=corpus.folder) for word in command.split()]
+    reading, writing = os.pipe()
+    os.close(reading)
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    done = subprocess.run([*PROGRAM, *arguments], stdout=writing, stderr=subprocess.PIPE, env=environment)
+    os.close(writing)
+    assert done.returncode == 0 and b"error" not in done.stderr.lower()
+
+
+def test_an_invalid_argument_elsewhere_is_not_taken_for_a_closed_pipe(cli, monkeypatch):
+    def fail(arguments):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("minitransformer.cli.commands.info", fail)
+    result = cli("info", "run")
+    assert result.status == 1 and "Invalid argument" in result.err
+
+
+def test_a_message_keeps_its_letters_under_a_legacy_code_page():
+    result = run_program("info", "Jürgen 日本", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "error: Jürgen 日本 is no corpus" in result.stderr.decode()
 
 
 def test_training_goes_on_when_nobody_reads_its_messages(corpus, tmp_path):
