@@ -15,6 +15,7 @@ from minitransformer.data.text import decoded, open_bytes
 from minitransformer.model.files import BEST_IN_RUN, MODEL_IN_RUN, find_model
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
+from minitransformer.system.sharing import patiently
 from minitransformer.training.recipe import RECIPE_FILE
 from minitransformer.training.run_folder import LOG_FILE
 
@@ -89,7 +90,8 @@ def _names(logs: list[Path]) -> list[str]:
 
 
 def _read(path: Path, name: str) -> History:
-    lines = decoded(open_bytes(path), path) if path.exists() else []  # a run that is just starting has no log
+    # A run that is just starting has no log.
+    lines = decoded(patiently(open_bytes, path), path) if path.exists() else []
     training, validation = {}, {}  # by step: where one was taken twice, the later line holds
     skipped, changed, unreadable = [], [], []
     for number, line in enumerate(lines, 1):

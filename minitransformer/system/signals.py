@@ -2,8 +2,10 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, wait
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -35,3 +37,11 @@ def deferred_signals(notice: Callable[[int], object]) -> Iterator[list[int]]:
 def exit_for(number: int) -> BaseException:
     from_keyboard = number in (signal.SIGINT, getattr(signal, "SIGBREAK", None))
     return KeyboardInterrupt() if from_keyboard else SystemExit(128 + number)
+
+
+def interruptible_map(pool: Executor, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Like `pool.map`. Windows handles no signal during a wait, so this waits in short turns."""
+    for job in [pool.submit(function, item) for item in items]:
+        while not job.done():
+            wait([job], timeout=0.1)
+        yield job.result()

@@ -22,6 +22,7 @@ import safetensors
 import safetensors.numpy
 
 from minitransformer.system.errors import DamagedFile, UserError
+from minitransformer.system.sharing import patiently
 from minitransformer.system.writing import replacing, write_bytes
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ def write_json(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 def read_json(path: Path, kind: str, record: type[T]) -> T:
     """The object in a file of ours, as a dataclass or any other type that msgspec can check."""
-    with path.open("rb") as file:
+    with patiently(path.open, "rb") as file:
         return as_record(_parse(file.read(MAX_JSON_BYTES), path, kind), record, path)
 
 
@@ -62,12 +63,13 @@ def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Ma
 
 
 class ArrayFile:
-    """An open safetensors file. It can still be read after it has been deleted."""
+    """An open safetensors file. It keeps its content until it is read, even if a run tries to delete it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._file: Any = safetensors.safe_open(path, "numpy")
+            with patiently(path.open, "rb"):  # while we have it open, Windows cannot refuse safetensors
+                self._file: Any = safetensors.safe_open(path, "numpy")
         except safetensors.SafetensorError as error:
             raise DamagedFile(path, str(error)) from None
 

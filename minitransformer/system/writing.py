@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import portalocker
 
 from minitransformer.system.errors import UserError
+from minitransformer.system.sharing import patiently
 
 PARTIAL = ".partial"  # ends the name of anything that is still being written
 _OWNER_FILE = "in-use"  # in a workshop, and locked for as long as its process lives
@@ -33,7 +34,7 @@ def replacing(path: Path) -> Iterator[Path]:
             with suppress(OSError):  # there may be no older file, and only root may give one away
                 os.chown(partial, -1, path.stat().st_gid)
                 os.chown(partial, path.stat().st_uid, -1)
-        partial.replace(path)
+        patiently(partial.replace, path)
 
 
 @contextmanager
@@ -54,9 +55,9 @@ def new_folder(path: Path) -> Iterator[Path]:
             _flush_to_disk(file)
         if place == path:
             for file in files:
-                file.rename(path / file.name)
+                patiently(file.rename, path / file.name)
         else:
-            partial.rename(path)
+            patiently(partial.rename, path)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -72,7 +73,7 @@ def create(path: Path, mode: str = "w") -> BinaryIO:
             with naming(path):
                 return super().write(data)
 
-    return io.BufferedWriter(Named(path, mode))
+    return io.BufferedWriter(patiently(Named, path, mode))
 
 
 def create_text(path: Path) -> io.TextIOWrapper:
@@ -132,5 +133,5 @@ def _workshop(path: Path, place: Path) -> Iterator[Path]:
 
 
 def _flush_to_disk(path: Path) -> None:
-    with naming(path), path.open("rb+") as file:
+    with naming(path), patiently(path.open, "rb+") as file:
         os.fsync(file.fileno())
