@@ -15,6 +15,7 @@ from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import clean
 from minitransformer.system import writing
 from minitransformer.system.errors import DamagedFile, UserError, from_extra
+from minitransformer.system.sharing import patiently
 
 VOCABULARY_FILE = "sentencepiece.model"
 MAX_VOCAB_SIZE = 1_000_000
@@ -93,7 +94,7 @@ class Vocabulary:
         kind = PublishedVocabulary if (folder / PublishedVocabulary.file_name).is_file() else Vocabulary
         if not (path := folder / kind.file_name).is_file():
             raise DamagedFile(folder, f"{path.name} is missing")
-        serialised = path.read_bytes()
+        serialised = patiently(path.read_bytes)
         if hashlib.sha256(serialised).hexdigest() != sha256:
             raise DamagedFile(path, "it is not the vocabulary that this folder was made with")
         return kind(serialised)

@@ -21,6 +21,7 @@ from minitransformer.pretrained.gpt2 import GPT2
 from minitransformer.pretrained.t5 import T5
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
+from minitransformer.system.sharing import patiently
 
 FAMILIES: dict[str, type[T5 | GPT2]] = {"t5": T5, "gpt2": GPT2}  # by the published `model_type`
 
@@ -68,7 +69,7 @@ def class_of(path: PathLike, given: ModelClass = None) -> type[Model]:
     for file in ("run.json", CONFIG_FILE, f"{MODEL_IN_RUN}/{CONFIG_FILE}"):
         with suppress(OSError, ValueError, KeyError, TypeError):  # any fault is named when it is opened
             return {kind.__name__: kind for kind in FAMILIES.values()}[
-                json.loads(Path(path, file).read_bytes())["model_class"]
+                json.loads(patiently(Path(path, file).read_bytes))["model_class"]
             ]
     return Transformer
 

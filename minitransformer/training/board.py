@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.system.errors import UserError
+from minitransformer.system.sharing import patiently
 
 BOARD_IN_RUN = "tensorboard"
 
@@ -22,7 +23,7 @@ class Board:
 
     def __init__(self, run: Path, so_far: Iterable[Mapping[str, Any]]) -> None:
         for old in (run / BOARD_IN_RUN).glob("events.out.tfevents.*"):
-            old.unlink()
+            patiently(old.unlink)
         self.writer = writer_class()(str(run / BOARD_IN_RUN))
         self.write(so_far)
 

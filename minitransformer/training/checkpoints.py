@@ -28,6 +28,7 @@ from minitransformer.pretrained import class_of
 from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike
+from minitransformer.system.sharing import patiently
 from minitransformer.training.optimiser_state import OptimiserState
 from minitransformer.training.progress import Progress
 
@@ -133,7 +134,7 @@ def newest_checkpoint(run: Path) -> tuple[Checkpoint, Arrays] | None:
             continue
         for bad, why in damaged.items():
             log.warning(f"{why.problem}, so the run resumes from {path.name}")
-            bad.replace(bad.with_suffix(".damaged"))
+            patiently(bad.replace, bad.with_suffix(".damaged"))
         return checkpoint
     if damaged:
         raise UserError(

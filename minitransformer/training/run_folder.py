@@ -27,6 +27,7 @@ from minitransformer.model.files import (
 )
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
+from minitransformer.system.sharing import patiently
 from minitransformer.training.board import Board
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN, list_checkpoints
 from minitransformer.training.recipe import RECIPE_FILE
@@ -88,7 +89,8 @@ def keep_later_model(run: Path, resumed: Model, step: int) -> None:
         ):
             name = f"{MODEL_IN_RUN}-step-{later or 'unknown'}"
             places = (run / (name + "+" * again) for again in itertools.count())
-            kept = (run / MODEL_IN_RUN).rename(next(place for place in places if not place.exists()))
+            kept = next(place for place in places if not place.exists())
+            patiently((run / MODEL_IN_RUN).rename, kept)
             log.warning(f"the run goes back to step {step}, so its later model is kept as {kept}")
 
 

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from minitransformer.model import Loss, Model
 from minitransformer.system.device import CPU
 from minitransformer.system.errors import UserError
 from minitransformer.system.machine import keep_freed_memory
+from minitransformer.system.signals import interruptible_map
 from minitransformer.training import memory
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.optimiser import blocks
@@ -66,7 +68,7 @@ class Workers:
         if self._on_cpu:
             keep_freed_memory()
             self._stack.enter_context(threadpool_limits(self.threads // self.count, "blas"))
-            self._map = self._stack.enter_context(ThreadPoolExecutor(self.count)).map
+            self._map = partial(interruptible_map, self._stack.enter_context(ThreadPoolExecutor(self.count)))
             self.weights.for_each = self.for_each
         else:
             self._stack.enter_context(memory.room_left_on_card(self.model.device))
