@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from minitransformer.system import __version__, writing
 from minitransformer.system.errors import UserError
+from minitransformer.system.sharing import patiently
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +41,13 @@ class Download:
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
-    def is_intact(self, path: Path) -> bool:
-        if self.checksum is None:
-            return _is_whole_zip(path)
-        algorithm, _, expected = self.checksum.partition(":")
-        with path.open("rb") as file:
+    def is_intact(self, source: Path | int) -> bool:
+        """A file that we have locked is given by its descriptor, since Windows lets no other read it."""
+        with open(source, "rb", closefd=not isinstance(source, int)) as file:
+            if self.checksum is None:
+                return _is_whole_zip(file)
+            algorithm, _, expected = self.checksum.partition(":")
+            file.seek(0)
             digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
         return digest.hexdigest() == expected
 
@@ -80,7 +83,7 @@ def fetch(download: Download, folder: Path, patient: bool = False) -> Path:
         log.warning(f"{path} does not pass its checksum, so it is downloaded again")
         path.unlink()
     folder.mkdir(parents=True, exist_ok=True)
-    with writing.create(partial, "a") as file:
+    with writing.create(partial, "a+") as file:
         if writing.claim(file) is False:
             raise UserError(f"another process is downloading {partial}: wait for it, or stop it")
         try:
@@ -89,7 +92,7 @@ def fetch(download: Download, folder: Path, patient: bool = False) -> Path:
             if _size(file) == 0:
                 file.close()
                 partial.unlink()
-    return partial.replace(path)
+    return patiently(partial.replace, path)
 
 
 def fetch_all(downloads: Sequence[Download], folder: Path) -> None:
@@ -129,7 +132,7 @@ def _fill(download: Download, file: BinaryIO, patient: bool) -> None:
         time.sleep(pause)
     size = _size(file)
     os.fsync(file.fileno())
-    if not download.is_intact(Path(file.name)):
+    if not download.is_intact(file.fileno()):
         file.truncate(0)
         if not inherited:
             raise download.failure(f"the {size:,} bytes that came do not pass the checksum")
@@ -157,7 +160,7 @@ def _append_the_rest(download: Download, file: BinaryIO) -> None:
                     file.truncate(0)
                     raise download.failure(f"it is larger than {download.most_bytes:,} bytes")
     # With no length announced, a dropped connection looks like the end. Only the checksum can tell.
-    if _size(file) != end and not (end is None and download.is_intact(Path(file.name))):
+    if _size(file) != end and not (end is None and download.is_intact(file.fileno())):
         raise _Interrupted("the connection closed early")
 
 
@@ -182,9 +185,9 @@ def _size(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def _is_whole_zip(path: Path) -> bool:
+def _is_whole_zip(file: BinaryIO) -> bool:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             sizes = [member.file_size for member in archive.infolist()]
             return 0 < sum(sizes) < 2**31 and archive.testzip() is None
     except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):

@@ -1,6 +1,8 @@
 import dataclasses
 import hashlib
+import io
 import random
+import zipfile
 
 import pytest
 import requests
@@ -100,6 +102,24 @@ def test_with_no_network_it_does_not_keep_trying(server, tmp_path, monkeypatch, 
     with pytest.raises(UserError, match=r"connection failed.*by hand"):
         get(server.offer("a.tgz", BODY), tmp_path)
     assert "trying again" not in caplog.text and contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_a_locked_download_is_not_opened_a_second_time(server, tmp_path, monkeypatch, has_checksum):
+    """Windows lets nobody read through a second handle, not even the process that holds the lock."""
+    with zipfile.ZipFile(body := io.BytesIO(), "w") as archive:
+        archive.writestr("a.txt", BODY)
+    download, real_open = server.offer("a.zip", body.getvalue()), open
+
+    def refusing(name, *arguments, **options):
+        assert not str(name).endswith(".partial")
+        return real_open(name, *arguments, **options)
+
+    monkeypatch.setattr("io.open", refusing)
+    monkeypatch.setattr("builtins.open", refusing)
+    server.gives_length, server.faults["a.zip"] = False, ["drop"]
+    fetch(download if has_checksum else dataclasses.replace(download, checksum=None), tmp_path)
+    assert contents(tmp_path) == {"a.zip": body.getvalue()}
 
 
 def test_two_processes_do_not_write_one_file(server, tmp_path):
