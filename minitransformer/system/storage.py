@@ -57,8 +57,10 @@ def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Ma
         try:
             safetensors.numpy.save_file(laid_out, partial, {"minitransformer": header})
         except safetensors.SafetensorError as error:
-            number = int(found[1]) if (found := re.search(r"os error (\d+)", str(error))) else errno.EIO
-            raise OSError(number, os.strerror(number) if found else str(error), str(path)) from None
+            if not (found := re.search(r"([^:]+) \(os error (\d+)\)", str(error))):
+                raise OSError(errno.EIO, str(error), str(path)) from None
+            number = int(found[2])  # given twice, since Windows reads its own numbers from the last place
+            raise OSError(number, found[1].strip(" ."), str(path), number) from None
         partial.chmod(mode)  # safetensors leaves it readable by its owner alone
 
 

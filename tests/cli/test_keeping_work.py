@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import safetensors
 
 import minitransformer
 from minitransformer import UserError
@@ -38,6 +39,7 @@ def data(corpus, tmp_path):
     [
         "evaluate run data --output data/test.target.txt",
         "evaluate run data --output data/../data/train.source.tokens",
+        "translate run --input in.svg --output data/TEST.TARGET.TXT",
         "evaluate run data --output run/model/config.json",
         "translate run --input in.svg --output data/data.json",
         "translate run --input in.svg --output run/log.jsonl",
@@ -72,15 +74,15 @@ def test_a_redirected_input_or_output_counts_too(trained, tmp_path):
     assert file.read_text() == "A dog.\n"
 
 
-@posix_only
 @pytest.mark.parametrize(
     "command", ["evaluate {run} {data} --output", "plot {run} --out", "attention {run} A --out"]
 )
 def test_a_file_that_is_rightly_replaced_keeps_its_permissions(command, cli, data, run_copy):
     file = write_lines(run_copy / ("mine.html" if "attention" in command else "mine.svg"), ["old"])
     file.chmod(0o640)
+    mode = file.stat().st_mode
     assert cli(*command.format(run=run_copy, data=data).split(), file).status == 0
-    assert file.read_text() != "old\n" and file.stat().st_mode & 0o777 == 0o640
+    assert file.read_bytes() != b"old\n" and file.stat().st_mode == mode
 
 
 def test_a_run_without_checkpoints_does_not_start_afresh(cli, corpus, run_copy):
@@ -107,11 +109,16 @@ def test_so_does_a_run_of_the_first_format(cli, tmp_path):
     assert (run / "model-step-unknown/model.safetensors").read_bytes() == later
 
 
-@posix_only
 def test_an_output_that_is_standard_output_is_not_replaced(trained, tmp_path):
+    name = tmp_path / "log" if sys.platform == "win32" else "/dev/stdout"
     with write_lines(tmp_path / "log", ["old"]).open("ab") as log:
-        subprocess.run([*PROGRAM, "translate", trained, "--output", "/dev/stdout"], input=b"\n", stdout=log)
+        subprocess.run([*PROGRAM, "translate", trained, "--output", name], input=b"\n", stdout=log)
     assert (tmp_path / "log").read_text() == "old\n\n"
+
+
+def test_an_output_may_be_thrown_away(cli, trained, corpus):
+    result = cli("evaluate", trained, corpus.folder, "--output", os.devnull)
+    assert result.status == 0 and "BLEU" in result.out
 
 
 def test_keeping_fewer_checkpoints_is_announced_and_waits_for_a_good_save(cli, corpus, run_copy, monkeypatch):
@@ -160,12 +167,14 @@ def test_a_run_keeps_the_data_that_it_opened(data, tmp_path, monkeypatch):
     assert train_while(prepare_again, data, tmp_path / "b", monkeypatch) == expected
 
 
-@posix_only
-def test_a_run_whose_data_is_overwritten_saves_and_stops(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("mode", ["rb+", pytest.param("wb", marks=posix_only)])  # Windows refuses the second
+def test_a_run_whose_data_is_overwritten_saves_and_stops(mode, data, tmp_path, monkeypatch):
+    def spoil():
+        with (data / "train.target.tokens").open(mode) as file:
+            file.write(bytes(2))
+
     with pytest.raises(UserError, match=r"train\.target\.tokens .*overwritten.*--resume"):
-        train_while(
-            lambda: (data / "train.target.tokens").write_bytes(b"1"), data, tmp_path / "run", monkeypatch
-        )
+        train_while(spoil, data, tmp_path / "run", monkeypatch)
     assert checkpoints.list_checkpoints(tmp_path / "run")[0].name == "step-00000002.safetensors"
 
 
@@ -221,7 +230,6 @@ def test_other_spacing_is_no_damage(run_copy):
     assert minitransformer.load(run_copy).model.config.d_model == 32
 
 
-@posix_only
 def test_average_keeps_hold_of_the_checkpoints_that_it_chose(run_copy, tmp_path, monkeypatch):
     checkpoints.average(run_copy, tmp_path / "expected", last=3)
     load = checkpoints.load_checkpoint
@@ -284,6 +292,16 @@ def test_a_full_disk_names_the_file_that_failed(command, room, name, data, run_c
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
         )
     assert done.returncode == 1 and re.search(rf"error: cannot write (\S*/)?{name}: .*room.*\n$", done.stderr)
+
+
+def test_a_full_disk_is_known_by_this_systems_number_for_it(cli, trained, tmp_path, monkeypatch):
+    def fail(*arguments):
+        number = 112 if sys.platform == "win32" else 28
+        raise safetensors.SafetensorError(f"I/O error: It is full (os error {number})")
+
+    monkeypatch.setattr("safetensors.numpy.save_file", fail)
+    result = cli("average", trained, "--last", 2, "--out", tmp_path / "mean")
+    assert "model.safetensors: It is full: make room" in result.err
 
 
 def test_a_corpus_that_was_opened_stays_the_same(data, corpus):
