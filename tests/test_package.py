@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from minitransformer.system.machine import memory_bytes
 from tests.helpers import PROGRAM, ROOT
 
 
@@ -44,6 +45,10 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
     for name in ("page.css", "page.js"):
         assert (ROOT / "minitransformer" / "plots" / name).read_text() in (tmp_path / "page.html").read_text()
+
+
+def test_the_memory_of_this_machine_is_measured_and_not_guessed():
+    assert memory_bytes() > 10**8 and memory_bytes() != 2**40
 
 
 # The libraries are imported first, since they know their own way round Windows.

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import platform
+import sys
 from pathlib import Path
 
 from minitransformer.system.errors import UserError
@@ -19,10 +20,12 @@ def core_count() -> int:
 
 
 def memory_bytes() -> int:
-    """The physical memory, or a container's limit. Where the system does not say (Windows), a terabyte."""
-    limits = [2**40]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    """The physical memory, or a container's limit."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its own size, then the physical memory
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     with contextlib.suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limits)
