@@ -18,8 +18,9 @@ from minitransformer import require_own_engine
 require_own_engine()
 np.set_printoptions(precision=3, suppress=True, linewidth=100)
 warnings.filterwarnings("ignore", "IProgress not found")  # without widgets, progress bars are just plain
-if isinstance(sys.stdout, io.TextIOWrapper):  # a code page that lacks a letter must not stop a lesson
-    sys.stdout.reconfigure(errors="replace", line_buffering=True)
+for stream in (sys.stdout, sys.stderr):
+    if isinstance(stream, io.TextIOWrapper):  # whatever the code page: another would lose letters
+        stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
 
 PICTURES = Path("pictures")
 

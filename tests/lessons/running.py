@@ -38,9 +38,9 @@ def run_lesson(lesson, folder, *arguments, environment=None):
     done = subprocess.run(
         command, cwd=folder, env=variables | (environment or {}), capture_output=True, timeout=1200
     )
-    errors = done.stderr.decode("cp1252")
+    errors = done.stderr.decode()
     assert done.returncode == 0 and "Warning:" not in errors, errors
-    return done.stdout.decode("cp1252")
+    return done.stdout.decode()
 
 
 def saved_pictures(output):

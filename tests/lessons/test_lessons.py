@@ -1,5 +1,6 @@
 """Each lesson asserts its own claims, so running it tests them."""
 
+import os
 import re
 
 import pytest
@@ -33,6 +34,12 @@ def test_it_opens_with_its_aims_and_closes_with_things_to_try(lesson):
     assert f"# # {int(lesson.name[:2])}. " in opening
     assert "**You will learn**" in opening and "**In the paper:**" in opening
     assert "## Things to try" in closing
+
+
+def test_redirected_output_keeps_the_letters_that_a_code_page_lacks(tmp_path):
+    (lesson := tmp_path / "lesson.py").write_text("import kit; print('▁Tür √d')", encoding="utf-8")
+    paths = os.pathsep.join([str(ROOT), str(ROOT / "lessons")])
+    assert run_lesson(lesson, tmp_path, environment={"PYTHONPATH": paths}).strip() == "▁Tür √d"
 
 
 @pytest.mark.parametrize(
