@@ -12,7 +12,7 @@ from minitransformer import Config
 from minitransformer.cli.settings import read_settings
 from minitransformer.experiments.pace import describe_pace
 from minitransformer.training.published import beside_published
-from tests.helpers import ROOT, contents, set_flags
+from tests.helpers import ROOT, contents, posix_only, set_flags
 from tests.lessons.running import run_lesson
 from tests.parallel.running import FAULTS, column, finish, mpiexec, saved_steps
 
@@ -82,6 +82,7 @@ def test_a_recipe_is_the_papers(name, changes):
     assert Config(**settings) == Config.preset(size, **changes)
 
 
+@posix_only  # Slurm and its script run only on a cluster
 @pytest.mark.parametrize(("status", "requeued"), [(0, False), (1, False), (143, True)])
 def test_the_slurm_script_resumes_and_requeues_only_a_stopped_job(tmp_path, status, requeued):
     for name, code in {"srun": status, "scontrol": 0}.items():
