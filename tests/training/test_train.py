@@ -1,5 +1,6 @@
 import errno
 import itertools
+import sys
 import threading
 
 import numpy as np
@@ -73,7 +74,7 @@ def test_a_clusters_file_system_may_have_no_locks(train, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
-    monkeypatch.setattr("fcntl.flock", refuse)
+    monkeypatch.setattr("msvcrt.locking" if sys.platform == "win32" else "fcntl.flock", refuse)
     assert len(read_log(train("run", 1))) == 1
 
 
