@@ -71,17 +71,19 @@ def hook(event, arguments):
         os.kill(os.getpid(), 9)
 """
 
-# As Windows does when the other program has the file at that moment. The second try succeeds.
-REFUSE_EACH_ONCE = """
+# As Windows does when the other program has the file at that moment. Only a try after a pause succeeds.
+REFUSE_AT_FIRST = """
+from types import SimpleNamespace
 from minitransformer.system import sharing
-sharing.PATIENCE, refused = 1, set()
+pauses = []
+sharing.PATIENCE, sharing.time = 1, SimpleNamespace(sleep=pauses.append)
 @sys.addaudithook
 def hook(event, arguments):
-    if event == {event!r} and (path := str(arguments[0])).startswith({run!r}):
-        refused.symmetric_difference_update([path])
-        if path in refused:
+    if event == {event!r} and str(arguments[0]).startswith({run!r}):
+        if not pauses:
             print("refused", file=sys.stderr)
-            raise PermissionError(13, "Permission denied", path)
+            raise PermissionError(13, "Permission denied", str(arguments[0]))
+        pauses.clear()
 """
 
 
@@ -189,20 +191,20 @@ def test_the_trainer_waits_for_a_reader(name, corpus, run, unbroken, cli, monkey
 
 
 def test_the_trainer_tries_each_rename_again(corpus, run, unbroken):
-    done = run_with(REFUSE_EACH_ONCE.format(event="os.rename", run=str(run)), training(corpus, run))
+    done = run_with(REFUSE_AT_FIRST.format(event="os.rename", run=str(run)), training(corpus, run))
     assert done.returncode == 0 and "refused" in done.stderr, done.stderr
     assert outcome(run) == outcome(unbroken)
 
 
 def test_so_it_does_when_it_goes_back_past_a_damaged_checkpoint(corpus, run, unbroken):
     list_checkpoints(shutil.copytree(unbroken, run))[-1].write_bytes(b"")
-    done = run_with(REFUSE_EACH_ONCE.format(event="os.rename", run=str(run)), training(corpus, run))
+    done = run_with(REFUSE_AT_FIRST.format(event="os.rename", run=str(run)), training(corpus, run))
     assert done.returncode == 0 and outcome(run) == outcome(unbroken), done.stderr
 
 
 @pytest.mark.parametrize("number", range(5), ids=["translate", "evaluate", "info", "plot", "average"])
 def test_a_reader_tries_each_file_again(number, corpus, unbroken, tmp_path):
-    hook = REFUSE_EACH_ONCE.format(event="open", run=str(unbroken))
+    hook = REFUSE_AT_FIRST.format(event="open", run=str(unbroken))
     done = run_with(hook, readings(corpus, unbroken, tmp_path)[number])
     assert done.returncode == 0 and "refused" in done.stderr, done.stderr
 
@@ -211,7 +213,7 @@ def test_a_reader_that_is_refused_still_finds_the_models_class(tmp_path):
     text = prepare_text(tmp_path / "text", [write_sides(tmp_path / "toy", toy_pairs(200))[0]], vocabulary=350)
     run = tmp_path / "run"
     minitransformer.train(text, run, SMALL, steps=1, threads=1, progress=False)
-    done = run_with(REFUSE_EACH_ONCE.format(event="open", run=str(run)), ["info", run / "model"])
+    done = run_with(REFUSE_AT_FIRST.format(event="open", run=str(run)), ["info", run / "model"])
     assert "class: GPT2" in done.stdout, done.stderr
 
 
