@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import os
 import re
 from pydoc_data.topics import topics
 
@@ -74,6 +75,12 @@ PRINTED_CLAIMS = {
     "17_language_model": the_language_model_writes_like_the_manual,
     "19_fine_tuning": the_tiny_t5_needs_its_positions_and_learns_the_style,
 }
+
+
+def test_redirected_output_keeps_the_letters_that_a_code_page_lacks(tmp_path):
+    (lesson := tmp_path / "lesson.py").write_text("import kit; print('▁Tür √d')", encoding="utf-8")
+    paths = os.pathsep.join([str(ROOT), str(ROOT / "lessons")])
+    assert run_lesson(lesson, tmp_path, environment={"PYTHONPATH": paths}).strip() == "▁Tür √d"
 
 
 @pytest.mark.parametrize(
