@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import io
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -122,24 +121,19 @@ def add_choice_of_exercises(command: argparse.ArgumentParser) -> None:
 
 def coursework(name: str, **arguments: Any) -> None:
     """Import the command only now: --help need not wait for NumPy."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the code page: another would lose letters
-        sys.stdout.reconfigure(encoding="utf-8")
     try:
         from minitransformer import UserError, require_own_engine
-        from minitransformer.system.console import messages_on_stderr, silence
+        from minitransformer.system.console import messages_on_stderr, results_on_stdout
 
         require_own_engine()
         command = getattr(importlib.import_module(f"marking.{name}"), name)
     except ImportError as error:
         raise CourseError(f"{error}: run `pip install -e .` in the clone, in a virtual environment") from None
     try:
-        with messages_on_stderr():
+        with results_on_stdout(), messages_on_stderr():
             command(**arguments)
-        sys.stdout.flush()
     except UserError as error:
         raise CourseError(error) from None
-    except BrokenPipeError:  # the reader has seen enough, as `head` does
-        silence(sys.stdout)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

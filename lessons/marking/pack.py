@@ -2,7 +2,6 @@
 
 import argparse
 import gzip
-import io
 import sys
 import zlib
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from marking.process import Limits
 from marking.reports import exercise_text
 from marking.submissions import Submission, read_submission
 from minitransformer import UserError
+from minitransformer.system.console import results_on_stdout
 
 PACK = Path(__file__).resolve().parents[1]  # where this file has been exported
 CASES = "_cases.json.gz"
@@ -57,12 +57,10 @@ def check(name: str) -> tuple[ExerciseMark, Submission]:
 
 
 def run_command(command: Callable[[], int]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a code page that lacks a letter must not stop it
-        sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:
-        return command()
-    except BrokenPipeError:
-        return 0
+        with results_on_stdout():
+            return command()
+        return 0  # the reader closed the pipe
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -87,6 +85,6 @@ def _check_lessons(lessons: list[str]) -> int:
     for name in chosen:
         mark, submission = check(name)
         points, most = points + mark.points, most + mark.max_points
-        print(*submission.notes, exercise_text(mark, passes=True), sep="\n", end="\n\n")
+        print(*submission.notes, exercise_text(mark, passes=True), sep="\n", end="\n\n", flush=True)
     print(f"{points} of {most} points")
     return int(points < most)

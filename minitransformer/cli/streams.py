@@ -146,5 +146,4 @@ def open_output(name: str | None, *inputs: str | None) -> Iterator[TextIO]:
 
 
 def print_lines(lines: Iterable[object], file: TextIO) -> None:
-    with writing.naming("standard output"):  # any other file names itself
-        print(*lines, sep="\n", file=file, flush=True)
+    print(*lines, sep="\n", file=file, flush=True)

@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,8 @@ def _fetch(name: str, pattern: str, offline: bool) -> list[Path]:
 
     try:
         options = {"allow_patterns": pattern, "local_files_only": offline, "tqdm_class": OneBar}
-        return sorted(Path(hub.snapshot_download(name, **options)).glob(pattern))
+        with warnings.catch_warnings(action="ignore"):  # on Windows, a paragraph on symbolic links
+            return sorted(Path(hub.snapshot_download(name, **options)).glob(pattern))
     except Exception as error:  # it raises its own kinds, and those of its HTTP library
         if offline:
             return []

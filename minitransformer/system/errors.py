@@ -25,7 +25,7 @@ def explain(error: BaseException) -> str | None:
         problem = f"{error.filename}: {error.strerror}"
         return f"cannot write {problem}: make room there, or write elsewhere" if is_full else problem
     if isinstance(error, MemoryError):
-        return "out of memory: lower piece_tokens, --threads, --batch-size or the model's size"
+        return "out of memory: give a smaller input or fewer --threads. In training, lower piece_tokens"
     return str(error) if isinstance(error, UserError | ImportError | OSError) else None
 
 

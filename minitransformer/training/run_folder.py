@@ -97,7 +97,7 @@ def keep_later_model(run: Path, resumed: Model, step: int) -> None:
 def pace(run: Path) -> float:
     """The steps that it has taken a second, or 0 before the first."""
     path = run / LOG_FILE
-    for line in reversed(path.read_bytes().splitlines() if path.exists() else []):
+    for line in reversed(patiently(path.read_bytes).splitlines() if path.exists() else []):
         with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):  # not a whole line of training
             entry = json.loads(line)
             return float(entry["step"] / entry["seconds"])

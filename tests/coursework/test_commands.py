@@ -86,6 +86,12 @@ def test_a_student_checks_their_work_on_a_plain_install(pack, tmp_path):
     assert "Smallest failing input" in done.stdout and "Hint: The scores are not divided" in done.stdout
 
 
+def test_what_a_student_prints_keeps_its_letters_under_any_code_page(pack, tmp_path):
+    folder = shutil.copytree(pack, tmp_path / "mine")
+    (folder / "exercises" / f"{EX01}.py").write_text("def softmax(x): print('α→ü')", encoding="utf-8")
+    assert "α→ü".encode() in run_plainly(folder / "check.py", 1, folder=tmp_path).stdout.encode("latin-1")
+
+
 def test_a_marker_without_the_extra_gets_the_cure_and_nothing_runs(tmp_path):
     write_submission(tmp_path / "ann", {EX01: f"open({str(tmp_path / 'ran')!r}, 'w')"})
     done = run_plainly(ROOT / "lessons" / "course.py", "grade", "ann", "--lessons", 1, folder=tmp_path)

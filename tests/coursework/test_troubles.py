@@ -12,7 +12,7 @@ from marking import process, spawning
 
 from benchmarks.grading import TROUBLES, appending, in_one_function, troubled, write_submission
 from tests.coursework.helpers import EX01, RIGHT, SECOND, WRONG, lost
-from tests.helpers import ROOT
+from tests.helpers import ROOT, posix_only
 
 ONE = {EX01: SECOND[EX01]}
 ALL_PARTS = ["softmax", "attention", "cosine_attention"]
@@ -228,6 +228,7 @@ def test_a_pack_inside_the_clone_is_marked_and_not_our_solutions(exercises, mark
     assert {part.status for part in lost(mark(tmp_path, 1)).values()} == {"blank"}
 
 
+@posix_only
 def test_a_link_to_the_solution_is_not_followed(exercises, mark, tmp_path):
     (tmp_path / f"{EX01}.py").symlink_to(exercises[0].path)
     assert mark(tmp_path, 1).points == 0
