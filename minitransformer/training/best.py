@@ -5,7 +5,6 @@ a kill nor another valid split can leave a number that belongs to other weights 
 """
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,10 +13,12 @@ from autograd import to_host
 from minitransformer.data import Corpus
 from minitransformer.model.files import BEST_IN_RUN, describe_model, read_weights
 from minitransformer.system.errors import DamagedFile, UserError
-from minitransformer.training import validation
+from minitransformer.training.validation import Merit, measure_merit
 from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)
+
+NO_MERIT = -1, 0  # below any chrF
 
 
 class Best:
@@ -29,13 +30,13 @@ class Best:
         with suppress(UserError):  # there is none
             step = 0 if workers.group.rank else describe_model(self.folder).trained_on.steps
         self.step = workers.group.all_gather(step)[0]
-        self._scores: dict[int, float] = {}  # by the number of sentences
+        self._scores: dict[int, Merit] = {}  # by the number of sentences
 
-    def is_beaten(self, step: int, scores: dict[int, float], sizes: Sequence[int]) -> bool:
+    def is_beaten(self, step: int, scores: dict[int, Merit], sizes: Sequence[int]) -> bool:
         """By the model in training, on so many sentences and then so many. `scores` has those known."""
         for size in sizes if self.step else ():
             if size not in scores:
-                scores[size] = validation.merit(self.corpus, self.workers, size)
+                scores[size] = measure_merit(self.corpus, self.workers, size)
             if not scores[size] > self._score(size):
                 return False
         self.step, self._scores = step, scores
@@ -57,10 +58,10 @@ class Best:
             model.trained_on = trained_on
         return trained_on is not None
 
-    def _score(self, size: int) -> float:
+    def _score(self, size: int) -> Merit:
         if size not in self._scores:
             with self._in_place() as is_another:
-                merit = validation.merit(self.corpus, self.workers, size) if is_another else -math.inf
+                merit = measure_merit(self.corpus, self.workers, size) if is_another else NO_MERIT
             self._scores[size] = merit
         return self._scores[size]
 

@@ -239,10 +239,8 @@ class Monitor:
             return self._warn(f"the validation loss at step {progress.step} is not finite")
         size = validation.sample_size(corpus, config.valid_every * config.batch_tokens)
         scores, examples = validation.validation_scores(corpus, self.workers, size)
-        if scores:
-            self._keep_if_best(scores["valid_chrf"], min(size, corpus.pairs["valid"]))
-        elif not corpus.has_source:
-            self._keep_if_best(-losses["valid_perplexity"], corpus.pairs["valid"])
+        if scores or not corpus.has_source:
+            self._keep_if_best(validation.merit(losses | scores), size if scores else corpus.pairs["valid"])
         progress.validation_due = False
 
         self._write({"step": progress.step, **losses, **scores})
@@ -255,9 +253,10 @@ class Monitor:
             "\n".join([line, *beside_published(corpus, config, progress.step, scores), *examples])
         )
 
-    def _keep_if_best(self, score: float, size: int) -> None:
+    def _keep_if_best(self, score: validation.Merit, size: int) -> None:
         """The score is on `size` sentences. Before the run ends, the whole valid split has the last word."""
         progress, best, whole = self.progress, self.best, self.corpus.pairs["valid"]
+        size = min(size, whole)
         self._writer.wait()  # so that the best can be read
         challenge, is_best = partial(best.is_beaten, progress.step, {size: score}), False
         stale = progress.stale_validations + 1 if best.step < progress.step else 0

@@ -1,6 +1,7 @@
 """How good a model in training is: its loss on the valid split, and the scores of its translations."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,8 @@ from minitransformer.decoding import Translator
 from minitransformer.scoring.bleu import quiet_metrics
 from minitransformer.training.progress import add_totals
 from minitransformer.training.workers import Abandoned, Workers
+
+Merit = tuple[float, float]  # the second counts only in a tie
 
 BATCH_TOKENS = 32_000
 SHARE_TRANSLATED = 0.015  # of the tokens that are trained on. Translating one costs about as much
@@ -41,11 +44,13 @@ def validation_losses(corpus: Corpus, workers: Workers) -> dict[str, float]:
     }
 
 
-def merit(corpus: Corpus, workers: Workers, size: int) -> float:
+def merit(scores: Mapping[str, float]) -> Merit:
     """What the best model has most of. A translator's loss turns upward while its chrF still rises."""
-    if translates(corpus):
-        return validation_scores(corpus, workers, size)[0]["valid_chrf"]
-    return -validation_losses(corpus, workers)["valid_perplexity"]
+    return scores.get("valid_chrf", 0), -scores["valid_perplexity"]
+
+
+def measure_merit(corpus: Corpus, workers: Workers, size: int) -> Merit:
+    return merit(validation_losses(corpus, workers) | validation_scores(corpus, workers, size)[0])
 
 
 def sample_size(corpus: Corpus, trained_tokens: float) -> int:

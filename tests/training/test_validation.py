@@ -60,7 +60,7 @@ def test_the_sample_grows_with_the_training_between_validations(corpus):
 
 
 def test_a_run_means_its_best_model_everywhere(train, corpus, chrfs, cli, caplog, tmp_path):
-    chrfs(10.0, 30.0, 30.0, 20.0)
+    chrfs(10.0, 30.0, 29.0, 20.0)
     run, settings = tmp_path / "run", SMALL | {"valid_every": 2, "steps": 8}
     returned = minitransformer.train(corpus, run, settings, threads=2, progress=False)
     fourth = minitransformer.load(train("short", 4, {"steps": 8})).model.weights.data
@@ -76,7 +76,10 @@ def test_a_run_means_its_best_model_everywhere(train, corpus, chrfs, cli, caplog
     assert minitransformer.load(child).model.weights.data == pytest.approx(fourth, abs=1e-6)
 
 
-@pytest.mark.parametrize(("scores", "winner"), [([(50, 20), (30, 30)], 4), ([(20, 50), (30, 30)], 2)])
+@pytest.mark.parametrize(
+    ("scores", "winner"),
+    [([(50, 20), (30, 30)], 4), ([(20, 50), (30, 30)], 2), ([100, 100], 4)],  # in a tie, the lower perplexity
+)
 def test_at_the_end_the_whole_split_decides(train, chrfs, scores, winner):
     chrfs(*scores)
     assert best_step(train("run", None, {"valid_every": 2}, steps=4)) == winner
