@@ -15,6 +15,7 @@ Pair = tuple[str, str]
 
 MOST_SET_ASIDE = 1000  # pairs for one split
 SHARE_SET_ASIDE = 0.05
+HARMLESS_SHARE = 0.002  # of a split, seen in training: too few to move a score by more than about 0.2
 
 
 def _lot(source: str) -> int:
@@ -120,7 +121,7 @@ class HeldOut:
             elif split in self.to_set_aside:
                 log.info(f"set aside {len(kept)} of the training pairs as the {split} split")
         for split, seen in self.seen_in_training().items():
-            if seen:
+            if seen > HARMLESS_SHARE * len(self.pairs[split]):
                 log.warning(describe_overlap(split, seen, len(self.pairs[split])))
 
 

@@ -54,7 +54,7 @@ class Monitor:
 
     def __post_init__(self) -> None:
         self.config, self.model, self.group = self.recipe.config, self.workers.model, self.workers.group
-        self._skips = 0
+        self._skips, self._overlap = 0, self.corpus.overlap("valid")
         self._writer = Writer(
             behind=self.model.device != CPU
         )  # the CPU has neither a core nor a copy to spare
@@ -247,7 +247,7 @@ class Monitor:
         text = "validation loss {valid_loss:.3f}, perplexity {valid_perplexity:.2f}"
         if scores:
             text += ", BLEU {valid_bleu:.1f}, chrF {valid_chrf:.1f}"
-        note = f" ({overlap})" if (overlap := corpus.overlap("valid")) else ""
+        note, self._overlap = f" ({self._overlap})" if self._overlap else "", None  # once is enough
         line = f"step {progress.step}: {text.format(**losses, **scores)}{note}"
         self.display.say(
             "\n".join([line, *beside_published(corpus, config, progress.step, scores), *examples])

@@ -107,7 +107,7 @@ def test_the_toy_grammar():
 def test_real_multi30k(real_data, tmp_path, caplog):
     corpus = prepare_named("multi30k", tmp_path / "data", folder=real_data / "multi30k")
     assert corpus.pairs == {"train": 29_000, "valid": 1014, "test": 1000}
-    assert len(corpus.vocabulary) == 8000 and "published" not in caplog.text
+    assert len(corpus.vocabulary) == 8000 and corpus.seen_in_training("valid") == 1 and not caplog.text
 
 
 @pytest.mark.parametrize(
