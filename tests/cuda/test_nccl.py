@@ -61,7 +61,7 @@ def test_three_gpus_equal_one_cpu_with_one_all_reduce_an_update(begin, on_the_cp
     size = minitransformer.load(tmp_path / "run").model.parameter_count
     setting_up = [("connect", 3), ("allReduce", size), *[("broadcast", size)] * 3]
     for rank, card in enumerate("302"):
-        expected = [*setting_up, *[("allReduce", size)] * 8, ("destroy", 0)]
+        expected = [*setting_up, *[("allReduce", size)] * 8, ("broadcast", size), ("destroy", 0)]
         assert calls(tmp_path, rank) == [(card, *call) for call in expected]
     assert not column(tmp_path / "run", "op_versions")
 

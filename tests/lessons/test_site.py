@@ -265,8 +265,8 @@ def test_the_embedded_attention_follows_the_theme_and_shows_its_numbers_on_a_pho
     page.add_style_tag(content="html { scroll-behavior: auto }")
     token = frame.locator("#queries button").nth(1)
     token.tap()
-    expect(frame.locator("#readout")).to_be_in_viewport(ratio=0.99)
-    box, sheet = token.bounding_box(), frame.locator("#readout").bounding_box()
+    expect(frame.locator("#sheet")).to_be_in_viewport(ratio=0.99)
+    box, sheet = token.bounding_box(), frame.locator("#sheet").bounding_box()
     assert 0 <= box["y"] < box["y"] + box["height"] <= sheet["y"] < sheet["y"] + sheet["height"] <= 751
 
     page.get_by_role("link", name="Open this on its own page").click()
