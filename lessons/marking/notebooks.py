@@ -18,13 +18,17 @@ RUNS_ITS_CODE = ("capture", "prun", "time")  # %%timeit does too, but forgets wh
 WRITES_A_FILE = ("file", "writefile")
 
 
+def code_cells(content: bytes) -> list[str]:
+    try:
+        return [
+            "".join(cell["source"]) for cell in json.loads(content)["cells"] if cell["cell_type"] == "code"
+        ]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise UserError("it is not a notebook in valid JSON") from None
+
+
 class Notebook:
-    def __init__(self, content: bytes) -> None:
-        try:
-            every = json.loads(content)["cells"]
-            cells = ["".join(cell["source"]) for cell in every if cell["cell_type"] == "code"]
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise UserError("it is not a notebook in valid JSON") from None
+    def __init__(self, cells: list[str]) -> None:
         self.script = "display = print  # IPython has it built in\n\n"
         self.written: dict[str, str] = {}  # by %%writefile
         self.left_out: dict[int, str] = {}  # the reason, for each such cell

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 from marking.explaining import printable
 from marking.files import UNREADABLE, File
-from marking.notebooks import Notebook, parse
+from marking.notebooks import Notebook, code_cells, parse
 from marking.parts import source_text
 from minitransformer import UserError
 
@@ -109,10 +109,13 @@ def _in_scope(parent: ast.AST) -> Iterator[ast.AST]:
 def read_scripts(file: File) -> list[Script]:
     """The file's script. For a notebook, also those that it writes."""
     try:
-        if file.suffix != ".ipynb":
-            content = file.read(FILE_BYTES)
-            return [Script(file, content, source_text(content, "it"))]
-        notebook = Notebook(file.read(NOTEBOOK_BYTES))
+        if file.suffix == ".ipynb":
+            cells = code_cells(file.read(NOTEBOOK_BYTES))
+        else:
+            cells = [source_text(content := file.read(FILE_BYTES), "it")]
+            if "get_ipython().run_" not in cells[0] or not parse(cells[0]):  # or it is an exported notebook
+                return [Script(file, content, cells[0])]
+        notebook = Notebook(cells)
         content = notebook.script.encode(errors="replace")
         if len(content) > FILE_BYTES:
             raise UserError(f"its code is over the limit of {FILE_BYTES:,} bytes")

@@ -57,8 +57,16 @@ def test_a_cell_leaves_what_it_does_in_ipython(cell, tmp_path):
     shell = InteractiveShell(ipython_dir=str(tmp_path), user_ns={"x": 1})
     shell.run_cell(cell)
     shell.cleanup()
-    exec(Notebook(notebook(cell).encode()).script, names := {"x": 1})
+    exec(Notebook([cell]).script, names := {"x": 1})
     assert names["x"] == shell.user_ns["x"]
+
+
+def test_a_notebook_that_was_exported_as_a_script_keeps_its_timed_cells(grade):
+    timed, draft = (
+        f"get_ipython().run_cell_magic{call!r}" for call in [("time", "", RIGHT), ("script", "false", WRONG)]
+    )
+    (row,) = json.loads(grade({f"ann_1_2_{FILE}": f"# coding: utf-8\n{timed}\n{draft}\n"}).out)
+    assert row["points"] == 10
 
 
 def test_a_notebook_under_any_name_keeps_its_other_functions_if_one_is_faulty(grade):
