@@ -44,7 +44,9 @@ def show_score(facts: dict[str, Any], text: str, origin: Origin | None, as_json:
     lines = [text]
     if origin:
         corpus, split, model = origin
-        seen, lines = corpus.seen_in_training(split), [text, *filter(None, [corpus.overlap(split)])]
+        seen = corpus.seen_in_training(split)
+        if overlap := corpus.overlap(split):
+            lines.append(overlap)
         if model is None:
             seen = seen or None  # the output may be any model's, so 0 would prove nothing
         elif model.train_sha256 != corpus.fingerprint:

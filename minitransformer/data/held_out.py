@@ -15,7 +15,7 @@ Pair = tuple[str, str]
 
 MOST_SET_ASIDE = 1000  # pairs for one split
 SHARE_SET_ASIDE = 0.05
-HARMLESS_SHARE = 0.002  # of a split, seen in training: too few to move a score by more than about 0.2
+HARMLESS_SHARE = 0.002  # of a split. So few sentences seen in training are counted, but get no warning
 
 
 def _lot(source: str) -> int:

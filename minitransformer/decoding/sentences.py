@@ -14,7 +14,8 @@ def split_sentences(line: str, language: str) -> list[str]:
     for sentence in (part for one in whole for part in _inside_quotes(one, language)):
         # A number in a list, or an emoji, stays with its neighbour.
         if any(map(str.isalpha, sentence)):
-            sentences += [""] * has_begun
+            if has_begun:
+                sentences.append("")
             has_begun = True
         sentences[-1] += sentence
     return sentences

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from minitransformer.data import Vocabulary
 from minitransformer.data.languages import Languages, base, languages_of_pair
-from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS
+from minitransformer.data.symbols import END
 from minitransformer.data.text import clean
 from minitransformer.decoding.batches import BATCH_SIZE, Ids, by_length, search_all
 from minitransformer.decoding.beam import Hypothesis, length_penalty
-from minitransformer.decoding.likelihood import Likelihood, likelihoods
+from minitransformer.decoding.likelihood import Likelihood, likelihoods, most_tokens
 from minitransformer.decoding.sampling import check_sampling, sample
 from minitransformer.decoding.searcher import (
     MAX_LINE_TOKENS,
@@ -251,7 +251,7 @@ class Translator(Searcher):
         languages = self.model.trained_on.languages or ("en",)
         texts = split_sentences(clean(line), base(languages[0])) if split else [line]
         sentences = list(map(self._source_ids, texts))
-        most = max(1, min(MAX_SENTENCE_TOKENS, self.model.most_positions - 1))
+        most = max(1, most_tokens(self.model))
         if (longest := max(map(len, sentences))) > most and warn:
             log.warning(
                 f"line {number} has {longest} tokens in one sentence, so it is translated in parts of at "

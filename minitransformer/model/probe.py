@@ -10,7 +10,6 @@ from minitransformer.data.symbols import END, PAD
 from minitransformer.model.base import Model
 
 LENGTH = 48
-TOLERANCE = {True: 1e-3, False: 0.1}  # as a share, by whether both sides computed in fp32
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,8 @@ class Probe:
 
     def fits(self, model: Model) -> bool:
         """To within the rounding of another machine."""
-        outputs, share = _outputs(model), TOLERANCE[self.precision == model.device.precision == "fp32"]
+        outputs = _outputs(model)
+        share = 1e-3 if self.precision == model.device.precision == "fp32" else 0.1
         if model.device.precision == "fp16" and not np.isfinite(outputs).all():
             return True  # an overflow says nothing of the code
         if len(outputs) != len(self.outputs):

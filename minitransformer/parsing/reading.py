@@ -42,7 +42,7 @@ def read_tree(text: str) -> Tree:
 
 
 def read_parses(lines: Iterable[str], name: str) -> list[bytes]:
-    """Each sentence's trees, pickled, since as objects they take ten times the memory.
+    """Each sentence's trees, pickled, since as objects they take several times the memory.
 
     A blank line is a sentence, whose parse has failed, only if no tree spans lines. It has no bytes.
     """

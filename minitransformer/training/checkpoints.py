@@ -16,7 +16,6 @@ from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.model import Model
 from minitransformer.model.config import ARCHITECTURE, DEPTHS
 from minitransformer.model.files import (
-    CONFIG_FILE,
     MODEL_IN_RUN,
     ModelClass,
     StoredModel,
@@ -25,10 +24,10 @@ from minitransformer.model.files import (
     find_model,
     load_vocabulary,
     save_model,
-    stored_config,
 )
 from minitransformer.model.probe import Probe
 from minitransformer.pretrained import class_of
+from minitransformer.pretrained.opening import open_config
 from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike
@@ -159,7 +158,7 @@ def average(
     steps = [checkpoint_step(file.path) for file in files]
     newest = find_model(Path(run, MODEL_IN_RUN))
     about, vocabulary, kind = describe_model(newest), load_vocabulary(newest), class_of(Path(run), model)
-    mean = kind(stored_config(about.config, about.model_class, kind, newest / CONFIG_FILE))
+    mean = kind(open_config(newest, kind))
     mean.trained_on = replace(about.trained_on, steps=steps[-1])
     with writing.new_folder(Path(out)) as folder:
         total = np.zeros(mean.parameter_count)

@@ -23,13 +23,13 @@ def open_settings(config: Config, given: Collection[str]) -> dict[str, float]:
 
 def planned(
     config: Config,
-    unset: Mapping[str, float],
+    unset: Mapping[str, Any],
     corpus: Corpus,
     steps: int | None = None,
     minutes: float | None = None,
 ) -> Config:
     """`unset` is from `open_settings`. With `minutes`, the steps are None until the run's pace is known."""
-    config, tokens = config.of(config.to_dict() | dict(unset)), len(corpus.split("train").target.tokens)
+    config, tokens = replace(config, **unset), len(corpus.split("train").target.tokens)
     found: dict[str, Any] = {}
     if config.fit_to_corpus and "steps" in unset:  # four times the corpus gets twice the training
         found["steps"] = _rounded(max(9000 * math.sqrt(tokens), 2 * tokens) / config.batch_tokens)

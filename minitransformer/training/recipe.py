@@ -33,13 +33,13 @@ class Recipe:
 
     @property
     def next_stop(self) -> int | None:
-        return min(filter(None, (self.last_step, self.stop_after)), default=None)
+        return _earliest(self.last_step, self.stop_after)
 
     @property
     def horizon(self) -> int | None:
         """Where the plan ends, and with it the cool-down."""
         by_steps = None if self.last_step is None else max(self.last_step, self.config.steps)
-        return min(filter(None, (self.timed_horizon, by_steps)), default=None)
+        return _earliest(self.timed_horizon, by_steps)
 
     def has_ended(self, progress: Progress) -> bool:
         out_of_steps = self.last_step is not None and progress.step >= self.last_step
@@ -55,7 +55,7 @@ class Recipe:
         return (is_paused or self.has_ended(progress)) and not progress.validation_due
 
     def planned(self, corpus: Corpus) -> "Recipe":
-        steps = min(filter(None, (self.steps, self.timed_steps)), default=None)
+        steps = _earliest(self.steps, self.timed_steps)
         return replace(self, config=planned(self.config, self.unset, corpus, steps, self.minutes))
 
     def with_plan(self, steps: int | None, minutes: float | None, corpus: Corpus) -> "Recipe":
@@ -64,7 +64,7 @@ class Recipe:
 
     def with_settings(self, settings: dict[str, Any]) -> "Recipe":
         unset = {key: value for key, value in self.unset.items() if key not in settings}
-        return replace(self, config=self.config.of(self.config.to_dict() | settings), unset=unset)
+        return replace(self, config=replace(self.config, **settings), unset=unset)
 
     def with_limits(self, steps: int | None, minutes: float | None, pace: float, corpus: Corpus) -> "Recipe":
         """On resuming, only a limit past the horizon makes a new plan. `pace` is in steps a second."""
@@ -89,3 +89,7 @@ class Recipe:
     @classmethod
     def load(cls, run: Path, kind: type[Model] = Transformer) -> "Recipe":
         return read_with_config(run / RECIPE_FILE, "run", cls, "config", kind)
+
+
+def _earliest(*steps: int | None) -> int | None:
+    return min(filter(None, steps), default=None)

@@ -11,8 +11,9 @@ from minitransformer.data import Corpus, Vocabulary
 from minitransformer.model import Config, Model
 from minitransformer.model.config import ARCHITECTURE, TINY_ADAM
 from minitransformer.model.files import BEST_IN_RUN, RECIPE_FILE, class_name, describe_model
-from minitransformer.pretrained import class_of, open_config, open_model
+from minitransformer.pretrained import class_of, open_model
 from minitransformer.pretrained.hub import is_published
+from minitransformer.pretrained.opening import open_config
 from minitransformer.system.errors import UserError
 from minitransformer.system.user_code import named_class
 from minitransformer.training import run_folder
@@ -114,15 +115,17 @@ class Request:
             raise UserError(
                 f"{self.corpus.folder} has no valid split, by which this run chooses its best: {cure}"
             )
-        recipe, steps, minutes = stored.with_settings(self.settings), self.steps, self.minutes
-        if recipe.config.steps != stored.config.steps and steps is None:
+        steps, minutes, settings = self.steps, self.minutes, dict(self.settings)
+        if steps:
+            settings.pop("steps", None)  # the limit overrules the setting
+        recipe = stored.with_settings(settings)
+        if recipe.config.steps != stored.config.steps:
             return recipe.with_plan(None, minutes, self.corpus)
         if steps is None and minutes is None:
             if not (self.stop_after and stored.steps and not stored.minutes):
                 return recipe
             steps = stored.horizon  # one pause takes the place of another
-        kept = replace(recipe, config=replace(recipe.config, steps=stored.config.steps))
-        return kept.with_limits(steps, minutes, run_folder.pace(self.folder), self.corpus)
+        return recipe.with_limits(steps, minutes, run_folder.pace(self.folder), self.corpus)
 
 
 def default_preset(corpus: Corpus) -> str:

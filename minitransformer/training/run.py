@@ -210,16 +210,19 @@ def _train(request: Request, group: ProcessGroup) -> Model:
 
 def _leave_the_best(model: Model, best: Best, corpus: Corpus, reached: Progress, has_ended: bool) -> None:
     """Put it in `model`. If the run has ended here, each of its two models gets its length penalty."""
-    chooses, threads = has_ended and model.config.choose_alpha, best.workers.threads
-    if chooses:
-        store_alpha(best.folder.with_name(MODEL_IN_RUN), model, corpus, reached.target_tokens, threads)
+    if not (has_ended and model.config.choose_alpha):
+        best.load()
+        return
+    tokens, threads = reached.target_tokens, best.workers.threads
+    store_alpha(best.folder.with_name(MODEL_IN_RUN), model, corpus, tokens, threads)
     last, trained_on = to_host(model.weights.data).copy(), model.trained_on
-    if best.load() and chooses:
-        if (to_host(model.weights.data) == last).all():
-            model.trained_on = trained_on
-            save_model(best.folder, model, corpus.vocabulary)
-        else:
-            store_alpha(best.folder, model, corpus, reached.target_tokens, threads)
+    if not best.load():
+        return
+    if (to_host(model.weights.data) == last).all():  # the same weights need no second search
+        model.trained_on = trained_on
+        save_model(best.folder, model, corpus.vocabulary)
+    else:
+        store_alpha(best.folder, model, corpus, tokens, threads)
 
 
 def _shared_plan(request: Request, group: ProcessGroup) -> tuple[Recipe, Recipe | None]:
