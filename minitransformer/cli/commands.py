@@ -17,9 +17,9 @@ from minitransformer.model.files import (
     CONFIG_FILE,
     MODEL_IN_RUN,
     RECIPE_FILE,
-    describe_model,
     load_model,
     locate,
+    read_weights,
 )
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.pretrained import class_of, open_model, open_vocabulary
@@ -102,7 +102,7 @@ def info(args: Namespace) -> None:
         config = Recipe.load(folder, kind).config
         steps = [checkpoint_step(path) for path in list_checkpoints(folder)]
         last, best = (
-            describe_model(path).trained_on.steps if path.is_dir() else None
+            read_weights(path)[1].trained_on.steps if path.is_dir() else None  # so that any damage shows
             for path in (folder / MODEL_IN_RUN, folder / BEST_IN_RUN)
         )
         trained_on = TrainedOn() if last is best is None else load_model(folder, model=kind)[0].trained_on

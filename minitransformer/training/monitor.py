@@ -60,6 +60,7 @@ class Monitor:
         )  # the CPU has neither a core nor a copy to spare
         self._versions = dict(self.progress.op_versions)
         self._first_step = self._saved_step = self._logged_step = self.progress.step
+        self._first_checksum = self._checksum()
         self._started = time.perf_counter() - self.progress.seconds
 
     def run(self) -> None:
@@ -94,6 +95,8 @@ class Monitor:
         self._writer.wait(leaving=2)  # a full disk ends the run now, and not at the next save
         self._advance(step, loss)
         last = self.recipe.has_ended(progress)
+        if step == self._first_step + 1 and loss and self._checksum() == self._first_checksum:
+            self._warn("the optimiser's step changed no weight: assign to each parameter's .data")
         if step % COMPARE_EVERY == 0:
             self._compare_weights()
         if last or step % config.log_every == 0:

@@ -93,5 +93,3 @@ def rehearse_optimiser(make: Callable[..., Any], model: Model) -> None:
     weights.grad[:] = 0
     if abs(resumed - unbroken).max() > 1e-3 * abs(unbroken - saved).max():
         raise state.refusal("some of the state that its steps depend on, such as a class's or a global one")
-    if (unbroken == first).all():
-        log.warning("the optimiser's step changed no weight: assign to each parameter's .data")

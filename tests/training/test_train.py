@@ -9,6 +9,7 @@ import pytest
 import minitransformer
 from minitransformer import Config, Transformer, UserError
 from minitransformer.ops import softmax
+from minitransformer.ops.adam import adam_update
 from minitransformer.training import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints, newest_checkpoint
 from tests.helpers import SMALL, contents, read_log, toy_pairs, weights_of, write_sides
@@ -177,3 +178,18 @@ def test_a_workers_exception_is_the_one_that_is_raised(train, poison):
     with pytest.raises(ZeroDivisionError):
         train("run", 5, progress=False)
     assert threading.active_count() <= threads + 1  # tqdm keeps one
+
+
+def test_a_version_of_adam_that_changes_no_weight_is_named(train, caplog):
+    adam_update.register("idle")(lambda *_: ())
+    try:
+        train("run", 1)
+    finally:
+        adam_update.unregister("idle")
+    assert "changed no weight" in caplog.text
+
+
+def test_info_finds_damage_in_the_last_model_beside_a_sound_best(train, cli):
+    run = train("run", 2, {"valid_every": 2})
+    (run / "model/model.safetensors").write_bytes(b"")
+    assert "model.safetensors is damaged" in cli("info", run).err
