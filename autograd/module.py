@@ -73,6 +73,8 @@ class Parameter(Tensor):
         return super().__getstate__() | {"owner": None, "working": None}
 
 
+_PLAIN = int, float, str, type(None)
+
 # A layer may refer to its parent. Called again from inside itself, a method with this gives {}.
 _not_within_itself: Any = recursive_repr({})  # type: ignore[arg-type]
 
@@ -115,6 +117,8 @@ def _walk(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Paramete
     elif id(value) not in seen:  # objects may refer to each other
         seen.add(id(value))
         for key, item in _contents(value).items():
+            if isinstance(item, _PLAIN):  # most are, as in every layer's settings
+                continue
             for found in _walk(f"{path}.{key}", item, seen):
                 if isinstance(value, set | frozenset):
                     raise TypeError(f"{path} is a set, so its parameters have no fixed names: use a list")
