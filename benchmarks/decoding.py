@@ -17,7 +17,7 @@ from benchmarks.speed import OURS, in_turns, speed_ratio
 from minitransformer.data import Corpus
 from minitransformer.decoding import bleu
 from minitransformer.decoding.batches import BATCH_SIZE
-from minitransformer.model.export import export_ctranslate2
+from minitransformer.stored.export import export_ctranslate2
 from minitransformer.system.machine import core_count
 
 

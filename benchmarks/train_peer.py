@@ -13,11 +13,11 @@ import torch
 from benchmarks.peer import Peer, PeerTrainer
 from minitransformer import Config, Transformer
 from minitransformer.data import Corpus, batches
-from minitransformer.model.files import MODEL_IN_RUN, save_model
+from minitransformer.runs.length import store_alpha
+from minitransformer.runs.planning import open_settings, planned
+from minitransformer.stored.models import MODEL_IN_RUN, save_model
 from minitransformer.system import writing
 from minitransformer.system.machine import core_count
-from minitransformer.training.length import store_alpha
-from minitransformer.training.planning import open_settings, planned
 from minitransformer.training.schedule import horizon_by_clock
 
 

@@ -41,7 +41,7 @@ sys.exit(main())
 
 # As step 6 goes into the log. It waits until the signal has arrived, which on Windows takes a moment.
 PRESS_A_KEY = """
-from minitransformer.training.run_folder import Log
+from minitransformer.runs.run_folder import Log
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def write(log, entry, write=Log.write):
     write(log, entry)

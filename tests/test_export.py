@@ -13,7 +13,7 @@ from minitransformer import ops
 from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import read_lines
 from minitransformer.model import MultiHeadAttention
-from minitransformer.model.files import save_model
+from minitransformer.stored.models import save_model
 from tests.helpers import ROOT, SMALL, contents, small_model
 
 pytestmark = pytest.mark.extras

@@ -12,7 +12,7 @@ from tests.helpers import PROGRAM, ROOT
 @pytest.mark.extras
 def test_the_wheel_runs_from_any_folder(tmp_path, trained):
     source = shutil.copytree(
-        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "m30k", "run", "runs")
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "m30k", "run")
     )
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run(

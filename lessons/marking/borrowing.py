@@ -21,7 +21,7 @@ HELPERS = (
 )
 HELPING_FUNCTIONS = ("length_penalty",)
 # All that these call is excused too: arithmetic on a Tensor, and the choice of an op's version.
-CALLERS = ("autograd/tensor.py", "minitransformer/ops/versions.py")
+CALLERS = ("autograd/tensor.py", "minitransformer/ops/fast/versions.py")
 ENGINE = "autograd/tape.py"  # allow it, and an answer may call `backward()` on a Tensor
 TOOLBOX = str(Path(__file__).with_name("toolbox.py"))  # it lends the library's parts to the project
 ENGINES_WORK = ("backpropagate", "_undo_broadcasting")

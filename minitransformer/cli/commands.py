@@ -11,8 +11,12 @@ from minitransformer.cli.settings import pick, training_options
 from minitransformer.cli.streams import encodings, show
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.model import Transformer
-from minitransformer.model.export import export_ctranslate2
-from minitransformer.model.files import (
+from minitransformer.model.trained_on import TrainedOn
+from minitransformer.pretrained.hub import is_name
+from minitransformer.runs import run_folder
+from minitransformer.runs.recipe import Recipe
+from minitransformer.stored.export import export_ctranslate2
+from minitransformer.stored.models import (
     BEST_IN_RUN,
     CONFIG_FILE,
     MODEL_IN_RUN,
@@ -21,14 +25,10 @@ from minitransformer.model.files import (
     locate,
     read_weights,
 )
-from minitransformer.model.trained_on import TrainedOn
-from minitransformer.pretrained import class_of, open_model, open_vocabulary
-from minitransformer.pretrained.hub import is_name
+from minitransformer.stored.opening import class_of, open_model, open_vocabulary
 from minitransformer.system.errors import UserError
-from minitransformer.training import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_group
-from minitransformer.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from minitransformer.cli import streams
 from minitransformer.cli.settings import pick
 from minitransformer.decoding.generation import check_generation
 from minitransformer.decoding.searcher import check_search
-from minitransformer.pretrained import open_model
+from minitransformer.stored.opening import open_model
 from minitransformer.system.errors import UserError
 
 

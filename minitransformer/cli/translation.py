@@ -19,10 +19,10 @@ from minitransformer.data.languages import languages_of_files
 from minitransformer.data.text import held, side_by_side
 from minitransformer.decoding.sampling import check_sampling
 from minitransformer.decoding.searcher import check_search
-from minitransformer.model.files import INCLUDED_MODELS, find_model
 from minitransformer.pretrained.hub import is_published
 from minitransformer.scoring.bleu import aligned, signature_on
 from minitransformer.scoring.moses_bleu import paper_tokeniser
+from minitransformer.stored.models import INCLUDED_MODELS, find_model
 from minitransformer.system.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from autograd import Array
 from autograd.arrays import plain_product
 from minitransformer.cuda.launch import FLOAT32
 
-TESTED_PRODUCT = "5fc3c01e"  # the fingerprint of `plain_product`: see ops/versions.py
+TESTED_PRODUCT = "5fc3c01e"  # the fingerprint of `plain_product`: see ops/fast/versions.py
 
 # cuBLAS's codes.
 _TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}

@@ -14,9 +14,9 @@ from minitransformer.cuda.dropout import hashed_mask
 from minitransformer.cuda.products import TESTED_PRODUCT, product
 from minitransformer.cuda.versions import fused_versions, passed
 from minitransformer.ops.adam import adam_update
-from minitransformer.ops.comparison import TOLERANCES, compare_op, compare_product, op_examples
-from minitransformer.ops.fingerprint import Fingerprint
-from minitransformer.ops.versions import is_users_product, our_products
+from minitransformer.ops.fast.comparison import TOLERANCES, compare_op, compare_product, op_examples
+from minitransformer.ops.fast.fingerprint import Fingerprint
+from minitransformer.ops.fast.versions import is_users_product, our_products
 from minitransformer.system.device import Device
 from minitransformer.system.errors import UserError, gist
 

@@ -9,7 +9,7 @@ import cupy
 
 from autograd import Array, matmul
 from minitransformer.cuda.launch import FLOAT32
-from minitransformer.ops.versions import our_products
+from minitransformer.ops.fast.versions import our_products
 
 Totals = Mapping[int, Array | None]
 NO_TOTALS: Totals = {}

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 
 from autograd.ops import Function, Op
-from minitransformer.ops.versions import FastVersion
+from minitransformer.ops.fast.versions import FastVersion
 
 fused_versions: dict[Op, FastVersion] = {}
 passed: set[tuple[Op, Any]] = set()  # (op, dtype). start_up.py fills it

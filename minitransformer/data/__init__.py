@@ -5,11 +5,13 @@ from minitransformer.data.corpus import Corpus
 from minitransformer.data.named import prepare_named
 from minitransformer.data.pairs import TableFormat, prepare_files
 from minitransformer.data.passages import prepare_text
+from minitransformer.data.published_vocabulary import PublishedVocabulary
 from minitransformer.data.vocabulary import Vocabulary
 
 __all__ = [
     "Batch",
     "Corpus",
+    "PublishedVocabulary",
     "TableFormat",
     "Vocabulary",
     "batches",

@@ -74,5 +74,5 @@ class _Passages(Preparation):
         return list(half)  # each character counts once
 
     def encode(self, sentences: list[str]) -> Array:
-        targets = self.vocabulary.encode_cleaned(list(map(with_line_breaks, sentences[1::2])))
+        targets = self.vocabulary.encode_exactly(list(map(with_line_breaks, sentences[1::2])))
         return in_a_row([side for target in targets for side in ([], target)])

@@ -126,7 +126,7 @@ class Preparation:
 
     def encode(self, sentences: list[str]) -> Array:
         """All their tokens in a row, with END after each. Sources and targets alternate."""
-        return in_a_row(self.vocabulary.encode_cleaned(sentences))
+        return in_a_row(self.vocabulary.encode_exactly(sentences))
 
     def as_text(self, pair: Pair) -> Pair:
         """A held-out pair as it is stored, to be translated and scored."""

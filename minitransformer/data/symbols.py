@@ -1,6 +1,8 @@
-"""The token ids that every vocabulary reserves, and the longest sentence."""
+"""The token ids that our own vocabularies reserve. A published one has others: see `vocabulary.symbols`."""
 
-PAD, UNKNOWN, START, END = 0, 1, 2, 3
+from minitransformer.model.symbols import Symbols
+
+PAD, UNKNOWN, START, END = Symbols()[:4]
 
 MAX_SENTENCE_TOKENS = 256  # without the end symbol
 MAX_PASSAGE_TOKENS = 511  # for a language model

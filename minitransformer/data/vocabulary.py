@@ -1,21 +1,19 @@
-"""One SentencePiece BPE vocabulary, shared by both languages (section 5.1). Or a published model's own."""
+"""One SentencePiece BPE vocabulary, shared by both languages (section 5.1)."""
 
-import functools
 import hashlib
 import io
 import math
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import sentencepiece
 
 from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.data.text import clean
+from minitransformer.model.symbols import Symbols
 from minitransformer.system import writing
-from minitransformer.system.errors import DamagedFile, UserError, from_extra
+from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.sharing import patiently
 
 VOCABULARY_FILE = "sentencepiece.model"
@@ -29,16 +27,12 @@ _OWN_SPACE, _STAND_IN, _OWN_UNKNOWN = "▁", "\ufdd0", "▅"
 LINE_BREAK = "\ufdd1"  # another noncharacter, so that a passage of text is stored and learned as one line
 WITHOUT_STAND_INS = str.maketrans({_STAND_IN: _OWN_SPACE, LINE_BREAK: "\n"})
 
-# GPT-2's tokens are bytes. Its file writes a printable one as that character, and the rest as chr(256) on.
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE}
-_BYTE_OF |= {chr(256 + n): byte for n, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
-
 
 class Vocabulary:
     """Text to token ids and back. Any text survives the round trip, apart from its spacing."""
 
     file_name = VOCABULARY_FILE
+    symbols = Symbols()
 
     def __init__(self, serialised: bytes) -> None:
         self.serialised = serialised
@@ -98,25 +92,33 @@ class Vocabulary:
 
     @staticmethod
     def load(folder: Path, sha256: str) -> "Vocabulary":
-        kind = PublishedVocabulary if (folder / PublishedVocabulary.file_name).is_file() else Vocabulary
-        if not (path := folder / kind.file_name).is_file():
+        others = (kind for kind in Vocabulary.__subclasses__() if (folder / kind.file_name).is_file())
+        return next(others, Vocabulary).read(folder, sha256)
+
+    @classmethod
+    def read(cls, folder: Path, sha256: str) -> "Vocabulary":
+        if not (path := folder / cls.file_name).is_file():
             raise DamagedFile(folder, f"{path.name} is missing")
         serialised = patiently(path.read_bytes)
         if hashlib.sha256(serialised).hexdigest() != sha256:
             raise DamagedFile(path, "it is not the vocabulary that this folder was made with")
-        return kind(serialised)
+        return cls(serialised)
 
     def save(self, folder: Path) -> None:
         writing.write_bytes(folder / self.file_name, self.serialised)
 
     def encode(self, text: str) -> list[int]:
         """The ids of a sentence, without the end symbol."""
-        return self.encode_cleaned([clean(text)])[0]
+        return self.encode_exactly([clean(text)])[0]
 
-    def encode_cleaned(self, texts: list[str]) -> list[list[int]]:
+    def encode_exactly(self, texts: list[str]) -> list[list[int]]:
         """The same for many texts, as they stand, on all cores."""
         texts = [text.replace(_OWN_SPACE, _STAND_IN).replace("\n", LINE_BREAK) for text in texts]
         return self._processor.encode(texts) if len(texts) != 1 else [self._processor.encode(texts[0])]
+
+    def encode_prompt(self, text: str) -> list[int]:
+        """The ids from which a model goes on. A last space is left out: it belongs to the next token."""
+        return self.encode_exactly([text.removesuffix(" ")])[0]
 
     def decode(self, ids: Iterable[int]) -> str:
         """Always one line, even where a model spells out the byte of a line break."""
@@ -142,60 +144,6 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()
-
-
-class PublishedVocabulary(Vocabulary):
-    """T5's or GPT-2's, by the library `tokenizers`. It is renumbered, so that our symbols come first."""
-
-    file_name = "tokenizer.json"
-    is_for_trees = False
-
-    def __init__(self, serialised: bytes) -> None:
-        self.serialised, self.sha256 = serialised, hashlib.sha256(serialised).hexdigest()
-        self._tokenizer = from_extra("tokenizers", "pretrained").Tokenizer.from_str(serialised.decode())
-        self._tokenizer.encode_special_tokens = True  # a user's "</s>" is text
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        known = self._tokenizer.get_vocab()
-        # They lack some of our symbols, so tokens that never occur take those places. For GPT-2 these are the
-        # bytes 0xC0, 0xC1 and 0xF5, which are in no UTF-8 text. For T5 it is the last, which is spare.
-        self._is_bytes = "<|endoftext|>" in known
-        last = max(known, key=known.__getitem__)
-        first = ("À", "Á", "õ", "<|endoftext|>") if self._is_bytes else ("<pad>", "<unk>", last, "</s>")
-        symbols = [known[token] for token in first]
-        self.order = np.array([*symbols, *sorted(set(range(len(known))) - {*symbols})])  # their id, by ours
-        self._ours = np.argsort(self.order)
-        self._ours[symbols] = UNKNOWN  # no text may end itself
-
-    def encode_cleaned(self, texts: list[str]) -> list[list[int]]:
-        encode = functools.partial(self._tokenizer.encode, add_special_tokens=False)
-        return [self._ours[np.array(encode(text).ids, int)].tolist() for text in texts]
-
-    def spell(self, ids: Iterable[int]) -> str:
-        return self._tokenizer.decode([int(self.order[token]) for token in ids])
-
-    def pieces(self, ids: Iterable[int]) -> list[str]:
-        symbols = {PAD: "<pad>", UNKNOWN: "<unk>", START: "<s>", END: "</s>"}
-        return [symbols.get(token) or self._piece(token) for token in ids]
-
-    def _piece(self, token: int) -> str:
-        piece = self._tokenizer.id_to_token(int(self.order[token]))
-        if not self._is_bytes or not set(piece) <= _BYTE_OF.keys():  # a token that was added is plain text
-            return piece
-        text = bytes(map(_BYTE_OF.__getitem__, piece)).decode(errors="surrogateescape")
-        text = re.sub("[\udc80-\udcff]", lambda byte: f"<0x{ord(byte[0]) - 0xDC00:02X}>", text)
-        return text.replace(_OWN_SPACE, _STAND_IN).replace(" ", _OWN_SPACE)
-
-    def unknown_parts(self, text: str) -> list[str]:
-        found = self._tokenizer.encode(text, add_special_tokens=False)
-        places = zip(self._ours[found.ids], found.offsets, strict=True)
-        return [text[start:stop] for token, (start, stop) in places if token == UNKNOWN]
-
-    def __len__(self) -> int:
-        return len(self.order)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PublishedVocabulary, (self.serialised,)
 
 
 def suitable_size(sentences: Sequence[str]) -> int:

@@ -62,7 +62,7 @@ class WordCache:
         """The start and the number of each word's tokens, as (len(words), 2)."""
         numbers = {b"\n": 0}
         rows = [numbers.setdefault(word, len(numbers)) for word in words]
-        encoded = self._vocabulary.encode_cleaned([word.decode() for word in numbers])
+        encoded = self._vocabulary.encode_exactly([word.decode() for word in numbers])
         encoded[0] = [END]
         counts = np.fromiter(map(len, encoded), np.int64)
         stops = self._used + counts.cumsum()

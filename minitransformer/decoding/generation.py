@@ -31,12 +31,12 @@ def generate(
     A model with an encoder takes the prompt as its source.
     """
     check_generation(tokens, temperature, top_k, top_p, seed)
-    model, (ids,) = loaded.model, loaded.vocabulary.encode_cleaned([prompt])
+    model, (ids,) = loaded.model, loaded.vocabulary.encode_exactly([prompt])
     # A model that was trained here has seen a start symbol before every passage. A published one has not.
     context = [START] if model.has_source else [START] * (not ids or model.trained_on.steps > 0) + ids
-    if len(ids) > (most := MAX_PASSAGE_TOKENS if model.has_source else model.most_positions - 1):
+    if len(ids) > (most := MAX_PASSAGE_TOKENS if model.has_source else model.context_length - 1):
         raise UserError(f"the prompt has {len(ids):,} tokens, and this model takes {most:,}: shorten it")
-    if tokens > (room := model.most_positions - len(context) + 1):
+    if tokens > (room := model.context_length - len(context) + 1):
         raise UserError(f"this model has room for {room:,} tokens after the prompt: lower --tokens")
     how = (temperature, top_k, top_p) if temperature else (1.0, 1, 1.0)
 
@@ -86,7 +86,7 @@ def perplexity(
     if loaded.model.has_source:
         raise UserError("a translator has no perplexity for a text alone: use score_pairs")
     texts = list(map(with_line_breaks, [passages] if isinstance(passages, str) else passages))
-    pairs: list[tuple[Ids, Ids]] = [((), tuple(ids)) for ids in loaded.vocabulary.encode_cleaned(texts)]
+    pairs: list[tuple[Ids, Ids]] = [((), tuple(ids)) for ids in loaded.vocabulary.encode_exactly(texts)]
     if not pairs or max(len(ids) for _, ids in pairs) > (most := most_tokens(loaded.model)):
         problem = f"a text has over {most} tokens" if pairs else "there is no text"
         raise UserError(f"{problem}: give a list of passages, such as paragraphs")

@@ -25,7 +25,7 @@ class Likelihood(NamedTuple):
 
 
 def most_tokens(model: Model) -> int:
-    return min(MAX_SENTENCE_TOKENS if model.has_source else MAX_PASSAGE_TOKENS, model.most_positions - 1)
+    return min(MAX_SENTENCE_TOKENS if model.has_source else MAX_PASSAGE_TOKENS, model.context_length - 1)
 
 
 def likelihoods(

@@ -31,7 +31,7 @@ def has_sound_steps(model: Model) -> bool:
     """Does decoding step by step give the logits of training? A new layer may not know of the cache."""
     if model.is_built_in() or type(model).step is Model.step:
         return True
-    length, rng = min(MAX_SENTENCE_TOKENS, model.most_positions), np.random.default_rng(0)
+    length, rng = min(MAX_SENTENCE_TOKENS, model.context_length), np.random.default_rng(0)
     source, target = rng.integers(END + 1, model.config.vocab_size, (2, 2, length))
     source = source[:1, :9]  # with two hypotheses, as in beam search
     with no_grad():

@@ -25,9 +25,9 @@ from minitransformer.decoding.searcher import (
 )
 from minitransformer.decoding.sentences import join_sentences, split_sentences
 from minitransformer.model import Model
-from minitransformer.model.files import ModelClass
-from minitransformer.pretrained import open_model, set_languages
 from minitransformer.pretrained.hub import is_published
+from minitransformer.stored.models import ModelClass
+from minitransformer.stored.opening import open_model, set_languages
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 
@@ -226,7 +226,7 @@ class Translator(Searcher):
         return ids[len(prefix) :] if ids[: len(prefix)] == prefix else ids
 
     def _limit(self, ids: Ids) -> int:
-        return min(self.model.trained_on.longest_output(len(ids)), self.model.most_positions)
+        return min(self.model.trained_on.longest_output(len(ids)), self.model.context_length)
 
     def _joined(self, parts: list[Hypothesis], alpha: float) -> Translation:
         return Translation(

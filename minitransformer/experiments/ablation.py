@@ -24,7 +24,11 @@ from minitransformer.experiments.study import STUDY_FILE, Result, Study, run_nam
 from minitransformer.model import Model
 from minitransformer.model.config import PRESETS
 from minitransformer.model.devices import open_device
-from minitransformer.model.files import (
+from minitransformer.runs import run_folder
+from minitransformer.runs.planning import open_settings, planned
+from minitransformer.runs.request import check_limits, checked_settings, default_preset, split_optimiser
+from minitransformer.scoring.bleu import signature_on
+from minitransformer.stored.models import (
     MODEL_IN_RUN,
     RECIPE_FILE,
     ModelClass,
@@ -32,16 +36,13 @@ from minitransformer.model.files import (
     model_class,
     require_same_code,
 )
-from minitransformer.scoring.bleu import signature_on
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike, write_output
-from minitransformer.training import run_folder, train
+from minitransformer.training import train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
 from minitransformer.training.memory import micro_batch_tokens
 from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
-from minitransformer.training.planning import open_settings, planned
-from minitransformer.training.request import check_limits, checked_settings, default_preset, split_optimiser
 
 log = logging.getLogger(__name__)
 

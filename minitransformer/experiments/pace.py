@@ -8,13 +8,13 @@ from contextlib import nullcontext
 from minitransformer.data.batching import made_up_batch
 from minitransformer.model import Config, Transformer
 from minitransformer.model.devices import open_device
+from minitransformer.runs.request import configured_optimiser
 from minitransformer.training.loop import training_loop
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.parallel import ProcessGroup, find_group, run_ranks
 from minitransformer.training.parallel.group import ALONE
 from minitransformer.training.parallel.nccl import on_gpus
 from minitransformer.training.progress import Progress
-from minitransformer.training.request import configured_optimiser
 from minitransformer.training.workers import Workers
 
 HOST_SECONDS = 0.02  # to queue an update of six layers, whatever its size. An estimate: see docs/gpu.md

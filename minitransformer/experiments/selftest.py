@@ -24,7 +24,7 @@ from minitransformer.decoding import Translator
 from minitransformer.model import Config, Transformer
 from minitransformer.model.devices import card_count, open_device, precisions
 from minitransformer.ops.adam import adam_update
-from minitransformer.ops.comparison import TOLERANCES, compare_op, op_examples
+from minitransformer.ops.fast.comparison import TOLERANCES, compare_op, op_examples
 from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import gist
 from minitransformer.system.machine import core_count

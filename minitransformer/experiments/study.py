@@ -6,7 +6,7 @@ from pathlib import Path
 
 from minitransformer.experiments.rows import BASELINES, Row
 from minitransformer.model import Config
-from minitransformer.model.files import ModelClass, model_class, read_with_config
+from minitransformer.stored.models import ModelClass, model_class, read_with_config
 from minitransformer.system import storage
 from minitransformer.system.errors import DamagedFile
 from minitransformer.system.outputs import PathLike

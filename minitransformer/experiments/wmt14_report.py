@@ -10,11 +10,11 @@ from minitransformer.data import Corpus
 from minitransformer.experiments.wmt14 import PAPERS_PAIRS, Job
 from minitransformer.model.devices import open_device
 from minitransformer.plots import plot_runs, save_figure
+from minitransformer.runs.recipe import Recipe
 from minitransformer.scoring.bleu import Score
 from minitransformer.system import __version__, writing
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_group
-from minitransformer.training.recipe import Recipe
 
 TABLE_2 = {("en-de", "base"): 27.3, ("en-de", "big"): 28.4, ("en-fr", "base"): 38.1, ("en-fr", "big"): 41.8}
 PACKAGES = (

@@ -10,7 +10,6 @@ import numpy as np
 
 from autograd import Array, Module, Tensor
 from minitransformer import ops
-from minitransformer.data.symbols import PAD, START, UNKNOWN
 from minitransformer.model import config as settings
 from minitransformer.model.devices import open_device
 from minitransformer.model.trained_on import TrainedOn
@@ -19,6 +18,8 @@ from minitransformer.ops.dropout import Key
 from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
 from minitransformer.system.machine import require_memory
+
+UNKNOWN, PAD, START = 1, 0, 2
 
 
 class Loss(NamedTuple):
@@ -139,7 +140,7 @@ class Model(Module):
         return {name: parameter.shape for name, parameter in outline.named_parameters().items()}
 
     @property
-    def most_positions(self) -> int:
+    def context_length(self) -> int:
         """In a source or a target."""
         return self.config.max_positions if self.config.positions == "learned" else sys.maxsize
 

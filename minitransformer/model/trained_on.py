@@ -2,11 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-
-from minitransformer.data import Corpus
-from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 
 EXTRA_TOKENS = 50  # in the paper, an output may be this much longer than its input (section 6.1)
 
@@ -23,7 +21,7 @@ class TrainedOn:
     train_sha256: str | None = None  # the fingerprint of its training data, if that is all it has seen
 
     @classmethod
-    def of(cls, corpus: Corpus, from_scratch: bool = True) -> "TrainedOn":
+    def of(cls, corpus: Any, from_scratch: bool = True) -> "TrainedOn":
         """The ratio leaves a quarter to spare for all but one pair in 1,000: some are always misaligned."""
         split = corpus.split("train")
         rows = np.arange(0, len(split), len(split) // 100_000 + 1)
@@ -36,4 +34,4 @@ class TrainedOn:
 
     def longest_output(self, source_tokens: int) -> int:
         """The paper's cap, or more where targets are much longer than sources, as when they are in bytes."""
-        return min(math.ceil(self.length_ratio * source_tokens), 2 * MAX_SENTENCE_TOKENS) + EXTRA_TOKENS
+        return min(math.ceil(self.length_ratio * source_tokens), 512) + EXTRA_TOKENS

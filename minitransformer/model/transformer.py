@@ -12,9 +12,8 @@ import numpy as np
 from autograd import Array, Module, Tensor, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
-from minitransformer.data.symbols import PAD, START
 from minitransformer.model import layers
-from minitransformer.model.base import Loss, Model
+from minitransformer.model.base import PAD, START, Loss, Model
 from minitransformer.model.cache import Cache, DecoderState
 from minitransformer.model.layers import Pass, Stack
 from minitransformer.model.positions import sinusoids

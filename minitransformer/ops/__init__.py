@@ -4,11 +4,11 @@ Shapes: B batch, S source length, T target length, D width, H heads, V vocabular
 In derivations, dx stands for the gradient of the loss with respect to x, and has x's shape.
 """
 
-from minitransformer.ops import fast_loss as fast_loss  # these two register themselves
-from minitransformer.ops import fast_softmax as fast_softmax
 from minitransformer.ops.attention import attention, attention_output, biased_attention
 from minitransformer.ops.dropout import dropout
 from minitransformer.ops.embedding import embedding
+from minitransformer.ops.fast import loss as _loss  # noqa: F401 (these two register themselves)
+from minitransformer.ops.fast import softmax as _softmax  # noqa: F401
 from minitransformer.ops.feed_forward import feed_forward
 from minitransformer.ops.gelu import gelu
 from minitransformer.ops.heads import each_to_heads, from_heads, to_heads

@@ -9,11 +9,11 @@ from minitransformer.decoding.batches import BATCH_SIZE, Ids
 from minitransformer.decoding.beam import Hypothesis, Step, beam_search
 from minitransformer.decoding.searcher import Searcher, check_length, in_parts
 from minitransformer.model import Model
-from minitransformer.model.files import ModelClass, load_model
 from minitransformer.parsing.constraint import BEGIN, STOP, Constraint, Partial, State
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import build
 from minitransformer.parsing.trees import Tree, split_words
+from minitransformer.stored.models import ModelClass, load_model
 from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Parser(Searcher):
         self.lexicon = Lexicon(vocabulary, name)
         self._constraint = Constraint(self.lexicon)
         besides_words = 1 if self.lexicon.notation == "short" else 3  # the end, and the root's brackets
-        self._most_words = min(MOST_WORDS, self.model.most_positions - besides_words)
+        self._most_words = min(MOST_WORDS, self.model.context_length - besides_words)
 
     def parse(
         self,
@@ -66,7 +66,7 @@ class Parser(Searcher):
         return [_joined([build(moves[encoded[part]], part) for part in parts]) for parts in lines]
 
     def _limit(self, ids: Ids) -> int:
-        return min(len(ids) + EXTRA_TOKENS, self.model.most_positions)
+        return min(len(ids) + EXTRA_TOKENS, self.model.context_length)
 
     def _likely_length(self, ids: Ids) -> int:
         return len(ids) * _POSITIONS_A_WORD

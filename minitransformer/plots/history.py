@@ -12,11 +12,11 @@ import numpy as np
 
 from autograd import Array
 from minitransformer.data.text import decoded, open_bytes
-from minitransformer.model.files import BEST_IN_RUN, MODEL_IN_RUN, RECIPE_FILE, find_model
+from minitransformer.runs.run_folder import LOG_FILE
+from minitransformer.stored.models import BEST_IN_RUN, MODEL_IN_RUN, RECIPE_FILE, find_model
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 from minitransformer.system.sharing import patiently
-from minitransformer.training.run_folder import LOG_FILE
 
 log = logging.getLogger(__name__)
 

@@ -98,8 +98,8 @@ def _ids(loaded: Translator, text: str, name: str) -> list[int]:
         text.encode()
     except UnicodeEncodeError:
         raise UserError(f"{name} is not UTF-8 text: set the terminal to UTF-8, and type it again") from None
-    (ids,) = loaded.vocabulary.encode_cleaned([clean(text) if loaded.model.has_source else text])
-    most = min(MAX_TOKENS, loaded.model.most_positions - 1)
+    (ids,) = loaded.vocabulary.encode_exactly([clean(text) if loaded.model.has_source else text])
+    most = min(MAX_TOKENS, loaded.model.context_length - 1)
     if not ids or not clean(text):
         raise UserError(f"{name} is empty: give a few words, in quotes")
     if len(ids) > most:

@@ -13,7 +13,7 @@ import safetensors.numpy
 from tqdm import tqdm
 
 from autograd import Array
-from minitransformer.data.vocabulary import PublishedVocabulary
+from minitransformer.data import PublishedVocabulary
 from minitransformer.system.errors import DamagedFile, UserError, from_extra, gist
 from minitransformer.system.outputs import PathLike
 

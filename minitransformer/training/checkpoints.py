@@ -15,7 +15,7 @@ from autograd.arrays import on_gpu
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.model import Model
 from minitransformer.model.config import ARCHITECTURE, DEPTHS
-from minitransformer.model.files import (
+from minitransformer.stored.models import (
     MODEL_IN_RUN,
     ModelClass,
     StoredModel,
@@ -25,9 +25,8 @@ from minitransformer.model.files import (
     load_vocabulary,
     save_model,
 )
-from minitransformer.model.probe import Probe
-from minitransformer.pretrained import class_of
-from minitransformer.pretrained.opening import open_config
+from minitransformer.stored.opening import class_of, open_config
+from minitransformer.stored.probe import Probe
 from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike

@@ -12,7 +12,8 @@ import safetensors
 import minitransformer
 from minitransformer import UserError
 from minitransformer.data import Corpus, prepare_files
-from minitransformer.training import checkpoints, monitor
+from minitransformer.runs import monitor
+from minitransformer.training import checkpoints
 from tests.helpers import (
     PROGRAM,
     ROOT,

@@ -23,7 +23,7 @@ from minitransformer.decoding.beam import largest
 from minitransformer.decoding.stepping import next_token
 from minitransformer.experiments import selftest
 from minitransformer.model.devices import open_device
-from minitransformer.ops import comparison
+from minitransformer.ops.fast import comparison
 from minitransformer.training.workers import Workers
 from tests.helpers import update
 

@@ -3,7 +3,7 @@
 import os
 
 from minitransformer.cli import main
-from minitransformer.training import run
+from minitransformer.runs import run
 
 
 def train(arguments, group):

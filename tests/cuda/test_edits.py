@@ -3,7 +3,7 @@
 import pytest
 
 from autograd.arrays import plain_product
-from minitransformer.ops.fingerprint import Fingerprint
+from minitransformer.ops.fast.fingerprint import Fingerprint
 from tests.cuda.backend import run_python
 from tests.helpers import plant
 from tests.ops.test_edits import BOTH_WAYS, EDITS

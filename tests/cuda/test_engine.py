@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from autograd import Tensor, gradcheck, plain_ops, to_host
 from minitransformer import ops
 from minitransformer.experiments.selftest import check_plain_ops, primitive_examples
-from minitransformer.ops.comparison import op_examples
+from minitransformer.ops.fast.comparison import op_examples
 from tests.op_cases import CASES
 from tests.test_every_op import OPS, is_float, value_and_gradients, value_of
 

@@ -10,7 +10,7 @@ from minitransformer.cuda.launch import Kernel
 from minitransformer.cuda.start_up import verdicts
 from minitransformer.cuda.versions import fused_versions
 from minitransformer.ops.adam import adam_update
-from minitransformer.ops.comparison import KEY, TOLERANCES, compare_op, example_arguments, moved
+from minitransformer.ops.fast.comparison import KEY, TOLERANCES, compare_op, example_arguments, moved
 
 each_kernel = pytest.mark.parametrize("op", fused_versions, ids=lambda op: op.name)
 rng = np.random.default_rng(0)

@@ -6,7 +6,8 @@ import pytest
 from autograd import to_host
 from minitransformer.data import batches
 from minitransformer.decoding import Translator, generate
-from minitransformer.pretrained import GPT2, T5, set_languages
+from minitransformer.pretrained import GPT2, T5
+from minitransformer.stored.opening import set_languages
 from tests.cuda.test_training import CLOSE
 from tests.helpers import SMALL
 

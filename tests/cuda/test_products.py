@@ -7,7 +7,7 @@ from hypothesis.extra import numpy as hnp
 
 from autograd import matmul, to_host
 from minitransformer.model.devices import open_device, precisions
-from minitransformer.ops.comparison import TOLERANCES, gap
+from minitransformer.ops.fast.comparison import TOLERANCES, gap
 
 
 def laid_out(draw, shape, device):

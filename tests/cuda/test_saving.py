@@ -7,9 +7,9 @@ import threading
 import pytest
 
 import minitransformer
+from minitransformer.runs.monitor import Monitor
 from minitransformer.system import storage
 from minitransformer.training.checkpoints import newest_checkpoint
-from minitransformer.training.monitor import Monitor
 from tests.helpers import SMALL, read_log, weights_of
 from tests.parallel.running import saved_steps
 

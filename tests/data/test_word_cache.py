@@ -27,9 +27,9 @@ def test_the_tokens_are_sentencepieces_whatever_collides_or_is_forgotten(corpus,
 
 
 def test_a_word_is_tokenised_once(corpus, monkeypatch):
-    asked, encode = [], corpus.vocabulary.encode_cleaned
+    asked, encode = [], corpus.vocabulary.encode_exactly
     monkeypatch.setattr(
-        corpus.vocabulary, "encode_cleaned", lambda words: asked.extend(words) or encode(words)
+        corpus.vocabulary, "encode_exactly", lambda words: asked.extend(words) or encode(words)
     )
     cache = word_cache.WordCache(corpus.vocabulary)
     cache.encode(["the dog and the cat"])

@@ -12,7 +12,7 @@ import minitransformer
 from minitransformer.data import prepare_files
 from minitransformer.experiments import ablate, ablation, ablation_report, format_ablation
 from minitransformer.experiments.study import Study
-from minitransformer.training import run_folder
+from minitransformer.runs import run_folder
 from tests.helpers import (
     PROGRAM,
     ROOT,

@@ -11,7 +11,7 @@ import pytest
 from minitransformer import Config
 from minitransformer.cli.settings import read_settings
 from minitransformer.experiments.pace import describe_pace
-from minitransformer.training.published import beside_published
+from minitransformer.runs.published import beside_published
 from tests.helpers import ROOT, contents, posix_only, set_flags
 from tests.lessons.running import run_lesson
 from tests.parallel.running import FAULTS, column, finish, mpiexec, saved_steps

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 
 import minitransformer
 from minitransformer.data import prepare_files
-from minitransformer.model.files import find_model
+from minitransformer.stored.models import find_model
 from tests.helpers import read_log, toy_pairs, write_sides
 
 

@@ -9,7 +9,7 @@ import pytest
 from autograd import replace_matmul
 from minitransformer import ops
 from minitransformer.ops import rows
-from minitransformer.ops.fingerprint import Fingerprint
+from minitransformer.ops.fast.fingerprint import Fingerprint
 from tests.helpers import extras, plant
 
 LOSS = ops.projected_cross_entropy

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from autograd import plain_ops, replace_matmul
 from minitransformer import ops
-from minitransformer.ops.comparison import example_arguments
+from minitransformer.ops.fast.comparison import example_arguments
 from tests.helpers import random_batch, small_model
 
 EXAMPLES = example_arguments(b=3, h=2, t=130, s=7, d=5, wide=1100)

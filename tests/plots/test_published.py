@@ -52,7 +52,7 @@ def their_pass(path, loaded, **ids):
 @pytest.mark.parametrize("text", [CAT, "Two  spaces,\n\nand a cafe\u0301 "])
 def test_gpt2s_weights_are_those_of_transformers(path, text):
     loaded = minitransformer.load(path)
-    (ids,) = loaded.vocabulary.encode_cleaned([text])
+    (ids,) = loaded.vocabulary.encode_exactly([text])
     expected = torch.cat(their_pass(path, loaded, input_ids=[END, *ids]).attentions)
     np.testing.assert_allclose(attention_of(loaded, text).weights["decoder"], expected, atol=1e-4)
 

@@ -109,7 +109,7 @@ def test_an_instruction_that_is_typed_is_not_doubled(tiny):
 
 def test_any_text_survives_gpt2s_vocabulary_and_none_is_a_symbol(tiny):
     vocabulary, text = minitransformer.load(tiny["gpt2"]).vocabulary, "À õ <|endoftext|>\n\n  नमस्ते 🙂"
-    (ids,) = vocabulary.encode_cleaned([text])
+    (ids,) = vocabulary.encode_exactly([text])
     assert vocabulary.spell(ids) == text and min(ids) > END
     assert not {START, END} & set(minitransformer.load(tiny["t5"]).vocabulary.encode("a </s> b <spare_202>"))
 

@@ -5,7 +5,7 @@ import pytest
 import minitransformer
 from minitransformer import Adam, Transformer, UserError
 from minitransformer.data import Vocabulary
-from minitransformer.model.files import StoredModel
+from minitransformer.stored.models import StoredModel
 from minitransformer.training import average
 from minitransformer.training.checkpoints import take_checkpoint
 from minitransformer.training.optimiser_state import OptimiserState

@@ -8,9 +8,10 @@ import pytest
 
 import minitransformer
 from minitransformer import Config
-from minitransformer.training import learning_rate, loop, monitor
+from minitransformer.runs import monitor
+from minitransformer.runs.recipe import Recipe
+from minitransformer.training import learning_rate, loop
 from minitransformer.training.checkpoints import list_checkpoints
-from minitransformer.training.recipe import Recipe
 from tests.helpers import SMALL, contents, read_log, weights_of
 from tests.training.test_resume import assert_same_run
 
@@ -121,7 +122,7 @@ def test_a_longer_limit_plans_again_and_what_the_user_sets_stays(corpus, tmp_pat
     ],
 )
 def test_the_defaults_follow_the_corpus(tokens, limits, expected):
-    from minitransformer.training.planning import open_settings, planned
+    from minitransformer.runs.planning import open_settings, planned
 
     split = SimpleNamespace(target=SimpleNamespace(tokens=range(tokens)))
     corpus, start = (

@@ -10,7 +10,7 @@ import minitransformer
 from minitransformer import Config, Transformer, UserError
 from minitransformer.ops import softmax
 from minitransformer.ops.adam import adam_update
-from minitransformer.training import run_folder
+from minitransformer.runs import run_folder
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints, newest_checkpoint
 from tests.helpers import SMALL, contents, read_log, toy_pairs, weights_of, write_sides
 

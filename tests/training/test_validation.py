@@ -11,8 +11,8 @@ import minitransformer
 from minitransformer import UserError
 from minitransformer.data import prepare_files
 from minitransformer.decoding import Translation
+from minitransformer.runs import length, validation
 from minitransformer.scoring import score
-from minitransformer.training import length, validation
 from tests.helpers import SMALL, contents, read_log, toy_pairs, weights_of, write_sides
 
 

@@ -16,7 +16,8 @@ from autograd import to_host
 from minitransformer.data import Vocabulary
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.model import Model
-from minitransformer.model.files import (
+from minitransformer.runs.board import Board
+from minitransformer.stored.models import (
     BEST_IN_RUN,
     CONFIG_FILE,
     MODEL_IN_RUN,
@@ -29,7 +30,6 @@ from minitransformer.model.files import (
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
 from minitransformer.system.sharing import patiently
-from minitransformer.training.board import Board
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN, list_checkpoints
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import Any
 
 from autograd.arrays import Product, products
 from autograd.ops import Function, Op, Version
-from minitransformer.ops.fingerprint import Fingerprint
+from minitransformer.ops.fast.fingerprint import Fingerprint
 
 log = logging.getLogger(__name__)
 

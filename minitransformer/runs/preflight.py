@@ -7,12 +7,12 @@ from minitransformer import ops
 from minitransformer.data import Corpus
 from minitransformer.model import Config, Model
 from minitransformer.ops.adam import adam_update
-from minitransformer.ops.versions import describe_code
+from minitransformer.ops.fast.versions import describe_code
+from minitransformer.runs.validation import has_valid
 from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
 from minitransformer.training.memory import micro_batch_tokens
 from minitransformer.training.parallel import ProcessGroup
-from minitransformer.training.validation import has_valid
 
 log = logging.getLogger(__name__)
 

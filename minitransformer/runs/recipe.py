@@ -7,9 +7,9 @@ from typing import Any
 
 from minitransformer.data import Corpus
 from minitransformer.model import Config, Model, Transformer
-from minitransformer.model.files import RECIPE_FILE, read_with_config
+from minitransformer.runs.planning import planned
+from minitransformer.stored.models import RECIPE_FILE, read_with_config
 from minitransformer.system import storage
-from minitransformer.training.planning import planned
 from minitransformer.training.progress import Progress
 
 

@@ -8,9 +8,9 @@ from minitransformer.data import Corpus
 from minitransformer.decoding import Translator
 from minitransformer.decoding.beam import length_penalty
 from minitransformer.model import Model
-from minitransformer.model.files import save_model
+from minitransformer.runs import validation
 from minitransformer.scoring.bleu import quiet_metrics
-from minitransformer.training import validation
+from minitransformer.stored.models import save_model
 
 log = logging.getLogger(__name__)
 

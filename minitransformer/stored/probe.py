@@ -37,7 +37,7 @@ class Probe:
 
 def _outputs(model: Model) -> Array:
     """A weighted sum of each position's logits. The weights add up to 0, so a shift of all does not count."""
-    size, length = model.config.vocab_size, min(LENGTH, model.most_positions)
+    size, length = model.config.vocab_size, min(LENGTH, model.context_length)
     source, target = END + 1 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (size - END - 1)
     source[0, length * 3 // 4 :] = PAD
     with no_grad(), np.errstate(all="ignore"):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from autograd import Array, Backward
-from minitransformer.ops.fast_loss import is_safe, sum_rows
+from minitransformer.ops.fast.loss import is_safe, sum_rows
+from minitransformer.ops.fast.versions import FastVersion
 from minitransformer.ops.softmax import log_sum_exp
-from minitransformer.ops.versions import FastVersion
 
 BLOCK_VALUES = 1 << 17  # half a megabyte, which stays in the cache
 

@@ -13,9 +13,9 @@ from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.model.base import Model
 from minitransformer.model.config import ARCHITECTURE, DEPTHS, Config
 from minitransformer.model.devices import open_device
-from minitransformer.model.probe import Probe
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.transformer import Transformer
+from minitransformer.stored.probe import Probe
 from minitransformer.system import storage
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike

@@ -9,9 +9,9 @@ import numpy as np
 from autograd import Array, no_grad
 from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS, PAD, START, UNKNOWN
 from minitransformer.model import Config, Model
-from minitransformer.model.files import ModelClass, load_model
 from minitransformer.model.positions import sinusoids
 from minitransformer.ops.layer_norm import EPSILON
+from minitransformer.stored.models import ModelClass, load_model
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
@@ -61,7 +61,7 @@ def _compare(ours: Model, theirs: Any, pieces: list[str]) -> None:
     """Only weights are exported, so a change to the model's code would be lost without a word."""
     rng = np.random.default_rng(0)
     for length in (2, 12, MAX_SENTENCE_TOKENS):
-        source, target = rng.integers(END + 1, len(pieces), (2, 1, min(length, ours.most_positions)))
+        source, target = rng.integers(END + 1, len(pieces), (2, 1, min(length, ours.context_length)))
         source[0, -1] = target[0, -1] = END
         (scored,) = theirs.score_batch(*([[pieces[i] for i in ids[0, :-1]]] for ids in (source, target)))
         with no_grad():

@@ -8,9 +8,9 @@ import numpy as np
 
 from autograd import Array, Backward, Grads, matmul
 from minitransformer.ops.checks import is_usual_loss
+from minitransformer.ops.fast.versions import FastVersion
 from minitransformer.ops.loss import projected_cross_entropy
 from minitransformer.ops.rows import add_rows
-from minitransformer.ops.versions import FastVersion
 
 BLOCK_ROWS = 512  # of the table
 

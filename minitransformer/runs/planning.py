@@ -7,7 +7,7 @@ from typing import Any
 
 from minitransformer.data import Corpus
 from minitransformer.model import Config
-from minitransformer.training.validation import has_valid
+from minitransformer.runs.validation import has_valid
 
 TOKENS_A_MINUTE = 600_000  # on two cores. A constant, so that the machine does not decide the dropout
 PATIENCE = 3

@@ -10,18 +10,17 @@ from typing import Any
 from minitransformer.data import Corpus, Vocabulary
 from minitransformer.model import Config, Model
 from minitransformer.model.config import ARCHITECTURE, TINY_ADAM
-from minitransformer.model.files import BEST_IN_RUN, RECIPE_FILE, class_name, describe_model
-from minitransformer.pretrained import class_of, open_model
 from minitransformer.pretrained.hub import is_published
-from minitransformer.pretrained.opening import open_config
+from minitransformer.runs import run_folder
+from minitransformer.runs.planning import open_settings
+from minitransformer.runs.recipe import Recipe
+from minitransformer.runs.validation import has_valid
+from minitransformer.stored.models import BEST_IN_RUN, RECIPE_FILE, class_name, describe_model
+from minitransformer.stored.opening import class_of, open_config, open_model
 from minitransformer.system.errors import UserError
 from minitransformer.system.user_code import named_class
-from minitransformer.training import run_folder
 from minitransformer.training.adam import Adam, AdamW
 from minitransformer.training.muon import Muon
-from minitransformer.training.planning import open_settings
-from minitransformer.training.recipe import Recipe
-from minitransformer.training.validation import has_valid
 
 OPTIMISER_SETTINGS = "optimiser", "beta1", "beta2", "weight_decay"
 # With another seed or batch size, a checkpoint's place in the data would mean nothing.

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from autograd import to_host
 from minitransformer.data import Corpus
-from minitransformer.model.files import BEST_IN_RUN, describe_model, read_weights
+from minitransformer.runs.validation import Merit, measure_merit
+from minitransformer.stored.models import BEST_IN_RUN, describe_model, read_weights
 from minitransformer.system.errors import DamagedFile, UserError
-from minitransformer.training.validation import Merit, measure_merit
 from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def rehearse(model: Model) -> None:
     """On a second model of the same class, and two made-up pairs."""
-    name, rng, length = type(model).__name__, np.random.default_rng(0), min(8, model.most_positions)
+    name, rng, length = type(model).__name__, np.random.default_rng(0), min(8, model.context_length)
     source, target = rng.integers(END + 1, model.config.vocab_size, (2, 2, length))
     twin = type(model)(model.config, device=model.device)
     weights = twin.weights

@@ -13,21 +13,21 @@ from autograd import registry
 from autograd.ops import Op
 from minitransformer.data import Batch, Corpus
 from minitransformer.data.batching import batches
-from minitransformer.model.files import MODEL_IN_RUN, StoredModel
 from minitransformer.ops.adam import adam_update
+from minitransformer.runs import validation
+from minitransformer.runs.behind import Writer
+from minitransformer.runs.best import Best
+from minitransformer.runs.display import Display
+from minitransformer.runs.published import beside_published
+from minitransformer.runs.recipe import Recipe
+from minitransformer.runs.run_folder import Log, model_at, publish_model
+from minitransformer.stored.models import MODEL_IN_RUN, StoredModel
 from minitransformer.system.device import CPU
 from minitransformer.system.errors import DamagedFile, UserError
-from minitransformer.training import validation
-from minitransformer.training.behind import Writer
-from minitransformer.training.best import Best
 from minitransformer.training.checkpoints import delete_old_checkpoints, take_checkpoint
-from minitransformer.training.display import Display
 from minitransformer.training.loop import training_loop
 from minitransformer.training.optimiser_state import OptimiserState
 from minitransformer.training.progress import Progress, Totals, add_totals
-from minitransformer.training.published import beside_published
-from minitransformer.training.recipe import Recipe
-from minitransformer.training.run_folder import Log, model_at, publish_model
 from minitransformer.training.schedule import horizon_by_clock, scheduled_rate
 from minitransformer.training.workers import Abandoned, Workers
 

@@ -12,7 +12,25 @@ from autograd import to_host
 from minitransformer.data import Corpus
 from minitransformer.model import Config, Model, Transformer
 from minitransformer.model.devices import open_device
-from minitransformer.model.files import (
+from minitransformer.model.trained_on import TrainedOn
+from minitransformer.pretrained import GPT2
+from minitransformer.pretrained.hub import is_name
+from minitransformer.runs import board, preflight, run_folder
+from minitransformer.runs.best import Best
+from minitransformer.runs.display import Display
+from minitransformer.runs.length import store_alpha
+from minitransformer.runs.monitor import Monitor
+from minitransformer.runs.recipe import Recipe
+from minitransformer.runs.request import (
+    Request,
+    check_limits,
+    checked_settings,
+    configured_optimiser,
+    split_optimiser,
+)
+from minitransformer.runs.sanity_checks import rehearse, rehearse_optimiser
+from minitransformer.runs.transfer import transfer
+from minitransformer.stored.models import (
     BEST_IN_RUN,
     MODEL_IN_RUN,
     RECIPE_FILE,
@@ -24,34 +42,18 @@ from minitransformer.model.files import (
     require_same_code,
     save_model,
 )
-from minitransformer.model.trained_on import TrainedOn
-from minitransformer.pretrained import GPT2, class_of, set_languages
-from minitransformer.pretrained.hub import is_name
+from minitransformer.stored.opening import class_of, set_languages
 from minitransformer.system.device import CPU
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 from minitransformer.system.signals import deferred_signals
-from minitransformer.training import board, checkpoints, preflight, run_folder
-from minitransformer.training.best import Best
-from minitransformer.training.display import Display
-from minitransformer.training.length import store_alpha
+from minitransformer.training import checkpoints
 from minitransformer.training.loss_scale import LossScale
-from minitransformer.training.monitor import Monitor
 from minitransformer.training.optimiser_state import OptimiserState
 from minitransformer.training.parallel import ProcessGroup, find_group, run_ranks
 from minitransformer.training.parallel.group import TIMEOUT
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.progress import Progress
-from minitransformer.training.recipe import Recipe
-from minitransformer.training.rehearsal import rehearse, rehearse_optimiser
-from minitransformer.training.request import (
-    Request,
-    check_limits,
-    checked_settings,
-    configured_optimiser,
-    split_optimiser,
-)
-from minitransformer.training.transfer import transfer
 from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""Models on disk: saving, opening, exporting, and what earlier releases stored."""
