@@ -1,6 +1,6 @@
 """What a model attends to in one sentence, and the ways to look at it (figures 3 to 5)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,14 +10,7 @@ from minitransformer.data.text import clean
 from minitransformer.plots import page
 from minitransformer.plots.files import PAGE, STILL, checked_output, save_figure
 from minitransformer.plots.labels import START_LABEL, find_word, token_labels
-from minitransformer.plots.views import (
-    KINDS,
-    LANGUAGE_MODEL_KINDS,
-    Numbers,
-    View,
-    checked_choice,
-    checked_numbers,
-)
+from minitransformer.plots.views import KINDS, LANGUAGE_MODEL_KINDS, View, checked_choice, checked_numbers
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike, write_output
 
@@ -27,13 +20,14 @@ if TYPE_CHECKING:
 STYLES = ("both", "heat-maps", "lines")
 
 Kinds = str | Sequence[str] | None
+Numbers = int | Iterable[int] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Attention:
     """Every head's weights for one sentence and its translation. Layers and heads count from 0.
 
-    The decoder reads the target moved one place to the right (section 3.1). So its query t is labelled
+    The decoder reads the target shifted right by one position (section 3.1). So its query t is labelled
     target[t], the token that it predicts, and its key t is labelled target[t - 1], the token that it read.
 
     A language model has no source and no translation. Its target is the start symbol and then the text,
@@ -68,7 +62,7 @@ class Attention:
     def lines(
         self, kind: str, layers: Numbers = None, heads: Numbers = None, *, word: str | None = None
     ) -> "Figure":
-        """The paper's drawing for each layer: lines from queries to keys, one colour a head."""
+        """The paper's drawing for each layer: lines from queries to keys, coloured by head."""
         return self.figure(kind, layers, heads, style="lines", word=word)
 
     def figure(
@@ -83,8 +77,8 @@ class Attention:
         """By default, lines above heat maps, for encoder and cross-attention in the last layer but one."""
         from minitransformer.plots.poster import poster
 
-        one_layer = checked_choice("style", style, STYLES) == "both"
-        views = self._views(kind, ("encoder", "cross"), layers, heads, word, one_layer)
+        checked_choice("style", style, STYLES)
+        views = self._views(kind, layers, heads, word, one_layer=style == "both")
         return poster(self.sentence, self.translation, views, style != "heat-maps", style != "lines")
 
     def html(
@@ -96,12 +90,14 @@ class Attention:
         style: str = "both",
         word: str | None = None,
     ) -> str:
-        """A page that needs nothing else. It holds every weight: the arguments only say how it opens."""
-        # A word is most telling as a query, and the source's words are queries only in the encoder.
-        start = self._views(kind, ("encoder", "cross") if word else ("cross",), layers, heads, word, True)[0]
-        views = self._views(None, list(self.weights), None, None, None)
-        as_matrix = checked_choice("style", style, STYLES) == "heat-maps"
-        return page.document(self.sentence, self.translation, views, start, as_matrix)
+        """A self-contained page. It holds every weight, so the arguments only choose the view it opens at."""
+        checked_choice("style", style, STYLES)
+        # The page opens at cross-attention. A word shows more as a query, so then the encoder comes first.
+        if not kind and not word and "cross" in self.weights:
+            kind = "cross"
+        start = self._views(kind, layers, heads, word, one_layer=True)[0]
+        views = self._views(list(self.weights), None, None, None, one_layer=False)
+        return page.document(self.sentence, self.translation, views, start, style == "heat-maps")
 
     def save(
         self,
@@ -132,20 +128,12 @@ class Attention:
         }[checked_choice("kind of attention", kind, self.weights)]
 
     def _views(
-        self,
-        kind: Kinds,
-        usual: Sequence[str],
-        layers: Numbers,
-        heads: Numbers,
-        word: str | None,
-        one_layer: bool = False,
+        self, kind: Kinds, layers: Numbers, heads: Numbers, word: str | None, one_layer: bool
     ) -> list[View]:
-        word, usual = (
-            clean(word or ""),
-            [name for name in usual if name in self.weights] or list(self.weights),
-        )
-        views = []
-        for name in dict.fromkeys([kind] if isinstance(kind, str) else kind or usual):
+        """A view of each chosen kind. If none is chosen, only the default kinds that have the word."""
+        word, views = clean(word or ""), []
+        default = [name for name in self.weights if name != "decoder"] or ["decoder"]
+        for name in dict.fromkeys([kind] if isinstance(kind, str) else kind or default):
             queries, keys = self._pieces(name)
             depth, head_count = self.weights[name].shape[:2]
             wanted = max(0, depth - 2) if one_layer and layers is None else layers  # the paper's fifth of six

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 STILL = (".png", ".svg")
 PAGE = ".html"
 DPI = 150
-MOST_PIXELS = 30_000_000  # a larger picture gets fewer dots an inch
+MAX_PIXELS = 30_000_000  # a larger picture gets fewer dots per inch
 
 
 def checked_output(name: PathLike, suffixes: Sequence[str], inputs: Iterable[PathLike] = ()) -> Path:
@@ -31,7 +31,7 @@ def save_figure(figure: "Figure", name: PathLike) -> Path:
 
     path = checked_output(name, STILL)
     kind = path.suffix.lower()[1:]
-    dpi = min(DPI, (MOST_PIXELS / figure.get_size_inches().prod()) ** 0.5)
+    dpi = min(DPI, (MAX_PIXELS / figure.get_size_inches().prod()) ** 0.5)
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "minitransformer"}),
         output_file(path) as partial,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from minitransformer.data.vocabulary import WITHOUT_STAND_INS
 
 START_LABEL, END_LABEL = "<s>", "</s>"
-UNKNOWN_LABEL = "<unk>"  # in a piece, the characters that it stands for may follow
-JOINED = "·"  # begins a token that goes on with the word before it
+UNKNOWN_LABEL = "<unk>"  # in a piece, it may be followed by the characters that it replaced
+JOINED = "·"  # marks a token that continues the word before it
 
 _BYTE = re.compile(rb"<0x([0-9A-F]{2})>")
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
@@ -42,7 +42,7 @@ def token_labels(pieces: Sequence[str]) -> list[str]:
 
 
 def find_word(word: str, pieces: Sequence[str]) -> list[int]:
-    """The tokens of a word or a phrase, wherever it occurs. Failing that, in another case, or as a label."""
+    """The tokens of every occurrence of a word or phrase. If none, ignore case, and then match labels."""
     text, spans = _spell(pieces)
     # A model may have read "é" as "e" and an accent, or "²" as "2".
     spellings = (unicodedata.normalize(form, word).split() for form in ("NFC", "NFD", "NFKC"))
@@ -63,26 +63,26 @@ def find_word(word: str, pieces: Sequence[str]) -> list[int]:
 
 
 def printable(text: str) -> str:
-    """Without what no font draws and XML forbids: control codes, and bytes that were not UTF-8."""
+    """Replace what no font draws and XML forbids: control codes, and bytes that were not UTF-8."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
 
 
 def shortened(text: str, longest: int) -> str:
-    """Printable, and without its middle if it is too long."""
+    """The printable text, with its middle left out if it is too long."""
     text, half = printable(text), longest // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
-def is_invisible(sign: str) -> bool:
+def is_invisible(char: str) -> bool:
     """A control code, a joiner or a variation selector."""
-    return unicodedata.category(sign) in ("Cc", "Cf") or "\ufe00" <= sign <= "\ufe0f"
+    return unicodedata.category(char) in ("Cc", "Cf") or "\ufe00" <= char <= "\ufe0f"
 
 
 def _spell(pieces: Sequence[str]) -> tuple[str, list[range]]:
     """The text, and each token's characters in it: all those of which the token has at least one byte."""
     tokens = list(map(_bytes, pieces))
     text = b"".join(tokens).decode(errors="surrogateescape")  # a model may write bytes that spell nothing
-    character_at = [place for place, sign in enumerate(text) for _ in sign.encode(errors="surrogateescape")]
+    character_at = [place for place, char in enumerate(text) for _ in char.encode(errors="surrogateescape")]
     spans, start = [], 0
     for token in tokens:
         own = character_at[start : start + len(token)]
@@ -107,6 +107,6 @@ def _inside_word(text: str, place: int) -> bool:
 def _visible(text: str) -> str:
     """A token that would show nothing, such as the joiner inside an emoji, is shown by its number."""
     text = text.replace("\n", "↵")
-    if all(is_invisible(sign) or sign.isspace() for sign in text):
-        return " ".join(f"U+{ord(sign):04X}" for sign in text)
+    if all(is_invisible(char) or char.isspace() for char in text):
+        return " ".join(f"U+{ord(char):04X}" for char in text)
     return printable(text)

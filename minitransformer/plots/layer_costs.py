@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
-from minitransformer.plots.colours import FAINT, INK, colour
-from minitransformer.plots.panels import dress, leave_empty
 from minitransformer.plots.picture import Picture
+from minitransformer.plots.style import FAINT, INK, colour, leave_empty, style_axes
 
 _MARKERS = "osD^vP"
 
@@ -24,35 +22,33 @@ class Chart(NamedTuple):
 
 
 def plot_layer_costs(charts: Sequence[Chart], caption: str) -> Picture:
-    """Four panels, one colour a layer."""
-    names = dict.fromkeys(name for chart in charts for name in chart.curves)
-    pens: dict[str, dict[str, Any]] = {
-        name: {"color": colour(number), "marker": _MARKERS[number % len(_MARKERS)], "markersize": 4}
-        for number, name in enumerate(names)
-    }
-    figure = Picture(figsize=(10, 7.6), facecolor="white", layout="constrained")
+    """Four panels, with a colour for each kind of layer."""
+    layers = list(dict.fromkeys(name for chart in charts for name in chart.curves))
+    figure = Picture(figsize=(10, 7.6), layout="constrained")
     for axes, chart in zip(figure.subplots(2, 2).flat, charts, strict=True):
-        _draw(axes, chart, pens)
-    keys = [Line2D([], [], label=name, **pen) for name, pen in pens.items()]
-    figure.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, labelcolor=INK)
+        _draw(axes, chart, layers)
+    keys = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    figure.legend(keys.values(), layers, loc="outside upper center", ncols=3, frameon=False, labelcolor=INK)
     figure.supxlabel(caption, size=9, color=FAINT)
     return figure
 
 
-def _draw(axes: Axes, chart: Chart, pens: Mapping[str, Mapping[str, Any]]) -> None:
-    curves = {name: np.asarray(values, float) for name, values in chart.curves.items()}
-    shown = {name: np.where((y > 0) & np.isfinite(y), y, np.nan) for name, y in curves.items()}
-    for name, y in shown.items():
-        axes.plot(chart.x, y, linewidth=1.6, **pens[name])
-    if np.isnan(list(shown.values())).all():
+def _draw(axes: Axes, chart: Chart, layers: list[str]) -> None:
+    curves = np.array(list(chart.curves.values()), float)
+    curves[(curves <= 0) | np.isinf(curves)] = np.nan
+    for name, y in zip(chart.curves, curves, strict=True):
+        number = layers.index(name)
+        marker = _MARKERS[number % len(_MARKERS)]
+        axes.plot(chart.x, y, label=name, color=colour(number), marker=marker, markersize=4, linewidth=1.6)
+    if np.isnan(curves).all():
         axes.set_xlim(chart.x[0], chart.x[-1])
         leave_empty(axes, "not at these sizes")
     else:
         axes.set_yscale("log")
-        narrow = np.nanmax(list(shown.values())) < 100 * np.nanmin(list(shown.values()))
+        narrow = np.nanmax(curves) < 100 * np.nanmin(curves)
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
         axes.yaxis.set_major_formatter("{x:,g}")
     axes.set_xscale("log")
     axes.set_xticks(chart.x, [f"{size:,}" for size in chart.x])
     axes.minorticks_off()
-    dress(axes, chart.title, chart.x_name, chart.y_name)
+    style_axes(axes, chart.title, chart.x_name, chart.y_name)

@@ -1,4 +1,4 @@
-"""The drawing of figures 3 to 5: two rows of tokens, joined by lines. One colour is one head."""
+"""The drawing of figures 3 to 5: two rows of tokens, joined by lines. Each head has a colour."""
 
 from typing import Any
 
@@ -8,34 +8,35 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from autograd import Array
-from minitransformer.plots.colours import FAINT, INK, colour
-from minitransformer.plots.sheet import POINTS, Sheet
+from minitransformer.plots.picture import POINTS
+from minitransformer.plots.sheet import Sheet
+from minitransformer.plots.style import FAINT, INK, colour
 from minitransformer.plots.views import View
 
 SIZE = 11  # points
 FAINTEST = 0.02  # a weaker line would not be seen
-_WORD_GAP, _PAD, _TURNED_PITCH, _SWATCH = 0.12, 0.08, 0.19, 0.085  # inches
+_WORD_GAP, _PAD, _ROTATED_PITCH, _SWATCH = 0.12, 0.08, 0.19, 0.085  # inches
 
 
 def width_needed(sheet: Sheet, view: View) -> float:
-    return max(9.4, _TURNED_PITCH * max(len(view.queries), len(view.keys)))
+    return max(9.4, _ROTATED_PITCH * max(len(view.queries), len(view.keys)))
 
 
 def draw(sheet: Sheet, view: View) -> None:
-    """The view's one layer. Its axes measure inches, downwards from the top of the lines."""
+    """Draw the view's one layer. The axes' unit is the inch, and y runs down from the top of the lines."""
     _legend(sheet, view.heads)
     widths = [np.array(sheet.measure(labels, SIZE)) for labels in (view.queries, view.keys)]
-    # Words read best side by side. Where they do not fit, they are turned, as in the paper.
     if view.kind == "decoder":  # a query stands above the key at its own position
         widths = [np.maximum(*widths)] * 2
-    turned = max((row + _WORD_GAP).sum() for row in widths) > sheet.width
-    query_x, key_x = (_centres(np.zeros_like(row) if turned else row, sheet.width) for row in widths)
-    above, below = (_PAD + (row.max() if turned else SIZE / POINTS) for row in widths)
+    # Words read best side by side. Where they do not fit, they are rotated, as in the paper.
+    rotated = max((row + _WORD_GAP).sum() for row in widths) > sheet.width
+    query_x, key_x = (_centres(np.zeros_like(row) if rotated else row, sheet.width) for row in widths)
+    above, below = (_PAD + (row.max() if rotated else SIZE / POINTS) for row in widths)
     swatches = _SWATCH * len(view.heads)
     above, below = above + swatches * bool(view.word_keys), below + swatches * bool(view.word_queries)
 
     span = max(1.45, sheet.width / 8)  # between the two rows
-    axes = sheet.axes(0, sheet.y, sheet.width, above + span + below)
+    axes = sheet.panel(0, sheet.y, sheet.width, above + span + below)
     axes.set(xlim=(0, sheet.width), ylim=(span + below, -above))
     axes.set_axis_off()
     sheet.y += above + span + below + 0.05
@@ -56,12 +57,12 @@ def draw(sheet: Sheet, view: View) -> None:
     flat: dict[str, Any] = {"ha": "center", "va": "baseline"}
     upright: dict[str, Any] = {"rotation": 90, "rotation_mode": "anchor", "va": "center"}
     rows = (
-        (view.queries, query_x, view.word_queries, top - 0.02 * (not turned), "left"),
-        (view.keys, key_x, view.word_keys, bottom + 0.11 * (not turned), "right"),
+        (view.queries, query_x, view.word_queries, top - 0.02 * (not rotated), "left"),
+        (view.keys, key_x, view.word_keys, bottom + 0.11 * (not rotated), "right"),
     )
     for labels, centres, word, y, side in rows:
         for place, (label, x) in enumerate(zip(labels, centres, strict=True)):
-            style = sheet.style | (upright | {"ha": side} if turned else flat)
+            style = sheet.style | (upright | {"ha": side} if rotated else flat)
             style["color"] = FAINT if word and place not in word else INK
             if place in word:
                 style["bbox"] = {"boxstyle": "round,pad=0.2", "facecolor": "#ffe9a8", "linewidth": 0}
@@ -69,15 +70,13 @@ def draw(sheet: Sheet, view: View) -> None:
 
 
 def _centres(widths: Array, total: float) -> Array:
-    """Tokens across the whole sheet, with equal gaps."""
+    """The x of each token, when they are spread across the whole sheet with equal gaps."""
     slots = widths + (total - widths.sum()) / len(widths)
     return np.cumsum(slots) - slots / 2
 
 
-def _lines(
-    axes: Axes, view: View, weights: Array, centres: tuple[Array, Array], span: float, pitch: float
-) -> None:
-    heads, (query_x, key_x) = view.heads, centres
+def _lines(axes: Axes, view: View, weights: Array, x: tuple[Array, Array], span: float, pitch: float) -> None:
+    heads, (query_x, key_x) = view.heads, x
     head, query, key = np.nonzero(weights >= FAINTEST)
     order = np.argsort(weights[head, query, key], kind="stable")  # the strongest go on top
     head, query, key = head[order], query[order], key[order]
@@ -86,11 +85,11 @@ def _lines(
         strength **= 0.7
     # Side by side, so that heads that agree do not hide each other.
     shift = (head - (len(heads) - 1) / 2) * min(0.04, 0.6 * pitch / len(heads))
-    ends = [(query_x[query] + shift, 0.0), (key_x[key] + shift, span)]
-    segments = np.stack([np.column_stack([x, np.full_like(x, y)]) for x, y in ends], axis=1)
+    ends = zip(query_x[query] + shift, key_x[key] + shift, strict=True)
+    segments = [[(top, 0), (bottom, span)] for top, bottom in ends]
     colours = to_rgba_array([colour(number) for number in heads])[head]
     colours[:, 3] = strength
-    drawn = LineCollection(list(segments), colors=colours, linewidths=0.7 + 2 * strength, capstyle="round")
+    drawn = LineCollection(segments, colors=colours, linewidths=0.7 + 2 * strength, capstyle="round")
     axes.add_collection(drawn, autolim=False)
 
 
@@ -113,5 +112,5 @@ def _legend(sheet: Sheet, heads: list[int]) -> None:
         row = heads[start : start + room]
         for place, head in enumerate(row):
             x, y = sheet.width - (len(row) - 1 - place) * pitch, sheet.y - (0.24 if beside else 0.03)
-            sheet.text(x, y, f"■ head {head}", 9, color=colour(head), ha="right")
+            sheet.write(x, y, f"■ head {head}", 9, color=colour(head), ha="right")
     sheet.y += 0.14

@@ -9,18 +9,17 @@ from importlib import resources
 
 import numpy as np
 
-from minitransformer.plots.colours import colour
 from minitransformer.plots.labels import printable
+from minitransformer.plots.style import colour
 from minitransformer.plots.views import View
 
 
 def document(sentence: str, translation: str, views: list[View], start: View, as_matrix: bool) -> str:
-    """`views` has one for each kind. `start` is what the page shows first."""
-    heads = start.weights.shape[1]
+    """`views` has a view of each kind of attention. `start` is the view that the page opens at."""
     word = {"queries": start.word_queries, "keys": start.word_keys}
     pinned = [{"side": side, "index": found[0]} for side, found in word.items() if found]
     data = {
-        "colours": [colour(head) for head in range(heads)],
+        "colours": [colour(head) for head in range(start.weights.shape[1])],
         "kinds": {
             view.kind: {
                 "title": view.about.title,
@@ -42,8 +41,8 @@ def document(sentence: str, translation: str, views: list[View], start: View, as
         "weights": _packed(views),
     }
     parts = {
-        "sentence": _escaped(printable(sentence)),
-        "translation": _escaped(printable(translation)),
+        "sentence": _escaped(sentence),
+        "translation": _escaped(translation),
         # With no "<" in it, no text can end the script or open a comment.
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         "style": _source("page.css"),
@@ -61,7 +60,7 @@ def framed(page: str) -> str:
 
 
 def _packed(views: list[View]) -> str:
-    """Thousandths, which is all that the page shows. Kept apart, the high bytes shrink to little."""
+    """Weights in thousandths, as the page shows them. The high bytes come last, where they compress well."""
     weights = np.concatenate([view.weights.ravel() for view in views])
     high, low = np.divmod(np.rint(1000 * weights.astype(np.float64)), 256)
     return base64.b64encode(zlib.compress(np.r_[low, high].astype(np.uint8).tobytes())).decode()
@@ -69,7 +68,7 @@ def _packed(views: list[View]) -> str:
 
 def _escaped(text: str) -> str:
     """As ASCII, like the rest of the page, so that it survives being written in any encoding."""
-    return html.escape(text).encode("ascii", "xmlcharrefreplace").decode()
+    return html.escape(printable(text)).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _source(name: str) -> str:

@@ -1,13 +1,11 @@
 """The part of a model's attention that one drawing shows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from autograd import Array
 from minitransformer.system.errors import UserError
-
-Numbers = int | Iterable[int] | None
 
 
 class Kind(NamedTuple):
@@ -38,7 +36,7 @@ class View(NamedTuple):
     keys: list[str]
     layers: list[int]
     heads: list[int]
-    word_queries: list[int]  # the tokens of the word that is singled out. At most one of the two has any
+    word_queries: list[int]  # the tokens of the highlighted word, among the queries or else among the keys
     word_keys: list[int]
 
     @property
@@ -46,26 +44,23 @@ class View(NamedTuple):
         return bool(self.word_queries or self.word_keys)
 
 
-def checked_choice(name: str, value: str, choices: Iterable[str]) -> str:
-    *others, last = choices
-    if value not in (*others, last):
-        raise UserError(
-            f"there is no {name} {value!r}: choose {' or '.join(filter(None, [', '.join(others), last]))}"
-        )
+def checked_choice(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        *others, last = choices
+        listed = f"{', '.join(others)} or {last}" if others else last
+        raise UserError(f"there is no {name} {value!r}: choose {listed}")
     return value
 
 
-def checked_numbers(name: str, given: Numbers, count: int) -> list[int]:
-    """Layers or heads, each once. None is all of them, and -1 is the last."""
+def checked_numbers(name: str, given: int | Iterable[int] | None, count: int) -> list[int]:
+    """The chosen layers or heads, without repeats. None means all of them, and -1 the last."""
     if given is None:
         return list(range(count))
     numbers: list[Any] = list(given) if isinstance(given, Iterable) else [given]
-    cure = (
-        f"this model has {count}, so choose from 0 to {count - 1}" if count > 1 else "this model has only 0"
-    )
+    hint = f"has {count}, so choose from 0 to {count - 1}" if count > 1 else "has only 0"
     if not numbers:
-        raise UserError(f"no {name} is chosen: {cure}")
+        raise UserError(f"no {name} is chosen: this model {hint}")
     for number in numbers:
         if not isinstance(number, Integral) or not -count <= int(number) < count:
-            raise UserError(f"there is no {name} {number!r}: {cure}")
+            raise UserError(f"there is no {name} {number!r}: this model {hint}")
     return list(dict.fromkeys(int(number) % count for number in numbers))

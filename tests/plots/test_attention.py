@@ -16,9 +16,9 @@ import minitransformer
 from minitransformer import Config, Transformer, UserError
 from minitransformer.data.symbols import END
 from minitransformer.decoding import Hypothesis, Translator
-from minitransformer.plots import attention_of, fonts, poster
-from minitransformer.plots.colours import colour
+from minitransformer.plots import attention_of, picture, poster
 from minitransformer.plots.lines import FAINTEST
+from minitransformer.plots.style import colour
 from tests.plots.samples import AWKWARD, SENTENCE, TRANSLATION
 
 KINDS = "encoder", "decoder", "cross"
@@ -179,7 +179,7 @@ def test_a_users_text_stays_text_in_an_svg(translator, tmp_path, caplog):
 
 
 def test_with_no_font_for_a_script_a_png_gets_one_warning(translator, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(fonts, "_system_fonts", list)
+    monkeypatch.setattr(picture, "_system_fonts", list)
     with warnings.catch_warnings(action="error"):
         figure = attention_of(translator, "$\\no$ 🐕 नमस्ते", "x").figure("encoder", heads=0)
         figure.savefig(io.BytesIO(), dpi=30, bbox_inches="tight")
@@ -191,7 +191,7 @@ def test_with_no_font_for_a_script_a_png_gets_one_warning(translator, tmp_path, 
 def test_a_font_that_has_the_character_is_found(translator, tmp_path, monkeypatch, caplog):
     (tmp_path / "broken.ttf").write_bytes(b"not a font")
     stix = font_manager.findfont("STIXGeneral")  # comes with matplotlib, and has a letter that DejaVu lacks
-    monkeypatch.setattr(fonts, "_system_fonts", lambda: [str(tmp_path / "broken.ttf"), stix])
+    monkeypatch.setattr(picture, "_system_fonts", lambda: [str(tmp_path / "broken.ttf"), stix])
     figure = attention_of(translator, "a 𝒜", "x").lines("encoder", 0)
     figure.savefig(io.BytesIO(), dpi=30)
     labels = [text for text in figure.findobj(Text) if "𝒜" in text.get_text()]

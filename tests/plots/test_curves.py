@@ -151,3 +151,18 @@ def test_what_cannot_be_plotted_is_named(trained, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             plot_runs(*arguments)
+
+
+@pytest.mark.parametrize("losses", [(0.001, 0.6, 0.3), (0.5, -1.0, -4.0)], ids=["rising", "negative"])
+def test_the_log_of_any_task_is_drawn_whole_and_with_no_unit(tmp_path, caplog, losses):
+    training = [entry(step, loss) | {"balance": 9.0} for step, loss in enumerate(losses, 1)]
+    validation = [{"step": step, "valid_loss": loss, "valid_f1": 80.0} for step, loss in enumerate(losses, 1)]
+    figure = plot_runs([make_run(tmp_path, training + validation)])
+    for axes in figure.axes[:2]:
+        assert tuple(axes.lines[0].get_ydata()) == pytest.approx(losses) and axes.get_ylabel() == ""
+        assert axes.get_ylim()[0] <= min(losses) and max(losses) <= axes.get_ylim()[1]
+    assert not caplog.records
+
+
+def test_a_cross_entropy_is_in_nats(trained):
+    assert [axes.get_ylabel() for axes in plot_runs([trained]).axes[:2]] == ["nats per token"] * 2
