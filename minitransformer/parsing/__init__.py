@@ -1,12 +1,11 @@
 """Constituency parsing as translation (section 6.3): trees, their corpus, the parser and its score."""
 
-from minitransformer.parsing.baseline import right_branching
 from minitransformer.parsing.parser import Parser, load_parser
 from minitransformer.parsing.prepare import prepare_trees
 from minitransformer.parsing.reading import read_tree, read_trees
 from minitransformer.parsing.scoring import score_trees
 from minitransformer.parsing.treebanks import prepare_craft, prepare_wsj
-from minitransformer.parsing.trees import Tree, Word, linearise, normalise, restore
+from minitransformer.parsing.trees import Tree, Word, linearise, normalise, restore, right_branching
 
 __all__ = [
     "Parser",

@@ -1,4 +1,4 @@
-"""A parser's vocabulary: one token for each common word, each kind of rare word, and each move."""
+"""A parser's vocabulary: one token for each common word, each class of rare word, and each move."""
 
 import logging
 import re
@@ -16,12 +16,12 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 LONGEST_WORD = 100  # characters. A longer one is always rare
 _MARK = re.compile(rf"{re.escape(TREES_MARK)}(\d+):(\w+)\)")  # with the format version and the notation
-_RESERVED = 5  # the four symbols and that mark
+_RESERVED = 5  # the four special symbols and that mark
 _SHAPES = ("<number>", "<a1>", "<sign>", "<A>", "<Aa>", "<a>")
 
 
-def kinds(word: str) -> list[str]:
-    """What can stand for a rare word, best first: its shape with its ending, then its shape alone."""
+def word_classes(word: str) -> list[str]:
+    """The tokens that can replace a rare word, best first: its shape with a suffix, then its shape alone."""
     if not any(map(str.isalpha, word)):
         return ["<number>" if any(map(str.isdigit, word)) else "<sign>"]
     if any(map(str.isdigit, word)):
@@ -31,7 +31,7 @@ def kinds(word: str) -> list[str]:
 
 
 class Lexicon:
-    """Words and moves to token ids. It is stored as an ordinary vocabulary, so the trainer needs no more."""
+    """Words and moves to token ids. It is stored as an ordinary vocabulary, as the trainer expects."""
 
     def __init__(self, vocabulary: Vocabulary, name: object = "this model") -> None:
         self.vocabulary = vocabulary
@@ -66,20 +66,22 @@ class Lexicon:
                 f"use --vocab-size {size - room} or more"
             )
 
-        def take(counts: Counter[str], most: int, least_count: int) -> None:
+        def take(counts: Counter[str], limit: int, min_count: int) -> None:
             ranked = sorted(counts, key=lambda token: (-counts[token], token))
-            usable = (t for t in ranked if counts[t] >= least_count and t not in chosen and _storable(t))
-            chosen.update(dict.fromkeys(list(usable)[:most]))
+            # SentencePiece would cut a token at ▁, its own mark for a space.
+            storable = (token for token in ranked if len(token) <= LONGEST_WORD and "▁" not in token)
+            usable = [token for token in storable if counts[token] >= min_count and token not in chosen]
+            chosen.update(dict.fromkeys(usable[:limit]))
 
         take(tokens, room // 3, 1)
         room = size - _RESERVED - len(chosen)
         # A word seen once counts as rare, so that the model gets practice at words that it does not know.
         take(words, room - room // 6, 2)
-        endings: Counter[str] = Counter()
+        suffixes: Counter[str] = Counter()
         for word, count in words.items():
             if word not in chosen:
-                endings.update(dict.fromkeys(kinds(word), count))
-        take(endings, size - _RESERVED - len(chosen), 10)
+                suffixes.update(dict.fromkeys(word_classes(word), count))
+        take(suffixes, size - _RESERVED - len(chosen), 10)
         return cls(Vocabulary.of_words([f"{TREES_MARK}{FORMAT_VERSION}:{notation})", *chosen]))
 
     def encode_words(self, words: Iterable[str]) -> list[int]:
@@ -89,9 +91,4 @@ class Lexicon:
         return [self.ids.get(token, UNKNOWN) for token in tokens]
 
     def _rare(self, word: str) -> int:
-        return next(filter(None, map(self.ids.get, [word.lower(), *kinds(word)])), UNKNOWN)
-
-
-def _storable(token: str) -> bool:
-    """SentencePiece would cut a token at its own mark for a space."""
-    return len(token) <= LONGEST_WORD and "▁" not in token
+        return next(filter(None, map(self.ids.get, [word.lower(), *word_classes(word)])), UNKNOWN)

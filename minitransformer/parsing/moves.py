@@ -10,7 +10,7 @@ belongs to source token t, so the model has no words to count.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from minitransformer.parsing.trees import NO_TAG, Tree, linearise, restore
@@ -23,15 +23,15 @@ _SHORT = re.compile(rf"(?:([^()]+)\^([1-9]\d*))?((?:\([^()]+)*)\({NO_TAG}\)")
 
 
 class Move(NamedTuple):
-    closes: str = ""  # the innermost phrase, which has this label
-    back_to: str = ""  # or closes all that is inside an open phrase with this label:
-    nearest: int = 0  # the nearest (1), the second nearest (2), ...
+    closes: str = ""  # the label of the innermost phrase, if the move closes it
+    back_to: str = ""  # the label of an open phrase, if the move closes everything inside it
+    nearest: int = 0  # which phrase with that label: the nearest (1), the second nearest (2), ...
     opens: Stack = ()
     takes_word: bool = False
 
     @classmethod
     def read(cls, token: str) -> "Move | None":
-        """None for a token that is no move, such as a word."""
+        """The move that a token spells. None for any other token, such as a word."""
         if short := _SHORT.fullmatch(token):
             return cls("", short[1] or "", int(short[2] or 0), tuple(short[3].split("(")[1:]), True)
         if re.fullmatch(r"[()][^()]+", token):
@@ -50,10 +50,7 @@ def to_tokens(tree: Tree, notation: str) -> list[str]:
     symbols = linearise(tree)
     if notation == "paper":
         return [symbol if symbol[0] in "()" else NO_TAG for symbol in symbols]
-    return list(_one_for_each_word(symbols))
-
-
-def _one_for_each_word(symbols: Iterable[str]) -> Iterator[str]:
+    tokens = []
     stack: list[str] = []
     closed: list[str] = []  # since the last word
     opened: list[str] = []
@@ -64,12 +61,13 @@ def _one_for_each_word(symbols: Iterable[str]) -> Iterator[str]:
             opened.append(symbol[1:])
         else:
             back = f"{stack[-1]}^{1 + closed.count(stack[-1])}" if stack else ""
-            yield back + "".join(f"({label}" for label in (*opened, NO_TAG)) + ")"
+            tokens.append(back + "".join(f"({label}" for label in (*opened, NO_TAG)) + ")")
             stack, closed, opened = stack + opened, [], []
+    return tokens
 
 
 def essential_tokens(labels: Sequence[str], notation: str) -> list[str]:
-    """With these, a search can finish any tree that it has begun."""
+    """The tokens that every vocabulary must have, so that a search can finish any tree that it begins."""
     if notation == "paper":
         return [NO_TAG, *(bracket + label for label in labels for bracket in "()")]
     return [token for label in labels for token in (f"({label}({NO_TAG})", f"{label}^1({NO_TAG})")]

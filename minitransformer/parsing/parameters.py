@@ -15,7 +15,7 @@ Pairs = frozenset[frozenset[str]]
 class Parameters(NamedTuple):
     labelled: bool = True  # must the labels match, as well as the spans?
     cutoff: int = 40  # sentences of up to this many words also get a score of their own
-    deleted: frozenset[str] = frozenset()  # a word with such a tag goes. A phrase loses only its brackets
+    deleted: frozenset[str] = frozenset()  # removes a word with such a tag, but only a phrase's brackets
     deleted_for_length: frozenset[str] = frozenset()
     equal_labels: Pairs = frozenset()
     equal_words: Pairs = frozenset()
@@ -39,7 +39,7 @@ _PAIRS = {"EQ_LABEL": "equal_labels", "EQ_WORD": "equal_words"}
 
 
 def read_parameters(path: PathLike, encoding: Encoding = None) -> Parameters:
-    """DEBUG and MAX_ERROR make no difference: scoring never stops early."""
+    """DEBUG and MAX_ERROR have no effect: scoring never stops early."""
     found: dict[str, Any] = Parameters()._asdict()
     for number, line in enumerate(map(clean, held(read_lines(path, encoding), path)), 1):
         if not line or line.startswith("#"):

@@ -17,7 +17,8 @@ _BARE_BRACKET = re.compile(r"\((?!TOP\s|ROOT\s)([^\s()]+)\s+([()])\)")
 # A whole (TAG word), a bracket, or a label. CRAFT has words with a no-break or a thin space inside.
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()][^ \t()]*)\s*\)|([()]|[^\s()]+)")
 _COPYRIGHT = "*x*"  # begins the notice at the top of some .mrg files
-
+_CHECK_BRACKETS = "check that its brackets are balanced"
+_UNTAGGED = "has no brackets of its own: give each word a tag, as in (NP (DT the) (NN dog))"
 
 Entry = tuple[Tree | Word, ...]  # the trees that end on one line. EVALB allows several
 
@@ -44,7 +45,7 @@ def read_tree(text: str) -> Tree:
 def read_parses(lines: Iterable[str], name: str) -> list[bytes]:
     """Each sentence's trees, pickled, since as objects they take several times the memory.
 
-    A blank line is a sentence, whose parse has failed, only if no tree spans lines. It has no bytes.
+    If no tree spans lines, a blank line is a sentence whose parse failed, and gives b"".
     """
     spans_lines = False
 
@@ -61,87 +62,58 @@ def read_parses(lines: Iterable[str], name: str) -> list[bytes]:
     return [pickle.dumps((tree,)) for _, trees in entries for tree in pickle.loads(trees)]
 
 
-def _entries(lines: Iterable[str], name: str) -> Iterator[Entry | None]:
-    """An entry for each line that ends outside all brackets, and None for each that ends inside."""
-    builder = _Builder(name)
-    for number, line in enumerate(lines, 1):
-        if not builder.open and line.startswith(_COPYRIGHT):
-            continue
-        builder.read(line, number)
-        yield None if builder.open else builder.take()
-    if builder.open:
-        raise builder.unclosed()
-
-
 class _Phrase(NamedTuple):
-    """One whose closing bracket has not come yet."""
+    """A phrase whose closing bracket has not been read yet."""
 
-    atoms: list[str]  # the label, and the word if it turns out to be a tag
+    atoms: list[str]  # the label, and then the word if the label turns out to be a tag
     children: list[Tree | Word]
 
 
-class _Builder:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.open: list[_Phrase] = []
-        self.done: list[Tree | Word] = []
-        self.first_line = self.line = self.size = 0
-
-    def read(self, line: str, number: int) -> None:
-        self.line = number
-        if not self.open:
-            self.first_line, self.size = number, 0
-        self.size += len(line) + 1
-        if self.size > MAX_LINE_BYTES + 1:
-            problem = f"this tree is over the limit of {MAX_LINE_BYTES:,} characters"
-            raise self._error(self.first_line, problem, "check that its brackets are balanced")
+def _entries(lines: Iterable[str], name: str) -> Iterator[Entry | None]:
+    """An entry for each line that ends outside all brackets, and None for each that ends inside."""
+    finished: list[Tree | Word] = []
+    stack = [_Phrase([], finished)]  # the open phrases, after one that collects the finished trees
+    for number, line in enumerate(lines, 1):
+        where = f"{name}, line {number}"
+        if len(stack) == 1:
+            if line.startswith(_COPYRIGHT):
+                continue
+            start, size = where, 0
+        size += len(line) + 1
+        if size > MAX_LINE_BYTES + 1:
+            raise UserError(f"{start}: this tree is over {MAX_LINE_BYTES:,} characters: {_CHECK_BRACKETS}")
         line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))
         line = _BARE_BRACKET.sub(lambda match: f"({match[1]} {escape(match[2])})", line)
         for tag, word, token in _TOKEN.findall(line):
-            if word:
-                self._keep(Word(tag, "_".join(word.split())))
-            elif token == "(":
-                self._begin()
-            elif token == ")":
-                self._end()
-            else:
-                self._add(token)
+            _push(stack, Word(tag, "_".join(word.split())) if word else token, where)
+            if len(stack) > MAX_DEPTH + 1:
+                raise UserError(f"{start}: this tree is nested more than {MAX_DEPTH} deep: {_CHECK_BRACKETS}")
+        if len(stack) > 1:
+            yield None
+        else:
+            yield tuple(finished)
+            finished.clear()
+    if len(stack) > 1:
+        raise UserError(f"{start}: the brackets are unbalanced: add the ) that this tree lacks")
 
-    def take(self) -> Entry:
-        entry, self.done = tuple(self.done), []
-        return entry
 
-    def unclosed(self) -> UserError:
-        return self._error(self.first_line, "the brackets are unbalanced", "add the ) that this tree lacks")
-
-    def _begin(self) -> None:
-        if len(self.open) == MAX_DEPTH:
-            problem = f"this tree is nested more than {MAX_DEPTH} deep, which is the limit"
-            raise self._error(self.first_line, problem, "check that its brackets are balanced")
-        self.open.append(_Phrase([], []))
-
-    def _add(self, atom: str) -> None:
-        if not self.open:
-            problem = f"{atom[:30]!r} is outside all brackets"
-            raise self._error(self.line, problem, "give trees such as (NP (DT the) (NN dog))")
-        if self.open[-1].children or len(self.open[-1].atoms) == 2:
-            raise self._untagged(atom)
-        self.open[-1].atoms.append(atom)
-
-    def _end(self) -> None:
-        if not self.open:
-            raise self._error(self.line, "the brackets are unbalanced", "remove the ) that closes nothing")
-        atoms, children = self.open.pop()
-        self._keep(Word(*atoms) if len(atoms) == 2 else Tree("".join(atoms), tuple(children)))
-
-    def _keep(self, node: Tree | Word) -> None:
-        if self.open and len(self.open[-1].atoms) == 2:
-            raise self._untagged(self.open[-1].atoms[1])
-        (self.open[-1].children if self.open else self.done).append(node)
-
-    def _untagged(self, word: str) -> UserError:
-        problem = f"the word {word[:30]!r} has no brackets of its own"
-        return self._error(self.line, problem, "give each word a tag, as in (NP (DT the) (NN dog))")
-
-    def _error(self, line: int, problem: str, cure: str) -> UserError:
-        return UserError(f"{self.name}, line {line}: {problem}: {cure}")
+def _push(stack: list[_Phrase], token: str | Tree | Word, where: str) -> None:
+    """Add a bracket, a label, a word or a whole subtree to the open phrases."""
+    atoms, children = stack[-1]
+    if not isinstance(token, str):
+        if len(atoms) == 2:
+            raise UserError(f"{where}: the word {atoms[1][:30]!r} {_UNTAGGED}")
+        children.append(token)
+    elif token == "(":
+        stack.append(_Phrase([], []))
+    elif token == ")":
+        if len(stack) == 1:
+            raise UserError(f"{where}: the brackets are unbalanced: remove the ) that closes nothing")
+        stack.pop()
+        _push(stack, Word(*atoms) if len(atoms) == 2 else Tree("".join(atoms), tuple(children)), where)
+    elif len(stack) == 1:
+        raise UserError(f"{where}: {token[:30]!r} is outside all brackets: give trees such as (NP (NN dog))")
+    elif children or len(atoms) == 2:
+        raise UserError(f"{where}: the word {token[:30]!r} {_UNTAGGED}")
+    else:
+        atoms.append(token)

@@ -1,7 +1,7 @@
 """Bracket recall, precision and F1, as EVALB computes them.
 
 A bracket is a label and a span of words. Counts are pooled over all sentences. Three things differ from
-EVALB, and spare you its traps: a root called ROOT or nothing counts as TOP, a word tagged XX takes its tag
+EVALB, to avoid its pitfalls: a root called ROOT or nothing counts as TOP, a word tagged XX takes its tag
 from the other tree, and a sentence of punctuation alone counts as scored.
 """
 
@@ -14,8 +14,8 @@ from minitransformer.parsing.parameters import COLLINS, Parameters
 from minitransformer.parsing.trees import NO_TAG, TRACE, WRAPPERS, Tree, Word, bare_label
 from minitransformer.system.errors import UserError
 
-SCORED, ERROR, SKIPPED = 0, 1, 2  # EVALB's numbers. An error is other words; a failed parse is skipped
-_SEVERAL = "()"  # no file can hold this label. It joins the trees of one line, and is no bracket
+SCORED, ERROR, SKIPPED = 0, 1, 2  # EVALB's numbers. ERROR: the words differ. SKIPPED: the parse failed
+_SEVERAL = "()"  # joins the trees of one line. No file can hold this label, and it is not scored
 
 
 class Bracket(NamedTuple):
@@ -48,13 +48,13 @@ def score_trees(
     return summarise([compare(*pair, parameters) for pair in zip(gold, test, strict=True)], parameters)
 
 
-def compare(gold: Tree, test: Tree | None, parameters: Parameters = COLLINS) -> Counts:
+def compare(gold: Tree, test: Tree | None, parameters: Parameters) -> Counts:
     gold_leaves, test_leaves = list(gold.leaves()), list(test.leaves()) if test else []
     length = sum(leaf.tag not in parameters.deleted_for_length for leaf in gold_leaves)
     if test is None or not test_leaves:
         return Counts(length, SKIPPED)
-    gold_words, gold_brackets = _take_apart(gold, _tags(gold_leaves, test_leaves), parameters)
-    test_words, test_brackets = _take_apart(test, _tags(test_leaves, gold_leaves), parameters)
+    gold_words, gold_brackets = _constituents(gold, _tags(gold_leaves, test_leaves), parameters)
+    test_words, test_brackets = _constituents(test, _tags(test_leaves, gold_leaves), parameters)
     if gold_words and not test_words:
         return Counts(length, SKIPPED)
     pairs = list(zip(gold_words, test_words, strict=False))
@@ -73,7 +73,7 @@ def compare(gold: Tree, test: Tree | None, parameters: Parameters = COLLINS) -> 
 
 
 def _tags(own: list[Word], other: list[Word]) -> Iterator[str]:
-    """The tags that decide which of a tree's words are deleted."""
+    """A tree's tags, which decide what is deleted. XX is replaced by the other tree's tag for that word."""
     written = [leaf.tag for leaf in other if leaf.tag != TRACE]
     lines_up = len(written) == sum(leaf.tag != TRACE for leaf in own)
     theirs = iter(written)
@@ -82,8 +82,10 @@ def _tags(own: list[Word], other: list[Word]) -> Iterator[str]:
         yield their_tag if leaf.tag == NO_TAG else leaf.tag
 
 
-def _take_apart(tree: Tree, tags: Iterator[str], parameters: Parameters) -> tuple[list[Word], list[Bracket]]:
-    """The words and the brackets that count."""
+def _constituents(
+    tree: Tree, tags: Iterator[str], parameters: Parameters
+) -> tuple[list[Word], list[Bracket]]:
+    """The words and the brackets that are scored."""
     words: list[Word] = []
     brackets: list[Bracket] = []
 
@@ -106,7 +108,7 @@ def _take_apart(tree: Tree, tags: Iterator[str], parameters: Parameters) -> tupl
 
 
 def _matches(gold: list[Bracket], test: list[Bracket], parameters: Parameters) -> int:
-    """Each bracket matches at most once."""
+    """How many test brackets match a gold one. Each is matched at most once."""
     unmatched = defaultdict(list)
     for label, start, stop in reversed(test):
         unmatched[start, stop].append(label)
@@ -118,7 +120,7 @@ def _matches(gold: list[Bracket], test: list[Bracket], parameters: Parameters) -
     return len(test) - sum(map(len, unmatched.values()))
 
 
-def summarise(sentences: Sequence[Counts], parameters: Parameters = COLLINS) -> dict[str, Any]:
+def summarise(sentences: Sequence[Counts], parameters: Parameters) -> dict[str, Any]:
     short = [counts for counts in sentences if counts.length <= parameters.cutoff]
     return {**_totals(sentences), "short": {"max_words": parameters.cutoff, **_totals(short)}}
 
@@ -145,15 +147,14 @@ def percent(part: int, whole: int) -> float:
 
 
 def compare_files(
-    gold: list[bytes], test: list[bytes], names: tuple[str, str], parameters: Parameters = COLLINS
+    gold: list[bytes], test: list[bytes], names: tuple[str, str], parameters: Parameters
 ) -> list[Counts]:
-    """Both are from `read_parses`."""
-
-    def unpacked(trees: bytes) -> Tree:
-        return Tree(_SEVERAL, pickle.loads(trees) if trees else ())
-
-    pairs = _side_by_side(gold, test, names)
-    return [compare(unpacked(ours), unpacked(theirs), parameters) for ours, theirs in pairs]
+    """The counts of each sentence. `gold` and `test` are what `read_parses` returns."""
+    counts = []
+    for pair in _side_by_side(gold, test, names):
+        gold_tree, test_tree = (Tree(_SEVERAL, pickle.loads(trees) if trees else ()) for trees in pair)
+        counts.append(compare(gold_tree, test_tree, parameters))
+    return counts
 
 
 def _side_by_side(gold: list[bytes], test: list[bytes], names: tuple[str, str]) -> list[tuple[bytes, bytes]]:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from minitransformer.data.text import clean
 from minitransformer.system.errors import UserError
 
-MAX_DEPTH = 200  # phrases inside one another. Real trees stay below 50
+MAX_DEPTH = 200  # of nested phrases. Real trees stay below 50
 NO_TAG = "XX"  # the parser finds phrases, not parts of speech
 NO_LABEL = "X"  # the treebank's label for a phrase of no known kind
 TRACE = "-NONE-"  # the tag of a word that is understood, but not written
-WRAPPERS = ("", "TOP", "ROOT")  # roots that only say "this is a tree"
+WRAPPERS = ("", "TOP", "ROOT")  # labels of a root that only wraps the real tree
 
 
 class Word(NamedTuple):
@@ -65,19 +65,11 @@ def bare_label(label: str) -> str:
     return re.split("[-=]", label, maxsplit=1)[0]
 
 
-def unwrap(tree: Tree) -> tuple[Tree | Word, ...]:
-    """What is inside the roots that say nothing."""
-    nodes: tuple[Tree | Word, ...] = (tree,)
-    while len(nodes) == 1 and isinstance(nodes[0], Tree) and nodes[0].label in WRAPPERS:
-        nodes = nodes[0].children
-    return nodes
-
-
 def normalise(tree: Tree) -> Tree | None:
     """The tree that a parser learns, or None if it has no words.
 
-    Traces go, with the phrases that they leave empty. So do function tags, parts of speech, and a root
-    that says nothing, unless it holds several things together: then it is TOP.
+    It removes traces and the phrases that they leave empty, function tags, and part-of-speech tags.
+    A wrapper root is removed too, unless it holds anything but a single phrase: then it is renamed TOP.
     """
 
     def strip(node: Tree | Word) -> Tree | Word | None:
@@ -86,7 +78,10 @@ def normalise(tree: Tree) -> Tree | None:
         children = tuple(filter(None, map(strip, node.children)))
         return Tree(bare_label(node.label) or NO_LABEL, children) if children else None
 
-    nodes = tuple(filter(None, map(strip, unwrap(tree))))
+    nodes: tuple[Tree | Word, ...] = (tree,)
+    while len(nodes) == 1 and isinstance(nodes[0], Tree) and nodes[0].label in WRAPPERS:
+        nodes = nodes[0].children
+    nodes = tuple(filter(None, map(strip, nodes)))
     if len(nodes) == 1 and isinstance(nodes[0], Tree):
         return nodes[0]
     return Tree("TOP", nodes) if nodes else None
@@ -126,3 +121,15 @@ def restore(symbols: Sequence[str]) -> Tree:
     if labels or len(children[0]) != 1 or isinstance(children[0][0], Word):
         raise UserError("these symbols are no tree: one pair of brackets must hold all the rest")
     return children[0][0]
+
+
+def right_branching(sentence: str) -> Tree | None:
+    """The baseline, since English mostly branches right: (S a (VP b (VP c d)) .). None for no words."""
+    if not (texts := split_words(sentence)):
+        return None
+    words: list[Tree | Word] = [Word(NO_TAG, text) for text in texts]
+    full_stop = [words.pop()] if len(words) > 1 and texts[-1] in (".", "?", "!") else []
+    nested = min(len(words) - 2, MAX_DEPTH - 1)  # past the limit, the rest stays flat
+    for start in range(nested, 0, -1):
+        words[start:] = [Tree("VP", tuple(words[start:]))]  # on CRAFT, VP scores above NP, PP and S
+    return Tree("S", (*words, *full_stop))
