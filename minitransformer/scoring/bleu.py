@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 TOKENISERS = ("13a", "intl", "zh", "ja-mecab", "char", "none")
 
-NORMALISED = "|norm:nfc"  # ends a signature, where the tools of others would be given another text
+NORMALISED = "|norm:nfc"  # added to a signature if Unicode normalisation changed the text
 
-# Unicode's own word on where a line may break inside a run of letters, as it may where words have no spaces.
+# Letters between which Unicode lets a line break, as it does in scripts that put no spaces between words.
 # Korean has spaces, but joins its particles to the words.
 _UNSPACED = regex.compile(r"[\p{L}\p{M}](?<=[\p{lb=ID}\p{lb=CJ}\p{lb=SA}\p{Hangul}])")
 _HAN, _KANA = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Hiragana}\p{Katakana}]")
@@ -37,12 +37,10 @@ class Score(NamedTuple):
 
 
 def signature_on(signature: str, corpus: Corpus, split: str) -> str:
-    """`prepare` may have normalised the references already."""
-    return (
-        signature.removesuffix(NORMALISED) + NORMALISED
-        if split in corpus.index.get("normalised", [])
-        else signature
-    )
+    """The signature of a score on a corpus's split, whose references `prepare` may have normalised."""
+    if split in corpus.index.get("normalised", []):
+        return signature.removesuffix(NORMALISED) + NORMALISED
+    return signature
 
 
 def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenise: str | None = None) -> Score:
@@ -53,23 +51,23 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenise: str | N
 
 
 class Metric:
-    """One of sacreBLEU's, given a line at a time: its n-grams for a whole text would fill gigabytes."""
+    """A sacreBLEU metric, fed a line at a time, since its n-grams for a whole text would fill gigabytes."""
 
-    def __init__(self, theirs: Any, references: Sequence[Sequence[str]]) -> None:
-        self._theirs = theirs
-        # A blank is a missing reference. Taken as one of length 0, it would lift the brevity penalty.
+    def __init__(self, metric: Any, references: Sequence[Sequence[str]]) -> None:
+        self._metric = metric
+        # A blank line is a missing reference. As a reference of length 0, it would undo the brevity penalty.
         self._references = [[one for one in line if one] or [""] for line in zip(*references, strict=True)]
 
     def counts(self, outputs: Sequence[str]) -> Array:
         """(lines, kinds): the n-grams and matches of each line. A score depends only on their sums."""
         rows = (
-            self._theirs._extract_corpus_statistics([output], [[one] for one in wanted])[0]
+            self._metric._extract_corpus_statistics([output], [[one] for one in wanted])[0]
             for output, wanted in zip(outputs, self._references, strict=True)
         )
         return np.fromiter(itertools.chain.from_iterable(rows), int).reshape(len(outputs), -1)
 
     def result(self, sums: Array) -> Any:
-        return self._theirs._compute_score_from_stats(sums.tolist())
+        return self._metric._compute_score_from_stats(sums.tolist())
 
     def score(self, outputs: Sequence[str]) -> float:
         return self.result(self.counts(outputs).sum(0)).score
@@ -77,8 +75,8 @@ class Metric:
     @property
     def signature(self) -> str:
         number, *others = set(map(len, self._references))
-        self._theirs.num_refs = -1 if others else number  # it prints -1 as "var"
-        return str(self._theirs.get_signature())
+        self._metric.num_refs = -1 if others else number  # it prints -1 as "var"
+        return str(self._metric.get_signature())
 
 
 def summary(metric: Metric, counts: Array, mark: str) -> Score:
@@ -93,10 +91,8 @@ def quiet_metrics(*references: list[str], tokenise: str | None = None) -> dict[s
     from sacrebleu.metrics.chrf import CHRF
 
     tokenise = tokenise or _installed(_suitable_tokeniser(references[0]))
-    return {
-        "bleu": Metric(BLEU(tokenize=tokenise, force=True), references),
-        "chrf": Metric(CHRF(), references),
-    }
+    bleu = BLEU(tokenize=tokenise, force=True)
+    return {"bleu": Metric(bleu, references), "chrf": Metric(CHRF(), references)}
 
 
 def checked_metrics(references: list[list[str]], tokenise: str | None) -> dict[str, Metric]:
@@ -118,24 +114,22 @@ def checked_metrics(references: list[list[str]], tokenise: str | None) -> dict[s
 def scorable_lines(
     systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
 ) -> tuple[list[list[str]], list[list[str]], str]:
-    """All the texts, cleaned, and what the signature must add for that. What cannot be scored is refused."""
+    """The outputs and references, checked and cleaned, and the suffix that cleaning adds to a signature."""
+    numbered = [f"reference {number + 1}" for number in range(len(references))]
     names = ["the output", "the other output"][: len(systems)]
-    names += (
-        ["the reference"] if len(references) == 1 else [f"reference {n + 1}" for n in range(len(references))]
-    )
+    names += ["the reference"] if len(references) == 1 else numbered
     given = [_lines(*text) for text in zip(names, (*systems, *references), strict=True)]
     texts = aligned([list(map(clean, lines)) for lines in given], names)
-    for name, lines in zip(names[len(systems) :], texts[len(systems) :], strict=True):
-        if not any(lines):
-            raise UserError(f"{name} is empty: give one translation a line")
     for name, lines in zip(names, texts, strict=True):
+        if "reference" in name and not any(lines):
+            raise UserError(f"{name} is empty: give one translation a line")
         _warn_about_tokens(name, lines)
     mark = NORMALISED * any(is_changed_by_cleaning(line) for lines in given for line in lines)
     return texts[: len(systems)], texts[len(systems) :], mark
 
 
 def aligned(texts: Sequence[list[str]], names: Sequence[str]) -> list[list[str]]:
-    """At one length. They may differ only by blank lines at the end."""
+    """The texts, cut to the same length. They may differ only by blank lines at the end."""
     shortest = min(range(len(texts)), key=lambda n: len(texts[n]))
     for pair in map(sorted, ((n, shortest) for n in range(len(texts)))):
         list(side_by_side(texts[pair[0]], texts[pair[1]], (names[pair[0]], names[pair[1]])))
@@ -170,9 +164,7 @@ def _installed(tokeniser: str) -> str:
 
 
 def _warn_about_tokens(name: str, lines: list[str]) -> None:
-    if marked := sum(
-        "▁" in line or re.search(r"\S@@( |$)", line) is not None or "@@ " in line for line in lines
-    ):
+    if marked := sum(bool(re.search(r"▁|@@ |\S@@$", line)) for line in lines):
         log.warning(
             f"{name} still holds subword marks (▁ or @@) on {marked} of its lines, "
             "so the score will be wrong: join the pieces into words first"

@@ -1,8 +1,8 @@
 """Two kinds of BLEU on Moses tokens, for comparing with published scores. Neither compares with sacreBLEU.
 
-The paper's splits compounds, by the steps of tensor2tensor's get_ende_bleu.sh. Its German reference also had
+The paper's BLEU splits compounds, as tensor2tensor's get_ende_bleu.sh does. Its German reference also had
 its quotation marks made plain (Martin Popel, in tensor2tensor's issue 317). Here both texts are treated
-alike. Multi30k's is on text that is put in lower case, and has its punctuation normalised.
+alike. Multi30k's BLEU is computed on lower-cased text with normalised punctuation.
 """
 
 import re
@@ -28,7 +28,7 @@ def paper_bleu(
 def lowercase_bleu(
     hypotheses: Sequence[str], references: Sequence[str], language: str, *more: Sequence[str]
 ) -> Score:
-    """The same for the kind that is published for Multi30k."""
+    """As `paper_bleu`, but the lower-cased BLEU that papers report for Multi30k."""
     label = f"lowercase:normalised,tokenised|nrefs:{1 + len(more)}|case:lc|tok:moses-{language}"
     return _score(hypotheses, [references, *more], lowercase_tokeniser(language), label)
 

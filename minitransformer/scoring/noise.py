@@ -12,7 +12,7 @@ def noise_margin(baseline: Sequence[float], runs: int = 1) -> float | None:
     """If a change did nothing, the mean of its `runs` would be this near the baseline's, 19 times in 20.
 
     With n baseline runs of deviation s, the difference of the means has deviation s √(1/n + 1/runs).
-    t widens that, since s is itself a guess from n runs. One run says nothing of the noise: None.
+    Student's t widens that, since s is estimated from n runs. A single run gives no estimate, so None.
     """
     n = len(baseline)
     if n < 2:

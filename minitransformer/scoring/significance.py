@@ -1,7 +1,7 @@
 """Scores with their uncertainty, and whether a gain may be luck, by the bootstrap (Koehn, 2004).
 
-Another test set would give another score. Drawing sets from this one's sentences, with replacement, shows by
-how much. That is the luck of the sentences. The luck of a training run's seed is in noise.py.
+Another test set would give another score. Resampling this one's sentences, with replacement, shows by
+how much. That covers the choice of test sentences only. noise.py covers the variation between seeds.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class Report:
     interval: dict[str, tuple[float, float]]  # at 95% confidence
     resamples: int
     against: dict[str, float] | None = None  # the other output's scores
-    p_value: dict[str, float] | None = None  # how often luck alone would give a gap this large
+    p_value: dict[str, float] | None = None  # how often chance alone would give a gap this large
     verdict: str | None = None
 
 
@@ -80,7 +80,7 @@ def _interval(score: float, drawn: Array) -> tuple[float, float]:
 
 
 def _p_value(gap: float, drawn_gaps: Array) -> float:
-    """With their mean taken away, the drawn gaps are luck alone. How often are they past the real one?"""
+    """How often the resampled gaps, once centred so that they show only chance, exceed the real gap."""
     luck = abs(drawn_gaps) - abs(drawn_gaps).mean()
     return (1 + int((luck > abs(gap)).sum())) / (1 + RESAMPLES) if gap else 1.0
 
