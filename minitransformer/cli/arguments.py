@@ -1,10 +1,13 @@
 """The commands and their flags."""
 
 from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Callable
 
 from minitransformer.cli import flags
 from minitransformer.cli.corpus_arguments import add_corpora
 from minitransformer.system import __version__
+
+Command = Callable[[str, str], ArgumentParser]  # adds a command, given its handler and its summary
 
 
 def make_parser() -> ArgumentParser:
@@ -17,55 +20,38 @@ def make_parser() -> ArgumentParser:
         """A command is named after the function that runs it."""
         return flags.add_command(commands, handler.partition(".")[2].replace("_", "-"), summary, handler)
 
-    _demo(command("commands.demo", "Train a toy model in about a minute, and translate unseen sentences."))
-    checks = "Check every op on this machine, train the toy model, and time a step of base."
-    flags.add_device(command("experiments.selftest", checks))
-    add_corpora(command("commands.prepare", "Learn a vocabulary, and turn a corpus into tokens."))
-    _train(command("commands.train", "Train a model on a prepared corpus."))
-    _translate(command("translation.translate", "Translate text, one line out for each line in."))
-    _generate(command("generation.generate", "Let a language model, such as GPT-2, go on from your text."))
-    _evaluate(
-        command("translation.evaluate", "Give the BLEU and chrF on a split of a corpus, or the perplexity.")
-    )
-    _score(command("translation.score", "Give the BLEU and chrF of translations, or compare two."))
-    _score_pairs(command("translation.score_pairs", "Give the log-probability of each given translation."))
-    _average(command("commands.average", "Average a run's last checkpoints into a model."))
-    _export(command("commands.export", "Write a model in the format of CTranslate2."))
-    _info(command("commands.info", "Describe a corpus, a run or a model."))
-    _plot(command("pictures.plot", "Draw the loss, validation loss, learning rate and speed of runs."))
-    _attention(command("pictures.attention", "Draw what a model attends to in a sentence."))
-    _ablate(command("experiments.ablate", "Table 3: change one setting at a time, and score each model."))
-    _layers(command("experiments.compare_layers", "Table 1: time each kind of layer, and find its paths."))
-    _parse(command("trees.parse", "Turn sentences into bracketed trees, one line out for each line in."))
-    _score_trees(command("trees.score_trees", "Give the recall, precision and F1 of trees, as EVALB does."))
+    for add_commands in (_training, _decoding, _stored_models, _pictures, _experiments, _parsing):
+        add_commands(command)
     return parser
 
 
-def _demo(parser: ArgumentParser) -> None:
+def _training(command: Command) -> None:
+    parser = command("commands.demo", "Train a toy model in about a minute, and translate unseen sentences.")
     parser.add_argument("--out", metavar="DIR", help="keep the run here, and its corpus in DIR/data")
 
+    checks = "Check every op on this machine, train the toy model, and time a step of base."
+    flags.add_device(command("experiments.selftest", checks))
+    add_corpora(command("commands.prepare", "Learn a vocabulary, and turn a corpus into tokens."))
 
-def _train(parser: ArgumentParser) -> None:
+    parser = command("commands.train", "Train a model on a prepared corpus.")
     add = parser.add_argument
     flags.add_out(parser, "RUN", "the folder for the log, the checkpoints and the models")
     flags.add_training(parser, "toy, tiny, tiny-paper, base, big or lm")
     add("--minutes", type=float, metavar="M", help="plan the run for this long, counted across resumes")
     add("--stop-after", type=int, metavar="N", help="pause at this step, and change nothing else")
     add("--seed", type=int, metavar="S", help="for the weights, the data's order and dropout (default 0)")
-    add("--resume", action="store_true", help="go on from RUN's newest checkpoint")
+    add("--resume", action="store_true", help="continue from RUN's newest checkpoint")
     add("--init-from", metavar="MODEL", help="start a new run from this model's weights")
     add("--tensorboard", action="store_true", help="also log to RUN/tensorboard")
     add("--rank-timeout", type=float, default=600, metavar="S", help="give up on a silent rank (default 600)")
 
 
-def _translate(parser: ArgumentParser) -> None:
-    flags.add_model(parser)
-    flags.add_pair(parser, "en-de")
+def _decoding(command: Command) -> None:
+    parser = command("translation.translate", "Translate text, one line out for each line in.")
+    flags.add_model(parser, pair="en-de")
     flags.add_streams(parser, "text")
     parser.add_argument("--whole-lines", action="store_true", help="do not split a line into its sentences")
-    parser.add_argument(
-        "--n-best", type=int, metavar="N", help="give N translations of each line, with scores"
-    )
+    parser.add_argument("--n-best", type=int, metavar="N", help="give N scored translations of each line")
     parser.add_argument("--json", action="store_true", help="a list of {text, score} for each line")
     flags.add_search(parser)
     add = parser.add_argument_group("random translations, in place of beam search").add_argument
@@ -74,25 +60,36 @@ def _translate(parser: ArgumentParser) -> None:
     add("--temperature", type=float, metavar="T", help="below 1 favours the likely tokens (default 1)")
     add("--top-k", type=int, metavar="K", help="draw among the K likeliest tokens; 0 is all (default 10)")
 
-
-def _generate(parser: ArgumentParser) -> None:
+    parser = command("generation.generate", "Let a language model, such as GPT-2, continue your text.")
     add = parser.add_argument
-    flags.add_model(parser, "a language model's folder, a run's, or a name such as openai-community/gpt2")
-    flags.add_pair(parser, "the prompt holds the instruction")
+    model = "a language model's folder, a run's, or a name such as openai-community/gpt2"
+    flags.add_model(parser, model, pair="the prompt holds the instruction")
     add("prompt", metavar="TEXT", help="in quotes. It may be empty")
-    add("--tokens", type=int, default=100, metavar="N", help="the most to write (default 100)")
+    add("--tokens", type=int, default=100, metavar="N", help="write at most N tokens (default 100)")
     add("--temperature", type=float, default=1.0, metavar="T", help="0 is greedy search (default 1)")
-    add(
-        "--top-k", type=int, default=50, metavar="K", help="draw among the K likeliest; 0 is all (default 50)"
-    )
+    summary = "draw among the K likeliest tokens; 0 is all (default 50)"
+    add("--top-k", type=int, default=50, metavar="K", help=summary)
     add("--top-p", type=float, default=1.0, metavar="P", help="and among the fewest that reach P (default 1)")
     add("--seed", type=int, metavar="S", help="default: another text each time")
     flags.add_running(parser)
 
+    parser = command("translation.evaluate", "Score a model on a corpus: BLEU and chrF, or perplexity.")
+    flags.add_model(parser, pair="DATA's")
+    flags.add_data(parser)
+    parser.add_argument("--split", default="test", choices=("valid", "test"), help="default test")
+    parser.add_argument("--output", metavar="FILE", help="keep the translations here")
+    parser.add_argument("--references", nargs="+", default=[], metavar="FILE", help="extra reference files")
+    flags.add_search(parser)
+    _add_scoring(parser)
 
-def _score_pairs(parser: ArgumentParser) -> None:
-    flags.add_model(parser)
-    flags.add_pair(parser, "from the files' names")
+    parser = command("translation.score", "Give the BLEU and chrF of translations, or compare two.")
+    add = parser.add_argument
+    add("hypotheses", metavar="HYP", help="the translations, one a line; - for standard input")
+    add("references", nargs="+", metavar="REF", help="the references, one a line. Give a file for each set")
+    _add_scoring(parser)
+
+    parser = command("translation.score_pairs", "Give the log-probability of each given translation.")
+    flags.add_model(parser, pair="from the files' names")
     parser.add_argument("sources", metavar="SRC", help="a sentence a line")
     parser.add_argument("targets", metavar="TGT", help="their translations")
     parser.add_argument("--output", metavar="FILE", help="default: standard output")
@@ -101,27 +98,7 @@ def _score_pairs(parser: ArgumentParser) -> None:
     flags.add_running(parser)
 
 
-def _evaluate(parser: ArgumentParser) -> None:
-    flags.add_model(parser)
-    flags.add_data(parser)
-    flags.add_pair(parser, "DATA's")
-    parser.add_argument("--split", default="test", choices=("valid", "test"), help="default test")
-    parser.add_argument("--output", metavar="FILE", help="keep the translations here")
-    parser.add_argument(
-        "--references", nargs="+", default=[], metavar="FILE", help="more of them, beside DATA's"
-    )
-    flags.add_search(parser)
-    _scoring(parser)
-
-
-def _score(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("hypotheses", metavar="HYP", help="the translations, one a line; - for standard input")
-    add("references", nargs="+", metavar="REF", help="the references, one a line. Give a file for each set")
-    _scoring(parser)
-
-
-def _scoring(parser: ArgumentParser) -> None:
+def _add_scoring(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--against", metavar="OTHER", help="other translations of the same lines: is the difference luck?")
     tokenisers = "13a", "intl", "zh", "ja-mecab", "char", "none"
@@ -134,37 +111,35 @@ def _scoring(parser: ArgumentParser) -> None:
     flags.add_json(parser)
 
 
-def _average(parser: ArgumentParser) -> None:
+def _stored_models(command: Command) -> None:
+    parser = command("commands.average", "Average a run's last checkpoints into a model.")
     parser.add_argument("run", metavar="RUN")
     flags.add_class(parser)
     parser.add_argument("--last", type=int, default=5, metavar="K", help="how many checkpoints (default 5)")
     parser.add_argument("--float16", action="store_true", help="store the weights in half the space")
     flags.add_out(parser, "MODEL")
 
-
-def _export(parser: ArgumentParser) -> None:
+    parser = command("commands.export", "Write a model in the format of CTranslate2.")
     flags.add_model(parser)
     parser.add_argument("--format", default="ctranslate2", choices=("ctranslate2",))
     flags.add_out(parser, "DIR")
 
-
-def _info(parser: ArgumentParser) -> None:
+    parser = command("commands.info", "Describe a corpus, a run or a model.")
     parser.add_argument("folder", metavar="DATA|RUN|MODEL")
     flags.add_class(parser)
     flags.add_json(parser)
 
 
-def _plot(parser: ArgumentParser) -> None:
+def _pictures(command: Command) -> None:
+    parser = command("pictures.plot", "Draw the loss, validation loss, learning rate and speed of runs.")
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="a folder that `train` made, or is still filling")
     add("--out", default="curves.png", metavar="FILE", help="a .png or an .svg (default curves.png)")
     add("--x", default="steps", choices=("steps", "tokens", "minutes"), help="the x axis (default steps)")
 
-
-def _attention(parser: ArgumentParser) -> None:
+    parser = command("pictures.attention", "Draw what a model attends to in a sentence.")
     add = parser.add_argument
-    flags.add_model(parser)
-    flags.add_pair(parser, "en-de")
+    flags.add_model(parser, pair="en-de")
     add("sentence", metavar="SENTENCE", help="in quotes")
     add("--out", default="attention.html", metavar="FILE", help=".png, .svg or .html (default %(default)s)")
     add("--translation", metavar="TEXT", help="in place of the model's own")
@@ -175,10 +150,11 @@ def _attention(parser: ArgumentParser) -> None:
         summary = f"counted from 0, as in 0,2 or 0-3 (default: {default})"
         add(f"--{name}s", f"--{name}", nargs="+", action=flags.Numbers, metavar="N", help=summary)
     add("--style", default="both", choices=("both", "heat-maps", "lines"), help="default both")
-    add("--word", help="single out this word, as the paper's figures do")
+    add("--word", help="highlight this word, as the paper's figures do")
 
 
-def _ablate(parser: ArgumentParser) -> None:
+def _experiments(command: Command) -> None:
+    parser = command("experiments.ablate", "Table 3: change one setting at a time, and score each model.")
     add = parser.add_argument
     flags.add_out(parser, "DIR", "for the runs, the table and the picture")
     add("--rows", nargs="+", metavar="A,E", help="from A, B, C, D, E and big, or as A-heads-1 (default: all)")
@@ -187,8 +163,7 @@ def _ablate(parser: ArgumentParser) -> None:
     add("--resume", action="store_true", help="not needed: the same --out always resumes")
     flags.add_training(parser, "the baseline: toy, micro, tiny or base")
 
-
-def _layers(parser: ArgumentParser) -> None:
+    parser = command("experiments.compare_layers", "Table 1: time each kind of layer, and find its paths.")
     add = parser.add_argument
     flags.add_out(parser, "DIR", "for the tables and the picture")
     sizes = "n up to 256, 2,048 or 8,192, and d up to 128, 1,024 or 2,048 (default medium)"
@@ -201,7 +176,8 @@ def _layers(parser: ArgumentParser) -> None:
     flags.add_device(parser)
 
 
-def _parse(parser: ArgumentParser) -> None:
+def _parsing(command: Command) -> None:
+    parser = command("trees.parse", "Turn sentences into bracketed trees, one line out for each line in.")
     add = parser.add_argument
     flags.add_model(parser, f"a parser's folder, a run's, or {flags.BASELINE} for the baseline")
     # With nargs="?", Python 3.11 refuses a sentence that comes after a flag.
@@ -214,8 +190,7 @@ def _parse(parser: ArgumentParser) -> None:
     kind("--trees", action="store_true", help="the input is trees: parse their words, and keep their tags")
     flags.add_search(parser, alpha=0.3)
 
-
-def _score_trees(parser: ArgumentParser) -> None:
+    parser = command("trees.score_trees", "Give the recall, precision and F1 of trees, as EVALB does.")
     add = parser.add_argument
     add("gold", metavar="GOLD", help="the correct trees")
     add("test", metavar="TEST", help="a parser's trees; - for standard input")

@@ -1,8 +1,7 @@
 """The flags that several commands share, and the parser that reads them."""
 
-import argparse
 import re
-from argparse import ArgumentParser
+from argparse import Action, ArgumentError, ArgumentParser
 from typing import Any, NoReturn
 
 BASELINE = "right-branching"  # a MODEL for `parse`
@@ -10,7 +9,7 @@ _ANY_MODEL = "a model's folder, a run's, en-de-tiny, or a name such as google-t5
 
 
 class Parser(ArgumentParser):
-    """No repeated flag loses a value: one that takes many collects them, and any other is refused."""
+    """A flag that takes a list may be repeated. Repeating any other with a new value is an error."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -20,19 +19,17 @@ class Parser(ArgumentParser):
         self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
 
 
-class _Keep(argparse.Action):
+class _Keep(Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         given = vars(namespace).setdefault("given", {})
         if self.nargs in ("+", "*"):
             given[self.dest] = [*given.get(self.dest, []), *values]
         elif given.setdefault(self.dest, values) != values:
-            raise argparse.ArgumentError(
-                self, f"it is given twice, as {given[self.dest]} and {values}: keep one"
-            )
+            raise ArgumentError(self, f"it is given twice, as {given[self.dest]} and {values}: keep one")
         setattr(namespace, self.dest, given[self.dest])
 
 
-class Numbers(argparse.Action):
+class Numbers(Action):
     """Whole numbers and ranges, with spaces or commas between them."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
@@ -40,7 +37,7 @@ class Numbers(argparse.Action):
         for item in " ".join(values).replace(",", " ").split():
             match = re.fullmatch(r"(-?\d{1,4})(?:-(\d{1,4}))?", item)
             if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
-                raise argparse.ArgumentError(self, f"give numbers such as 0,2 or 0-3, not {item!r}")
+                raise ArgumentError(self, f"give numbers such as 0,2 or 0-3, not {item!r}")
             numbers += span
         setattr(namespace, self.dest, numbers)
 
@@ -52,18 +49,17 @@ def add_command(group: Any, name: str, summary: str, handler: str) -> ArgumentPa
     return parser
 
 
-def add_model(parser: ArgumentParser, summary: str = _ANY_MODEL) -> None:
+def add_model(parser: ArgumentParser, summary: str = _ANY_MODEL, pair: str | None = None) -> None:
+    """`pair` describes the default of --pair, for a command that takes it."""
     parser.add_argument("model", metavar="MODEL", help=summary)
     add_class(parser)
+    if pair:
+        parser.add_argument("--pair", help=f"for T5: en-de, en-fr or en-ro (default: {pair})")
 
 
 def add_class(parser: ArgumentParser) -> None:
     summary = "a model class of your own (default: the paper's Transformer)"
     parser.add_argument("--model", dest="model_class", metavar="FILE.py:CLASS", help=summary)
-
-
-def add_pair(parser: ArgumentParser, default: str) -> None:
-    parser.add_argument("--pair", help=f"for T5: en-de, en-fr or en-ro (default: {default})")
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -82,36 +78,28 @@ def add_training(parser: ArgumentParser, presets: str) -> None:
     add("--config", metavar="FILE", help="a TOML file of settings, which --set overrides")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
     add_class(parser)
-    add(
-        "--optimiser",
-        metavar="NAME",
-        help="adam, muon, or your own as FILE.py:CLASS (default: the preset's)",
-    )
+    add("--task", metavar="FILE.py:CLASS", help="a task of your own (default: the one that suits DATA)")
+    add("--optimiser", metavar="NAME", help="adam, muon, or your own FILE.py:CLASS (default: the preset's)")
     add("--steps", type=int, metavar="N", help="plan a run of this many steps, counted across resumes")
     add("--gpus", type=int, default=0, metavar="N", help="a process for each; 1 is the same as --device cuda")
-    add_threads(parser)
-    add_device(parser)
+    add_device(parser, threads=True)
 
 
 def add_search(parser: ArgumentParser, alpha: float | None = None) -> None:
     """`settings.search_options` reads them."""
     add = parser.add_argument
-    own = "the model's own, or 0.6"
+    default = alpha or "the model's own, or 0.6"
     add("--beam", type=int, default=4, metavar="K", help="1 is greedy search (default 4)")
-    add(
-        "--alpha", type=float, default=alpha, metavar="A", help=f"the length penalty (default {alpha or own})"
-    )
+    add("--alpha", type=float, default=alpha, metavar="A", help=f"the length penalty (default {default})")
     add("--batch-size", type=int, default=128, metavar="N", help="sentences at a time (default 128)")
     add_running(parser)
 
 
 def add_running(parser: ArgumentParser) -> None:
-    add_threads(parser)
-    add_device(parser)
-    precisions = "auto", "fp32", "tf32", "bf16", "fp16"
-    parser.add_argument(
-        "--precision", default="auto", choices=precisions, help="on a GPU (default: the best that it has)"
-    )
+    add_device(parser, threads=True)
+    kinds = "auto", "fp32", "tf32", "bf16", "fp16"
+    summary = "on a GPU (default: the best that it supports)"
+    parser.add_argument("--precision", default="auto", choices=kinds, help=summary)
 
 
 def add_streams(parser: ArgumentParser, lines: str) -> None:
@@ -120,13 +108,11 @@ def add_streams(parser: ArgumentParser, lines: str) -> None:
     add_encoding(parser)
 
 
-def add_device(parser: ArgumentParser) -> None:
+def add_device(parser: ArgumentParser, threads: bool = False) -> None:
+    if threads:
+        parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"), help="default cpu")
     parser.add_argument("--plain-ops", action="store_true", help="switch off every faster version of an op")
-
-
-def add_threads(parser: ArgumentParser) -> None:
-    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
 
 
 def add_encoding(parser: ArgumentParser) -> None:

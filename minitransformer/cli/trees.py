@@ -30,12 +30,17 @@ Parse = Callable[..., list[Tree | None]]
 
 
 def parse(args: Namespace) -> None:
-    _check_request(args)
+    if args.sentence is not None and args.input is not None:
+        raise UserError("give either a SENTENCE or --input, not both")
+    if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
+        raise UserError("the sentence is not UTF-8 text: put it in a file, and give --input and --encoding")
     picture = args.draw and checked_output(args.draw, STILL, filter(None, (args.input, args.output)))
     run = _parser(args)
     encoding = encodings(args.encoding, [args.input])
     if args.sentence is None:
-        blocks = streams.input_blocks(args.input, encoding, args.output, functools.partial(_check_all, args))
+        blocks = streams.input_blocks(
+            args.input, encoding, args.output, functools.partial(_check_lengths, args)
+        )
     else:
         blocks = iter([[args.sentence]])
     first: Tree | None = None
@@ -44,22 +49,17 @@ def parse(args: Namespace) -> None:
             streams.print_lines((tree or "" for tree in trees), output)
             first = first or next(filter(None, trees), None)
     if picture:
-        _draw(first, picture)
+        from minitransformer.plots.trees import draw_tree  # matplotlib is slow to import
+
+        if first is None:
+            raise UserError("there is no tree to draw: give a sentence")
+        log.info(f"saved {save_figure(draw_tree(first), picture)}")
 
 
-def _check_request(args: Namespace) -> None:
-    if args.sentence is not None and args.input is not None:
-        raise UserError("give either a SENTENCE or --input, not both")
-    if args.sentence and re.search("[\ud800-\udfff]", args.sentence):
-        raise UserError("the sentence is not UTF-8 text: put it in a file, and give --input and --encoding")
-
-
-def _check_all(args: Namespace, lines: Iterator[str]) -> None:
-    sentences = (
-        (tree.words() for tree in trees_in_lines(lines, args.input)) if args.trees else map(str.split, lines)
-    )
+def _check_lengths(args: Namespace, lines: Iterator[str]) -> None:
+    sentences = map(Tree.words, trees_in_lines(lines, args.input)) if args.trees else map(str.split, lines)
     for number, words in enumerate(sentences, 1):
-        check_length(len(list(words)), "words", number)
+        check_length(len(words), "words", number)
 
 
 def _parser(args: Namespace) -> Parse:
@@ -72,17 +72,15 @@ def _parser(args: Namespace) -> Parse:
 
 def _parsed(run: Parse, blocks: Iterator[list[str]], tokenize: bool | None) -> Iterator[list[Tree | None]]:
     for first_line, lines in streams.numbered(blocks):
-        if first_line == 1 and _is_usual(r"^\s*\(.*\(\S+ [^\s()]+\)\s*\)", lines) and not tokenize:
-            raise UserError(
-                "the input looks like trees, whose brackets would be parsed as words: add --trees"
-            )
-        if first_line == 1 and tokenize is None and _is_usual(r"\w[.?!]\s*$", lines):
+        if first_line == 1 and _most_match(r"^\s*\(.*\(\S+ [^\s()]+\)\s*\)", lines) and not tokenize:
+            raise UserError("the input looks like trees, whose brackets would count as words: add --trees")
+        if first_line == 1 and tokenize is None and _most_match(r"\w[.?!]\s*$", lines):
             log.info("punctuation is split from the words, as in a treebank. --no-tokenize leaves it")
             tokenize = True
         yield run(list(map(split_punctuation, lines)) if tokenize else lines, first_line=first_line)
 
 
-def _is_usual(pattern: str, lines: list[str]) -> bool:
+def _most_match(pattern: str, lines: list[str]) -> bool:
     return sum(bool(re.search(pattern, line)) for line in lines) > sum(map(bool, lines)) / 2
 
 
@@ -95,14 +93,6 @@ def _reparsed(run: Parse, blocks: Iterator[list[str]], args: Namespace) -> Itera
             tree and with_tags(tree, (leaf.tag for leaf in leaves))
             for tree, leaves in zip(trees, sentences, strict=True)
         ]
-
-
-def _draw(tree: Tree | None, path: Path) -> None:
-    from minitransformer.plots.trees import draw_tree  # matplotlib is slow to import
-
-    if tree is None:
-        raise UserError("there is no tree to draw: give a sentence")
-    log.info(f"saved {save_figure(draw_tree(tree), path)}")
 
 
 def score_trees(args: Namespace) -> None:
