@@ -8,7 +8,7 @@ from autograd.checking import GradcheckError, gradcheck
 from autograd.module import Module, Parameter
 from autograd.ops import op, plain_ops, registry
 from autograd.primitives import clip, concatenate, cross_entropy, maximum, minimum, sigmoid, stack, where
-from autograd.tape import no_grad
+from autograd.tape import is_frozen, no_grad
 from autograd.tensor import Tensor
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "concatenate",
     "cross_entropy",
     "gradcheck",
+    "is_frozen",
     "matmul",
     "maximum",
     "minimum",

@@ -48,12 +48,12 @@ class Parameter(Tensor):
     def dtype(self) -> Any:
         return self.operand().dtype
 
-    def move_to(self, owner: Any, data: Array, grad: Array, working: Array | None) -> None:
+    def move_to(self, owner: Any, data: Array, grad: Array | None, working: Array | None) -> None:
         """Live in these arrays from now on."""
         old_data, old_grad = self._data, self._grad
         self.owner, self._data, self._grad, self.working = owner, data, grad, working
         self.data = old_data
-        if old_grad is not None:
+        if grad is not None and old_grad is not None:
             self.grad = array_module(grad).asarray(old_grad)
 
     def mark_changed(self) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd.arrays import Array, Backward, Grads, array_module, is_array, matmul, to_host, widen
 from autograd.ops import op
+from autograd.tape import is_frozen
 
 Axes = int | tuple[int, ...] | None
 
@@ -57,7 +58,10 @@ def product(a: Array, b: Array) -> tuple[Array, Backward]:
         # NumPy takes a vector as a column on the right, and as a row on the left.
         right, dy = (b[:, None], dy[..., None]) if b.ndim == 1 else (b, dy)
         left, dy = (a[None, :], dy[..., None, :]) if a.ndim == 1 else (a, dy)
-        da, db = matmul(dy, right.swapaxes(-1, -2)), matmul(left.swapaxes(-1, -2), dy)
+        da = None if is_frozen(a) else matmul(dy, right.swapaxes(-1, -2))
+        if is_frozen(b):
+            return da, None
+        db = matmul(left.swapaxes(-1, -2), dy)
         return da, db[..., 0] if b.ndim == 1 else db
 
     return y, backward
@@ -185,13 +189,18 @@ def index(x: Array, parts: tuple[Any, ...]) -> tuple[Array, Backward]:
     def backward(dy: Array) -> Grads:
         xp, dy = array_module(dy), widen(dy)
         dx = xp.zeros(shape, dy.dtype)
-        if all(part is None or part is ... or isinstance(part, int | np.integer | slice) for part in parts):
+        if not any(map(_may_repeat, parts)):
             dx[parts] = dy
         else:
             xp.add.at(dx, parts, dy)  # dx[parts] += dy would count a repeated entry once
         return (dx,)
 
     return x[parts], backward
+
+
+def _may_repeat(part: Any) -> bool:
+    """Of an index. Only a list of places can name one twice."""
+    return isinstance(part, list | tuple | range) or (is_array(part) and part.dtype != bool)
 
 
 @op

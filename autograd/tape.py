@@ -28,6 +28,11 @@ def no_grad() -> Iterator[None]:
         _this_thread.recording = before
 
 
+def is_frozen(weight: Array) -> bool:
+    """For a backward function: is this array a frozen parameter's? Then its gradient may be None."""
+    return id(weight) in getattr(_this_thread, "frozen", ())
+
+
 class Edge(NamedTuple):
     """Where the gradient of one argument goes. It holds no activation, so those can be freed early."""
 
@@ -41,7 +46,7 @@ class Edge(NamedTuple):
 class Node:
     """One recorded call of an op."""
 
-    __slots__ = ("backward", "edges", "name", "outputs", "time", "versions")
+    __slots__ = ("backward", "edges", "frozen", "name", "outputs", "time", "versions")
 
     def __init__(
         self, name: str, backward: Backward, edges: list[Edge], parameters: list[Any], outputs: int = 0
@@ -50,6 +55,7 @@ class Node:
         self.backward: Callable[..., Grads] | None = backward
         self.edges = edges
         self.versions = [(x, x.version) for x in parameters]  # `backward` has no copy of these
+        self.frozen = [id(x.operand()) for x in parameters if not x.requires_grad]
         self.outputs = outputs  # if its value is a list, the length
         self.time = next(_clock)
 
@@ -79,7 +85,12 @@ def backpropagate(root: Edge, gradient: Array, into: Mapping[Any, Array] | None)
         if backward is None or (dy := _take(pending, node)) is None:
             continue
         in_place = hasattr(backward, "adds_in_place")
-        grads = backward(dy, {edge.position: so_far(edge) for edge in edges}) if in_place else backward(dy)
+        totals = [{edge.position: so_far(edge) for edge in edges}] if in_place else []
+        _this_thread.frozen = node.frozen
+        try:
+            grads = backward(dy, *totals)
+        finally:
+            _this_thread.frozen = ()
         if not isinstance(grads, tuple | list) or len(grads) <= edges[-1].position:
             raise TypeError(
                 f"the backward function of {node.name} must return a tuple with a gradient (or None) "

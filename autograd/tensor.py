@@ -50,6 +50,7 @@ class Tensor:
     __array_ufunc__ = None  # makes `array * tensor` call our __rmul__
     is_parameter = False
     name = ""  # of a weight: its path in a model
+    is_table = False  # a weight whose rows are looked up, which an optimiser may treat apart
     output = 0  # which of its node's values this is
 
     def __init__(self, data: Any, requires_grad: bool = False) -> None:
@@ -290,6 +291,10 @@ class Constant(Tensor):
 
     def operand(self, kept: bool = False) -> Array:
         return self.data
+
+
+def constant(array: Array | None) -> Tensor | None:
+    return None if array is None else Constant(array)
 
 
 Op.tensor_class = Tensor

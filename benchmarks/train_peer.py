@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 
 import torch
+from minitransformer.runs.length import store_alpha
 
 from benchmarks.peer import Peer, PeerTrainer
 from minitransformer import Config, Transformer
 from minitransformer.data import Corpus, batches
-from minitransformer.runs.length import store_alpha
 from minitransformer.runs.planning import open_settings, planned
 from minitransformer.stored.models import MODEL_IN_RUN, save_model
 from minitransformer.system import writing

@@ -1,36 +1,31 @@
 """The Transformer of "Attention Is All You Need", from scratch."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from minitransformer.system import __version__ as __version__
 from minitransformer.system.errors import UserError
+from minitransformer.system.front_door import on_first_use
 
 if TYPE_CHECKING:
     from minitransformer.decoding import load
-    from minitransformer.model import Config, Model, Transformer
+    from minitransformer.model import Config, DecoderOnly, Model, Transformer
     from minitransformer.training import Adam, Muon, Optimiser, train
 
-__all__ = ["Adam", "Config", "Model", "Muon", "Optimiser", "Transformer", "UserError", "load", "train"]
+__all__ = [
+    "Adam", "Config", "DecoderOnly", "Model", "Muon", "Optimiser", "Transformer", "UserError", "load", "train",
+]  # fmt: skip
 
-# Imported on first use, so that `minitransformer --help` answers at once.
 _HOMES = {
-    "Adam": "training",
-    "Muon": "training",
-    "train": "training",
-    "Optimiser": "training",
-    "Config": "model",
-    "Model": "model",
-    "Transformer": "model",
-    "load": "decoding",
+    "model": ["Config", "DecoderOnly", "Model", "Transformer"],
+    "training": ["Adam", "Muon", "Optimiser", "train"],
+    "decoding": ["load"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_own_engine()
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        require_own_engine()
+    return on_first_use(__name__, _HOMES)(name)
 
 
 def __dir__() -> list[str]:

@@ -2,14 +2,15 @@
 
 minitransformer train DATA --out RUN --model recipes/modern.py:Modern --set rotary_base=1000
 minitransformer translate RUN --model recipes/modern.py:Modern
+minitransformer train TEXT --out RUN --model recipes/modern.py:ModernLanguageModel
 """
 
 import numpy as np
 
-from autograd import Array, Module, Tensor, concatenate
+from autograd import Module, Tensor, concatenate
 from autograd.arrays import widen
-from minitransformer import Config, Transformer, UserError, ops
-from minitransformer.model import Init, MultiHeadAttention, Pass
+from minitransformer import Config, DecoderOnly, Transformer, UserError, ops
+from minitransformer.model import Init, MultiHeadAttention
 
 
 class ModernConfig(Config):
@@ -46,9 +47,16 @@ class SwiGLU(Module):
 class RotaryAttention(MultiHeadAttention):
     """Turns queries and keys by their positions, so a score knows only their distance (Su et al., 2021)."""
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Array, run: Pass) -> tuple[Tensor, Array]:
-        start = k.shape[2] - q.shape[2]  # in cached decoding, only the newest position has a query
-        return super().attend(self.rotate(q, start), self.rotate(k, 0), v, mask, run)
+    def __init__(self, config: ModernConfig, init: Init) -> None:
+        if config.d_k % 2 or config.rotary_base <= 0 or config.positions == "learned":
+            raise UserError("rotary positions need an even d_k, a rotary_base above 0, and no learned table")
+        super().__init__(config, init)
+
+    def queries_keys_values(self, x: Tensor, start: int) -> list[Tensor]:
+        q, k, v = super().queries_keys_values(
+            x, start
+        )  # of the new tokens: the cache's keys are turned already
+        return [self.rotate(q, start), self.rotate(k, start), v]
 
     def rotate(self, x: Tensor, start: int) -> Tensor:
         """x is (B, H, T, d). Columns i and i + d/2 are a point in a plane, and each plane has its speed."""
@@ -66,10 +74,15 @@ class Modern(Transformer):
     feed_forward = SwiGLU
     norm = RMSNorm
 
-    def build(self, config: ModernConfig, init: Init) -> None:
-        if config.d_k % 2 or config.rotary_base <= 0 or config.positions == "learned":
-            raise UserError("rotary positions need an even d_k, a rotary_base above 0, and no learned table")
-        super().build(config, init)
-
     def add_positions(self, x: Tensor, start: int) -> Tensor:
         return x  # attention sees to them
+
+
+class ModernLanguageModel(DecoderOnly):
+    """The same parts with no encoder, which is Llama's shape. Add --set kv_heads=2 for its grouped queries."""
+
+    Config = ModernConfig
+    self_attention = RotaryAttention
+    feed_forward = SwiGLU
+    norm = RMSNorm
+    add_positions = Modern.add_positions

@@ -9,7 +9,6 @@ from minitransformer.cli import streams
 from minitransformer.cli.settings import pick
 from minitransformer.decoding.generation import check_generation
 from minitransformer.decoding.searcher import check_search
-from minitransformer.stored.opening import open_model
 from minitransformer.system.errors import UserError
 
 
@@ -19,23 +18,21 @@ def generate(args: Namespace) -> None:
     check_search(1, 0, 1, args.threads)
     if args.prompt != args.prompt.encode(errors="replace").decode():
         raise UserError("the prompt is not UTF-8 text: set the terminal to UTF-8, and type it again")
-    opening = args.model, args.device, args.precision, args.model_class
-    # With no pair, T5 takes its instruction from the prompt.
-    loaded = decoding.load(*opening, args.pair) if args.pair else decoding.Translator(*open_model(*opening))
+    loaded = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
     pieces = decoding.generate(loaded, args.prompt, **options)
-    print(args.prompt, end="\n" * loaded.model.has_source, flush=True)
+    print(args.prompt, end="\n" * isinstance(loaded, decoding.Translator), flush=True)
     with threadpool_limits(args.threads, "blas"):
         for piece in pieces:
             print(piece, end="", flush=True)
     print()
 
 
-def show_perplexity(
-    loaded: decoding.Translator, texts: list[str], args: Namespace, origin: streams.Origin
-) -> None:
+def show_perplexity(loaded: decoding.LanguageModel, args: Namespace, origin: streams.Origin) -> None:
     for flag in ("output", "against", "references", "paper", "lowercase"):
         if getattr(args, flag):
             raise UserError(f"--{flag} is for translations, and a language model makes none: leave it out")
+    corpus, split, _ = origin
+    texts = corpus.text(split)[1]
     found = decoding.perplexity(loaded, texts, args.threads)
     text = "perplexity {perplexity:.2f}, or {bits_per_byte:.3f} bits a byte, over {tokens:,} tokens"
     streams.show_score(found | {"split": args.split}, text.format(**found), origin, args.json)

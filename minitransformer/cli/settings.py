@@ -14,7 +14,7 @@ def training_options(args: Namespace, *more: str) -> tuple[dict[str, Any], dict[
     settings = read_settings(args.config, args.set)
     named = settings.pop("preset", None)  # by --config, which --preset overrides
     preset = args.preset or (None if named is None else str(named))
-    options = pick(args, "optimiser", "steps", "threads", "device", "gpus", *more)
+    options = pick(args, "task", "optimiser", "steps", "threads", "device", "gpus", *more)
     return settings, {"preset": preset, "model": args.model_class, **options}
 
 

@@ -64,7 +64,7 @@ def show(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
         if isinstance(value, dict) and value:
             print(f"{indent}{key}:")
             show(value, False, indent + "  ")
-        elif isinstance(value, tuple):
+        elif key == "languages" and value:
             print(f"{indent}{key}: {' to '.join(value)}")
         elif value is not None:
             print(f"{indent}{key}: {'none' if value in ({}, []) else value}")

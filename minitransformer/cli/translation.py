@@ -33,6 +33,15 @@ _OTHER_BLEUS = {
 }
 
 
+def _translator(args: Namespace) -> decoding.Translator:
+    loaded = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
+    if isinstance(loaded, decoding.LanguageModel):
+        raise UserError("this is a language model, which does not translate: use `minitransformer generate`")
+    if loaded.vocabulary.is_for_trees:
+        raise UserError(f"{args.model} is a parser, which writes no text: use `minitransformer parse`")
+    return loaded
+
+
 def translate(args: Namespace) -> None:
     options: dict[str, Any] = {"split": not args.whole_lines, "n": 1 if args.n_best is None else args.n_best}
     options |= search_options(args)
@@ -48,9 +57,7 @@ def translate(args: Namespace) -> None:
     elif drawing:
         raise UserError(f"--{next(iter(drawing)).replace('_', '-')} is for random translations: add --sample")
     encoding = encodings(args.encoding, [args.input])
-    translator = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
-    if translator.vocabulary.is_for_trees:
-        raise UserError(f"{args.model} is a parser, which writes no text: use `minitransformer parse`")
+    translator = _translator(args)
     search = translator.sample if args.sample else translator.n_best
 
     def shown(number: int, found: list[decoding.Translation]) -> str:
@@ -71,7 +78,7 @@ def score_pairs(args: Namespace) -> None:
     files = args.sources, args.targets
     sources, targets = _opened(files, args.encoding)
     pairs = side_by_side(sources, targets, (input_name(files[0]), input_name(files[1])))
-    translator = decoding.load(args.model, args.device, args.precision, args.model_class, args.pair)
+    translator = _translator(args)
     if args.pair is None:
         translator.use_languages(languages_of_files(*files), f"{files[0]} to {files[1]}")
     translator.require_languages()
@@ -92,12 +99,12 @@ def evaluate(args: Namespace) -> None:
     corpus = data.Corpus(args.data)
     if corpus.vocabulary.is_for_trees or translator.vocabulary.is_for_trees:
         raise UserError("trees have no BLEU: use `parse`, and then `score-trees`")
-    sources, references = corpus.text(args.split)
     origin = streams.Origin(corpus, args.split, translator.model.trained_on)
-    if not translator.model.has_source:
-        return show_perplexity(translator, references, args, origin)
-    if not corpus.has_source:
+    if isinstance(translator, decoding.LanguageModel):
+        return show_perplexity(translator, args, origin)
+    if corpus.name == "text":
         raise UserError(f"{args.data} is plain text, with nothing to translate: give a language model")
+    sources, references = corpus.text(args.split)
     translator.use_languages(corpus.languages, args.data)
     translator.require_languages()
     if args.paper is None and corpus.name == "wmt14":

@@ -39,7 +39,7 @@ def _fits(
     )
 
 
-@fused(ops.attention_output, "86e6a6cb", _fits)
+@fused(ops.attention_output, "d47088fa", _fits)
 def attention_output(
     q: Array, k: Array, v: Array, mask: Array | None = None, rate: float = 0.0, key: Key | None = None
 ) -> tuple[Array, Backward]:

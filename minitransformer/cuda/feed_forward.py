@@ -1,6 +1,6 @@
 """The feed-forward network, with bias and ReLU in one pass each way."""
 
-from autograd import Array, Backward, Grads, matmul
+from autograd import Array, Backward, Grads, is_frozen, matmul
 from autograd.tape import adds_in_place
 from minitransformer import ops
 from minitransformer.cuda.launch import PACK, Kernel, ceiling, contiguous, threads_for
@@ -23,7 +23,7 @@ def _fits(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> bool:
     return b1.shape == w1.shape[1:] and b2.shape == w2.shape[1:]
 
 
-@fused(ops.feed_forward, "44c50c0a", _fits)
+@fused(ops.feed_forward, "9b46142d", _fits)
 def feed_forward(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> tuple[Array, Backward]:
     rows, shape = as_rows(x), x.shape
     hidden = _finish(matmul(rows, w1), b1, relu=True)
@@ -32,13 +32,11 @@ def feed_forward(x: Array, w1: Array, b1: Array, w2: Array, b2: Array) -> tuple[
     @adds_in_place
     def backward(dy: Array, totals: Totals = NO_TOTALS) -> Grads:
         dy = as_rows(contiguous(dy, hidden.dtype))
-        dw2, db2 = (
-            add_product(hidden.T, dy, totals.get(3), wide=True),
-            _bias_gradient(dy, None, totals.get(4)),
-        )
+        dw2 = None if is_frozen(w2) else add_product(hidden.T, dy, totals.get(3), wide=True)
+        db2 = _bias_gradient(dy, None, totals.get(4))
         dhidden = matmul(dy, w2.T)
         db1 = _bias_gradient(dhidden, hidden, totals.get(2))
-        dw1 = add_product(rows.T, dhidden, totals.get(1), wide=True)
+        dw1 = None if is_frozen(w1) else add_product(rows.T, dhidden, totals.get(1), wide=True)
         return input_gradient(dhidden, w1, totals.get(0), shape), dw1, db1, dw2, db2
 
     return y.reshape(*shape[:-1], -1), backward

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import cupy
 
-from autograd import Array, Backward, Grads, matmul
+from autograd import Array, Backward, Grads, is_frozen, matmul
 from autograd.tape import adds_in_place
 from minitransformer import ops
 from minitransformer.cuda.totals import NO_TOTALS, Totals, add_product, input_gradient
@@ -13,14 +13,16 @@ from minitransformer.ops.heads import split
 from minitransformer.ops.rows import as_rows
 
 
-def _alike(x: Array, heads: int, *weights: Array) -> bool:
-    return x.ndim == 3 and len({weight.shape for weight in weights}) == 1 and weights[0].ndim == 2
+def _alike(x: Array, heads: int | tuple[int, ...], *weights: Array) -> bool:
+    is_one_count = not isinstance(heads, tuple) or len(set(heads)) == 1
+    return x.ndim == 3 and is_one_count and len({w.shape for w in weights}) == 1 and weights[0].ndim == 2
 
 
-@fused(ops.each_to_heads, "383d4551", _alike)
-def each_to_heads(x: Array, heads: int, *weights: Array) -> tuple[list[Array], Backward]:
+@fused(ops.each_to_heads, "338de569", _alike)
+def each_to_heads(x: Array, heads: int | tuple[int, ...], *weights: Array) -> tuple[list[Array], Backward]:
     """The n weights go side by side, so each row of the result holds a token's q, k and v."""
     rows, shape, count = as_rows(x), x.shape, len(weights)
+    heads = heads[0] if isinstance(heads, tuple) else heads
     together = _stack(weights).swapaxes(0, 1).reshape(shape[-1], -1)  # (D, n * H * d)
     ys = matmul(rows, together).reshape(*shape[:2], count, heads, -1).transpose(2, 0, 3, 1, 4)
     y_shape = ys.shape[1:]  # (B, H, T, d)
@@ -32,14 +34,14 @@ def each_to_heads(x: Array, heads: int, *weights: Array) -> tuple[list[Array], B
         dy = dy.transpose(1, 3, 0, 2, 4).reshape(len(rows), -1)  # (N, n * H * d)
         apart = dy.reshape(len(rows), count, -1).swapaxes(0, 1)  # (n, N, H * d)
         so_far = _view_as_stack([totals.get(2 + n) for n in range(count)])
-        dweights = add_product(rows.T, apart, so_far, wide=True)
+        dweights = None if all(map(is_frozen, weights)) else add_product(rows.T, apart, so_far, wide=True)
         dx = input_gradient(dy, together, totals.get(0), shape)
         return dx, None, *(None if dweights is None else dweights[n] for n in range(count))
 
     return [ys[n] for n in range(count)], backward
 
 
-@fused(ops.from_heads, "007c0f8c", lambda x, weight: x.ndim == 4 and weight.ndim == 2)
+@fused(ops.from_heads, "3e3ddf8f", lambda x, weight: x.ndim == 4 and weight.ndim == 2)
 def from_heads(x: Array, weight: Array) -> tuple[Array, Backward]:
     batch, heads, length, _ = x.shape
     rows = x.swapaxes(1, 2).reshape(batch * length, -1)
@@ -48,7 +50,7 @@ def from_heads(x: Array, weight: Array) -> tuple[Array, Backward]:
     def backward(dy: Array, totals: Totals = NO_TOTALS) -> Grads:
         dy = as_rows(dy)
         dx = split(matmul(dy, weight.T).reshape(batch, length, -1), heads)
-        return dx, add_product(rows.T, dy, totals.get(1), wide=True)
+        return dx, None if is_frozen(weight) else add_product(rows.T, dy, totals.get(1), wide=True)
 
     return matmul(rows, weight).reshape(batch, length, -1), backward
 

@@ -30,7 +30,7 @@ def _sum_fits(
     )
 
 
-@fused(ops.add_and_norm, "7088f637", _sum_fits)
+@fused(ops.add_and_norm, "bf339f3a", _sum_fits)
 def add_and_norm(
     x: Array,
     update: Array | None,
@@ -60,6 +60,6 @@ def add_and_norm(
     return y, backward
 
 
-@fused(ops.layer_norm, "bdc37b38", _fits)
+@fused(ops.layer_norm, "1f694915", _fits)
 def layer_norm(x: Array, gain: Array, bias: Array, epsilon: float = EPSILON) -> tuple[Array, Backward]:
     return add_and_norm(x, None, gain, bias, epsilon=epsilon)

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from autograd import Array, Backward, Grads, matmul
+from autograd import Array, Backward, Grads, is_frozen, matmul
 from minitransformer import ops
 from minitransformer.cuda.launch import PACK, Kernel, ceiling, threads_for
 from minitransformer.cuda.versions import fused
@@ -12,11 +12,16 @@ from minitransformer.ops.checks import is_usual_loss
 _cross_entropy = Kernel("loss.cu", "cross_entropy")
 
 
-@fused(ops.projected_cross_entropy, "39713b91", is_usual_loss)
+def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0, summed: bool = True) -> bool:
+    """Each token's loss is for scores, which need the plain op's logits in float32."""
+    return summed and is_usual_loss(x, table, targets, smoothing)
+
+
+@fused(ops.projected_cross_entropy, "ff68324b", _fits)
 def projected_cross_entropy(
-    x: Array, table: Array, targets: Array, smoothing: float = 0.0
+    x: Array, table: Array, targets: Array, smoothing: float = 0.0, summed: bool = True
 ) -> tuple[Array, Backward, Array]:
-    size, width = table.shape
+    (size, width), weight = table.shape, table
     stride = ceiling(size, PACK) * PACK  # tensor cores want rows of whole packs
     if stride > size:
         table = cupy.concatenate([table, cupy.zeros((stride - size, width), table.dtype)])
@@ -29,9 +34,13 @@ def projected_cross_entropy(
     _cross_entropy(len(x), threads, dz, cupy.asarray(targets.astype(np.int32)), losses, *constants)
 
     def backward(dloss: Array) -> Grads:
-        factor, dtable = dloss if boost == 1 else dloss / boost, matmul(dz.T, x, wide=True)[:size]
+        factor = dloss if boost == 1 else dloss / boost
+        dx = cupy.multiply(matmul(dz, table, wide=True), factor, out=cupy.empty(x.shape, x.dtype))
+        if is_frozen(weight):
+            return dx, None
+        dtable = matmul(dz.T, x, wide=True)[:size]
         dtable *= factor
-        return cupy.multiply(matmul(dz, table, wide=True), factor, out=cupy.empty(x.shape, x.dtype)), dtable
+        return dx, dtable
 
     sums = losses.sum(1)
     return sums[0], backward, sums[1]

@@ -1,8 +1,9 @@
-"""Batches of sentences of about one length (section 5.1), their shards, and their micro-batches."""
+"""Batches of sentences of about one length (section 5.1), windows of a text, and micro-batches."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ import numpy as np
 from autograd import Array
 from minitransformer.data.corpus import Split
 from minitransformer.data.symbols import END, PAD
+from minitransformer.model.symbols import Symbols
+from minitransformer.system.errors import UserError
 
 
 class Position(NamedTuple):
@@ -29,7 +32,22 @@ class Batch(NamedTuple):
         return int(np.count_nonzero(self.target != PAD))
 
 
-def plan_epoch(split: Split, batch_tokens: int, seed: int, epoch: int) -> "Plan":
+@dataclass(frozen=True)
+class Mapped(Sequence[Any]):
+    """function(item) for each item, made only when it is asked for. An epoch can have millions of batches."""
+
+    function: Callable[[Any], Any]
+    items: Any
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.items[index]
+        return Mapped(self.function, found) if isinstance(index, slice) else self.function(found)
+
+
+def plan_epoch(split: Split, batch_tokens: int, seed: int, epoch: int) -> Sequence[Array]:
     """Every pair once: the rows of each batch. A batch has at most `batch_tokens`, or a single sentence."""
     rng = np.random.default_rng((seed, epoch))
     source_lengths, target_lengths = split.source.lengths(), split.target.lengths()
@@ -39,24 +57,8 @@ def plan_epoch(split: Split, batch_tokens: int, seed: int, epoch: int) -> "Plan"
     zigzag = np.where(target_lengths & 1, -source_lengths, source_lengths)
     places = _stable_order(((target_lengths << 16) + zigzag + (1 << 15))[shuffled])
     cuts = _cuts(np.bincount(target_lengths), batch_tokens)
-    return Plan(shuffled, places, np.column_stack([cuts[:-1], cuts[1:]])[rng.permutation(len(cuts) - 1)])
-
-
-@dataclass(frozen=True)
-class Plan(Sequence[Array]):
-    """An epoch can have millions of batches, so the rows of each are looked up only when asked for."""
-
-    shuffled: Array  # all the rows
-    places: Array  # in `shuffled`, from the shortest pair to the longest
-    spans: Array  # (batches, 2): where each starts and stops in `places`
-
-    def __len__(self) -> int:
-        return len(self.spans)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Plan(self.shuffled, self.places, self.spans[index])
-        return self.shuffled[self.places[slice(*self.spans[index])]].astype(np.int64)
+    spans = np.column_stack([cuts[:-1], cuts[1:]])[rng.permutation(len(cuts) - 1)]
+    return Mapped(lambda span: shuffled[places[slice(*span)]].astype(np.int64), spans)
 
 
 def _stable_order(keys: Array) -> Array:
@@ -96,16 +98,39 @@ def batches(
     rank: int = 0,
     ranks: int = 1,
 ) -> Iterator[tuple[Batch, Position]]:
-    """Batches without end, each with the position that follows it.
+    """Batches without end, each with the position that follows it. One of several ranks gets its shard."""
+    plans = epoch_after_epoch(functools.partial(plan_epoch, split, batch_tokens, seed), start)
+    return ((gather(split, rows[rank::ranks]), position) for rows, position in plans)
 
-    One of several ranks gets its shard, which may be empty. All make the same plan, so their number changes
-    no batch.
-    """
+
+def epoch_after_epoch(
+    batches_of: Callable[[int], Iterable[Any]], start: tuple[int, int]
+) -> Iterator[tuple[Any, Position]]:
     first_epoch, skip = start
     for epoch in itertools.count(first_epoch):
-        for number, rows in enumerate(plan_epoch(split, batch_tokens, seed, epoch)[skip:], skip + 1):
-            yield gather(split, rows[rank::ranks]), Position(epoch, number)
+        found = batches_of(epoch)
+        left = found[skip:] if isinstance(found, Sequence) else itertools.islice(found, skip, None)
+        number = skip
+        for number, batch in enumerate(left, skip + 1):
+            yield batch, Position(epoch, number)
+        if not number:
+            raise UserError("an epoch of training has no batches: check the data, and the task's `batches`")
         skip = 0
+
+
+def document_windows(offsets: Array, length: int) -> Array:
+    """(windows, 2): where each starts and stops, if every document is cut into pieces of this length."""
+    starts = np.concatenate([np.arange(start, stop, length) for start, stop in itertools.pairwise(offsets)])
+    return np.column_stack([starts, np.append(starts[1:], offsets[-1])])
+
+
+def gather_windows(tokens: Array, windows: Array, symbols: Symbols) -> Batch:
+    """Each window is a target, and the one token before it is its source."""
+    starts, stops = windows.T[:, :, None]
+    places = starts + np.arange(-1, (stops - starts).max())
+    text = np.where(places < stops, tokens.take(places, mode="clip").astype(np.int64), symbols.pad)
+    text[places < 0] = symbols.end
+    return Batch(text[:, :1], text[:, 1:])
 
 
 def made_up_batch(vocab_size: int, tokens: int, length: int = 32, seed: int = 0) -> Batch:
@@ -121,11 +146,11 @@ def made_up_batch(vocab_size: int, tokens: int, length: int = 32, seed: int = 0)
     return Batch(side(length - rng.integers(0, 3, len(target_lengths))), side(target_lengths))
 
 
-def micro_batches(batch: Batch, most_tokens: int, workers: int = 1) -> list[Batch]:
+def micro_batches(batch: Batch, most_tokens: int, workers: int = 1, pad: int = PAD) -> list[Batch]:
     """Parts of equal work, as many for each worker. Each has at most `most_tokens` a side, or one pair."""
     if len(batch.source) == 0:
         return []
-    source_lengths, target_lengths = ((side != PAD).sum(1) for side in batch)
+    source_lengths, target_lengths = ((side != pad).sum(1) for side in batch)
     work = np.cumsum(source_lengths + target_lengths)
 
     def cut(count: int) -> list[Batch]:
@@ -145,3 +170,27 @@ def micro_batches(batch: Batch, most_tokens: int, workers: int = 1) -> list[Batc
     while not all(map(fits, parts := cut(rounds * workers))):
         rounds += 1 + rounds // 8
     return parts
+
+
+def arrays_of(batch: Any) -> list[Array]:
+    """Of any task's batch, which is a named tuple or a dict."""
+    arrays = list(batch.values() if isinstance(batch, dict) else batch if hasattr(batch, "_make") else [])
+    if len({x.shape[:1] if isinstance(x, np.ndarray) and x.ndim else n for n, x in enumerate(arrays)}) != 1:
+        raise UserError(
+            "a batch must be a named tuple or a dict of NumPy arrays, each with a row for each example"
+        )
+    return arrays
+
+
+def take_rows(batch: Any, rows: slice) -> Any:
+    taken = [array[rows] for array in arrays_of(batch)]
+    return dict(zip(batch, taken, strict=True)) if isinstance(batch, dict) else batch._make(taken)
+
+
+def equal_parts(batch: Any, most_tokens: int, workers: int) -> list[Any]:
+    """Micro-batches of any batch. No array of a part has over `most_tokens` values, unless it has one row."""
+    arrays = arrays_of(batch)
+    rows, size = len(arrays[0]), max(array.size for array in arrays)
+    rounds = math.ceil(rows / max(1, most_tokens * rows // max(size, 1)) / workers)
+    cuts = np.unique(np.linspace(0, rows, rounds * workers + 1).round().astype(int))
+    return [take_rows(batch, slice(start, stop)) for start, stop in itertools.pairwise(cuts)]

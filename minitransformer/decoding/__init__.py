@@ -1,12 +1,19 @@
-"""From a trained model to text and scores."""
+"""Beam search and sampling, and from those to text and scores."""
+
+from typing import TYPE_CHECKING
 
 from minitransformer.decoding.beam import Hypothesis, beam_search
-from minitransformer.decoding.generation import generate, perplexity
-from minitransformer.decoding.translator import Translation, Translator, load
-from minitransformer.scoring import Score, bleu, lowercase_bleu, paper_bleu
+from minitransformer.system.front_door import on_first_use
+
+if TYPE_CHECKING:
+    from minitransformer.decoding.generation import LanguageModel, generate, perplexity
+    from minitransformer.decoding.translator import Translation, Translator
+    from minitransformer.scoring import Score, bleu, lowercase_bleu, paper_bleu
+    from minitransformer.stored.opening import load
 
 __all__ = [
     "Hypothesis",
+    "LanguageModel",
     "Score",
     "Translation",
     "Translator",
@@ -18,3 +25,12 @@ __all__ = [
     "paper_bleu",
     "perplexity",
 ]
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "decoding.generation": ["LanguageModel", "generate", "perplexity"],
+        "decoding.translator": ["Translation", "Translator"],
+        "scoring": ["Score", "bleu", "lowercase_bleu", "paper_bleu"],
+        "stored.opening": ["load"],
+    },
+)

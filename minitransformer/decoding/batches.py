@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from autograd import Array, no_grad
-from minitransformer.data.symbols import END, PAD
 from minitransformer.model import Model
+from minitransformer.model.symbols import OUR_SYMBOLS, Symbols
 from minitransformer.system.device import CPU
 from minitransformer.system.machine import core_count, keep_freed_memory, memory_bytes
 
@@ -36,11 +36,11 @@ def by_length(sentences: Iterable[Job], batch_size: int, positions: Callable[[Jo
     return batches
 
 
-def padded(batch: list[Ids]) -> Array:
+def padded(batch: list[Ids], symbols: Symbols = OUR_SYMBOLS) -> Array:
     """(B, S), with an end symbol after each sentence."""
-    source = np.full((len(batch), max(map(len, batch)) + 1), PAD)
+    source = np.full((len(batch), max(map(len, batch)) + 1), symbols.pad)
     for row, ids in zip(source, batch, strict=True):
-        row[: len(ids) + 1] = (*ids, END)
+        row[: len(ids) + 1] = (*ids, symbols.end)
     return source
 
 

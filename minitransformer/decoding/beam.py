@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array, array_module, to_host
-from minitransformer.data.symbols import END, START
+from minitransformer.model.symbols import OUR_SYMBOLS
 
 # (state, last tokens (N,)) -> (log-probabilities of the next token (N, V), new state).
 # A state has one row for each live hypothesis, and `state[rows]` must pick among them, as an array does.
@@ -32,8 +32,8 @@ def beam_search(
     limits: Sequence[int],
     beam: int = 4,
     alpha: float = 0.6,
-    start: int = START,
-    end: int = END,
+    start: int = OUR_SYMBOLS.start,
+    end: int | tuple[int, ...] = OUR_SYMBOLS.end,
     exact: bool = True,
 ) -> list[list[Hypothesis]]:
     """Each sentence's finished hypotheses, best first. Sentence i gets at most limits[i] tokens.
@@ -57,7 +57,7 @@ def beam_search(
         sentence, tokens = sentence[parent], np.column_stack([tokens[parent], token])
 
         length = tokens.shape[1] - 1
-        ended = (token == end) | (length >= limit[sentence])
+        ended = (token[:, None] == end).any(1) | (length >= limit[sentence])
         for row in np.flatnonzero(ended):
             score = float(total[row] / length_penalty(length, alpha))
             finished[sentence[row]].append(Hypothesis(tokens[row, 1:].tolist(), score))

@@ -1,24 +1,35 @@
-"""A language model goes on from a prompt, and is scored by how well it predicts a text."""
+"""A model goes on from a prompt. A language model is also scored by how well it predicts a text."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import no_grad
-from minitransformer.data.passages import with_line_breaks
-from minitransformer.data.symbols import END, MAX_PASSAGE_TOKENS, START
-from minitransformer.decoding.batches import Ids, padded
-from minitransformer.decoding.likelihood import likelihoods, most_tokens
-from minitransformer.decoding.sampling import check_sampling, draw
+from autograd import Array
+from minitransformer.data import Vocabulary
+from minitransformer.data.batching import document_windows, gather_windows
+from minitransformer.decoding.batches import padded, search_all
+from minitransformer.decoding.beam import Step
+from minitransformer.decoding.likelihood import batches_to_score, log_probabilities
+from minitransformer.decoding.sampling import check_sampling, draws
 from minitransformer.decoding.searcher import not_finite
-from minitransformer.decoding.stepping import next_token
-from minitransformer.decoding.translator import Translator
+from minitransformer.decoding.stepping import first_state_of, next_token
+from minitransformer.decoding.translator import Translator, warn_of_unknowns
+from minitransformer.model import DecoderOnly, Model
 from minitransformer.system.errors import UserError
+
+MAX_SOURCE_TOKENS = 511
+
+
+class LanguageModel(NamedTuple):
+    model: DecoderOnly
+    vocabulary: Vocabulary
 
 
 def generate(
-    loaded: Translator,
+    loaded: LanguageModel | Translator,
     prompt: str,
     tokens: int = 100,
     temperature: float = 1.0,
@@ -31,41 +42,70 @@ def generate(
     A model with an encoder takes the prompt as its source.
     """
     check_generation(tokens, temperature, top_k, top_p, seed)
-    model, (ids,) = loaded.model, loaded.vocabulary.encode_exactly([prompt])
-    # A model that was trained here has seen a start symbol before every passage. A published one has not.
-    context = [START] if model.has_source else [START] * (not ids or model.trained_on.steps > 0) + ids
-    if len(ids) > (most := MAX_PASSAGE_TOKENS if model.has_source else model.context_length - 1):
-        raise UserError(f"the prompt has {len(ids):,} tokens, and this model takes {most:,}: shorten it")
-    if tokens > (room := model.context_length - len(context) + 1):
-        raise UserError(f"this model has room for {room:,} tokens after the prompt: lower --tokens")
+    model, vocabulary, ids = loaded.model, loaded.vocabulary, loaded.vocabulary.encode_prompt(prompt)
+    symbols = model.config.symbols
+    state: Any
+    if isinstance(model, DecoderOnly):
+        # A model that was trained here has seen the end symbol before each document. A published one has not.
+        text = [symbols.end] * (not ids or model.trained_on.steps > 0) + ids
+        step, state, start = _sliding_step(model, text), np.zeros(1), text[-1] if ids else symbols.start
+    else:
+        model, source = Translator.as_prompted(loaded, ids)  # type: ignore[arg-type]
+        _require_room(model, len(source), tokens)
+        step, start, ids = functools.partial(next_token, model), symbols.start, []
+        state = first_state_of(model)(padded([source], symbols))
     how = (temperature, top_k, top_p) if temperature else (1.0, 1, 1.0)
 
     def drawn() -> Iterator[int]:
-        rng, last = np.random.default_rng(seed), np.array(context[-1:])
-        with no_grad():
-            state = model.first_state(padded([tuple(ids) * model.has_source]))
-            state = model.read(state, np.array([context[:-1]])) if context[:-1] else state
-        for _ in range(tokens):
-            with no_grad():  # but not while the caller has its turn
-                log_p, state = next_token(model, state, last)
-            if not math.isfinite(float(log_p.max())):
+        for _, (token,), log_p in draws(step, state, [tokens], [seed], start, symbols.ends, *how):
+            if not np.isfinite(log_p).all():
                 raise not_finite(model)
-            last, _ = draw(log_p, [rng.random()], *how)
-            if last[0] == END:
-                return
-            yield int(last[0])
+            if token not in symbols.ends:
+                yield int(token)
 
-    def spelled() -> Iterator[str]:
-        """A token's text depends on its neighbours: it may have no space, or be part of a character."""
-        written = list(context)
-        shown = len(loaded.vocabulary.spell(written[context[0] == START :]))
-        for token in drawn():
-            written.append(token)
-            text = loaded.vocabulary.spell(written[context[0] == START :]).rstrip("\ufffd")
-            yield text[shown:]
-            shown = max(shown, len(text))
+    has_typed_a_space = bool(ids) and prompt.endswith(" ") and len(vocabulary.spell(ids)) < len(prompt)
+    return _spelled(vocabulary, ids, drawn(), has_typed_a_space)
 
-    return spelled()
+
+def _sliding_step(model: DecoderOnly, text: list[int]) -> Step:
+    """For one text. When the context is full, the model starts again from the later half of it."""
+    first_state, context = first_state_of(model), model.context_length
+    window, state = text[-context:], None
+
+    def step(rows: Array, last: Array) -> tuple[Array, Array]:
+        nonlocal window, state
+        if state is not None:
+            window.append(int(last[0]))
+        if len(window) > context:
+            window, state = window[-max(1, context // 2) :], None
+        log_p, state = next_token(model, state or first_state(np.array([window])), last)
+        return log_p, rows
+
+    return step
+
+
+def _require_room(model: Model, source: int, tokens: int) -> None:
+    if source > (most := min(MAX_SOURCE_TOKENS, model.context_length - 1)):
+        raise UserError(f"the prompt has {source:,} tokens, and this model takes {most:,}: shorten it")
+    if tokens > model.context_length:
+        raise UserError(f"this model has room for {model.context_length:,} tokens: lower --tokens")
+
+
+def _spelled(
+    vocabulary: Vocabulary, before: list[int], tokens: Iterator[int], has_space: bool
+) -> Iterator[str]:
+    """A token's text depends on its neighbours: it may have no space, or be part of a character."""
+    written: list[int] = []
+    waiting: list[int] = []
+    for token in tokens:
+        before, waiting = before[-8:], [*waiting, token]
+        text = vocabulary.spell(before + waiting)
+        if not text.endswith("\ufffd"):
+            piece = text[len(vocabulary.spell(before)) :]
+            yield piece.removeprefix(" ") if has_space and not written else piece
+            written += waiting
+            before, waiting = before + waiting, []
+    warn_of_unknowns([written], vocabulary)
 
 
 def check_generation(tokens: int, temperature: float, top_k: int, top_p: float, seed: int | None) -> None:
@@ -80,20 +120,31 @@ def check_generation(tokens: int, temperature: float, top_k: int, top_p: float, 
 
 
 def perplexity(
-    loaded: Translator, passages: str | Sequence[str], threads: int | None = None
+    loaded: LanguageModel | Translator, passages: str | Sequence[str], threads: int | None = None
 ) -> dict[str, float]:
-    """It depends on the vocabulary. Bits a byte do not. Both count each passage's end symbol."""
-    if loaded.model.has_source:
+    """Each text is a document, read in windows of the model's context.
+
+    The perplexity counts its end symbol, as training does, and depends on the vocabulary. Bits a byte count
+    only the text, and compare across vocabularies.
+    """
+    model, symbols = loaded.model, loaded.model.config.symbols
+    if not isinstance(model, DecoderOnly):
         raise UserError("a translator has no perplexity for a text alone: use score_pairs")
-    texts = list(map(with_line_breaks, [passages] if isinstance(passages, str) else passages))
-    pairs: list[tuple[Ids, Ids]] = [((), tuple(ids)) for ids in loaded.vocabulary.encode_exactly(texts)]
-    if not pairs or max(len(ids) for _, ids in pairs) > (most := most_tokens(loaded.model)):
-        problem = f"a text has over {most} tokens" if pairs else "there is no text"
-        raise UserError(f"{problem}: give a list of passages, such as paragraphs")
-    nats, tokens = map(sum, zip(*likelihoods(loaded.model, pairs, threads, progress=True), strict=True))
-    size = sum(len(text.encode()) + 1 for text in texts)
+    texts = [passages] if isinstance(passages, str) else list(passages)
+    if not (size := sum(len(text.encode()) for text in texts)):
+        raise UserError("there is no text: give one, or a list of documents")
+    documents = [[*ids, symbols.end] for ids in loaded.vocabulary.encode_exactly(texts)]
+    tokens, offsets = np.concatenate(documents), np.cumsum([0, *map(len, documents)])
+    windows = list(map(tuple, document_windows(offsets, model.context_length).tolist()))
+
+    def score(batch: list[tuple[int, int]]) -> list[Array]:
+        rows = log_probabilities(model, gather_windows(tokens, np.array(batch), symbols))
+        return [row[: stop - start] for row, (start, stop) in zip(rows, batch, strict=True)]
+
+    found = search_all(model, score, batches_to_score(windows, lambda span: span[1] - span[0]), threads, True)
+    nats = -np.concatenate([found[window] for window in windows], dtype=float)
     return {
-        "perplexity": math.exp(-nats / tokens),
-        "bits_per_byte": -nats / math.log(2) / size,
-        "tokens": tokens,
+        "perplexity": math.exp(nats.mean()),
+        "bits_per_byte": float(nats.sum() - nats[offsets[1:] - 1].sum()) / math.log(2) / size,
+        "tokens": len(tokens),
     }

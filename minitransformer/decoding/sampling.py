@@ -1,38 +1,50 @@
 """Draw each token at random, by the model's probabilities. It knows nothing of the model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd import Array, to_host
-from minitransformer.data.symbols import END, START
+from autograd import Array, no_grad, to_host
 from minitransformer.decoding.beam import Hypothesis, Step, largest
 from minitransformer.system.errors import UserError
 
 
-def sample(
+def draws(
     step: Step,
     state: Any,
     limits: Sequence[int],
     seeds: Sequence[Any],
-    temperature: float = 1.0,
-    top_k: int = 0,
-) -> list[Hypothesis]:
-    """One sentence for each row of `state`, with its log-probability as the score. Each has its own seed."""
+    start: int,
+    ends: Sequence[int],
+    *how: Any,
+) -> Iterator[tuple[Array, Array, Array]]:
+    """At each step: the rows of `state` that are still being written, their tokens, and those tokens' log p.
+
+    Each row has a seed of its own. `how` is the last three arguments of `draw`.
+    """
     generators = [np.random.default_rng(seed) for seed in seeds]
-    drawn: list[list[int]] = [[] for _ in limits]
-    totals, live, last = np.zeros(len(limits)), np.arange(len(limits)), np.full(len(limits), START)
+    live, last, length = np.arange(len(limits)), np.full(len(limits), start), 0
     while len(live):
-        log_p, state = step(state, last)  # (N, V)
-        last, log_p = draw(log_p, [generators[row].random() for row in live], temperature, top_k)
+        with no_grad():  # but not while the caller has its turn
+            log_p, state = step(state, last)  # (N, V)
+        last, log_p = draw(log_p, [generators[row].random() for row in live], *how)
+        yield live, last, log_p
+        length += 1
+        going = np.flatnonzero(~np.isin(last, ends) & (length < np.take(limits, live)))
+        live, last, state = live[going], last[going], state[going]
+
+
+def collect(drawn: Iterator[tuple[Array, Array, Array]], rows: int) -> list[Hypothesis]:
+    """Each row's tokens, with their log-probability as the score."""
+    tokens: list[list[int]] = [[] for _ in range(rows)]
+    totals = np.zeros(rows)
+    for live, last, log_p in drawn:
         totals[live] += log_p
         for row, token in zip(live, last.tolist(), strict=True):
-            drawn[row].append(token)
-        going = np.flatnonzero((last != END) & (len(drawn[live[0]]) < np.take(limits, live)))
-        live, last, state = live[going], last[going], state[going]
-    return list(map(Hypothesis, drawn, totals.tolist()))
+            tokens[row].append(token)
+    return list(map(Hypothesis, tokens, totals.tolist()))
 
 
 def draw(

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from autograd import Array
 from minitransformer.decoding.batches import Ids, by_length, padded, search_all
 from minitransformer.decoding.beam import Hypothesis, Step, beam_search
-from minitransformer.decoding.stepping import has_sound_steps, next_token
+from minitransformer.decoding.stepping import first_state_of, next_token
 from minitransformer.model import Model
 from minitransformer.system.errors import UserError
 
@@ -21,8 +21,9 @@ MAX_LINE_TOKENS = 20_000
 
 class Searcher(ABC):
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self._steps_are_sound = has_sound_steps(model)
+        self.model, self.symbols = model, model.config.symbols
+        self.before_each_step: Callable[[], None] = lambda: None  # it may raise, to end a search
+        self._first_state_of_ids = first_state_of(model)
 
     @abstractmethod
     def _limit(self, ids: Ids) -> int:
@@ -55,17 +56,18 @@ class Searcher(ABC):
         return results
 
     def _first_state(self, batch: list[Ids], cache: bool = True) -> Any:
-        first_state = type(self.model).first_state if self._steps_are_sound else Model.first_state
-        return first_state(self.model, padded(batch), cache)
+        return self._first_state_of_ids(padded(batch, self.symbols), cache)
 
     def _step(self, state: Any, last_tokens: Array) -> tuple[Array, Any]:
+        self.before_each_step()
         return next_token(self.model, state, last_tokens)
 
     def _beam_search(
         self, step: Step, state: Any, batch: list[Ids], beam: int, alpha: float
     ) -> list[list[Hypothesis]]:
         """A parser puts its constraint around the step and the state here."""
-        return beam_search(step, state, list(map(self._limit, batch)), beam, alpha, exact=False)
+        limits, symbols = list(map(self._limit, batch)), self.symbols
+        return beam_search(step, state, limits, beam, alpha, symbols.start, symbols.ends, exact=False)
 
 
 def check_search(

@@ -1,54 +1,64 @@
 """A model as beam search wants it: a function from (state, last tokens) to log-probabilities."""
 
+import functools
 import logging
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
 from autograd import Array, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
-from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS, START
 from minitransformer.model import Model
-from minitransformer.model.base import Prefixes
+from minitransformer.model.checks import is_tested
+from minitransformer.model.states import State
 
 log = logging.getLogger(__name__)
 
+CHECKED_STEPS = 256
 
-def next_token(model: Model, state: Any, last_tokens: Array) -> tuple[Array, Any]:
-    step = Model.step if isinstance(state, Prefixes) else type(model).step
-    logits, state = step(model, state, last_tokens)  # (N, V)
-    log_p = widen(logits)
+
+def next_token(model: Model, state: State, last_tokens: Array) -> tuple[Array, State]:
+    logits, state = state.step(model, last_tokens)  # (N, V)
+    log_p, symbols = widen(logits), model.config.symbols
     log_p -= ops.log_sum_exp.raw(log_p)[0]
-    log_p[:, list(model.never_written)] = -np.inf
-    if (last_tokens == START).all():
-        log_p[:, END] = -np.inf  # the empty sentence is likelier than it deserves
+    ruled_out = symbols.suppressed
+    if (last_tokens == symbols.start).all():  # the empty sentence is likelier than it deserves
+        ruled_out += symbols.ends
+    if ruled_out:
+        log_p[:, list(ruled_out)] = -np.inf
     return log_p, state
 
 
-def has_sound_steps(model: Model) -> bool:
-    """Does decoding step by step give the logits of training? A new layer may not know of the cache."""
-    if model.is_built_in() or type(model).step is Model.step:
-        return True
-    length, rng = min(MAX_SENTENCE_TOKENS, model.context_length), np.random.default_rng(0)
-    source, target = rng.integers(END + 1, model.config.vocab_size, (2, 2, length))
-    source = source[:1, :9]  # with two hypotheses, as in beam search
-    with no_grad():
-        expected = to_host(widen(model.logits(source[[0, 0]], target).data))
-        state, last_tokens = model.first_state(source)[np.zeros(2, int)], np.full(2, START)
-        with suppress(ValueError, IndexError):  # shapes that do not fit
-            for t in range(length):
-                logits, state = model.step(state, last_tokens)
-                if not agree(to_host(widen(logits)), expected[:, t], model):
-                    break
-                last_tokens = target[:, t]
-            else:
-                return True
+def first_state_of(model: Model) -> Callable[..., State]:
+    """The model's own `first_state`, unless its cache gives wrong logits. A new layer may not know of it."""
+    if is_tested(model) or type(model).first_state is Model.first_state or _cache_is_sound(model):
+        return no_grad()(model.first_state)
     log.warning(
         f"{type(model).__name__} gives other logits step by step than in training, so it decodes without "
         "the cache. That is slow, and right only if it does not look ahead"
     )
+    return functools.partial(Model.first_state, model)
+
+
+@no_grad()
+def _cache_is_sound(model: Model) -> bool:
+    """On made-up tokens, with two hypotheses as in beam search."""
+    rng, source_length = np.random.default_rng(0), min(9, model.context_length // 2 + 1)
+    length = min(CHECKED_STEPS, model.context_length - source_length + 1)
+    source, target = (
+        rng.integers(4, model.config.vocab_size, shape) for shape in [(1, source_length), (2, length)]
+    )
+    expected = to_host(widen(model.logits(source[[0, 0]], target).data))
+    state, last_tokens = model.first_state(source)[np.zeros(2, int)], np.full(2, model.config.symbols.start)
+    with suppress(ValueError, IndexError):  # shapes that do not fit
+        for t in range(length):
+            logits, state = state.step(model, last_tokens)
+            if not agree(to_host(widen(logits)), expected[:, t], model):
+                return False
+            last_tokens = target[:, t]
+        return True
     return False
 
 

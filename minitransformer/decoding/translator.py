@@ -1,20 +1,21 @@
 """Text in, text out."""
 
+import copy
 import heapq
 import itertools
 import logging
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from minitransformer.data import Vocabulary
-from minitransformer.data.languages import Languages, base, languages_of_pair
-from minitransformer.data.symbols import END
+from minitransformer.data.languages import Languages, base
 from minitransformer.data.text import clean
 from minitransformer.decoding.batches import BATCH_SIZE, Ids, by_length, search_all
 from minitransformer.decoding.beam import Hypothesis, length_penalty
 from minitransformer.decoding.likelihood import Likelihood, likelihoods, most_tokens
-from minitransformer.decoding.sampling import check_sampling, sample
+from minitransformer.decoding.sampling import check_sampling, collect, draws
 from minitransformer.decoding.searcher import (
     MAX_LINE_TOKENS,
     Searcher,
@@ -25,34 +26,16 @@ from minitransformer.decoding.searcher import (
 )
 from minitransformer.decoding.sentences import join_sentences, split_sentences
 from minitransformer.model import Model
-from minitransformer.pretrained.hub import is_published
-from minitransformer.stored.models import ModelClass
-from minitransformer.stored.opening import open_model, set_languages
 from minitransformer.system.errors import UserError
-from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
 T5_PAIRS = ("en", "de"), ("en", "fr"), ("en", "ro")
 
 
-def load(
-    path: PathLike,
-    device: str = "cpu",
-    precision: str = "auto",
-    model: ModelClass = None,
-    pair: str | None = None,
-) -> "Translator":
-    """Open a model's folder, a run's best model, or a published one. `pair` is for T5, by default en-de."""
-    loaded = Translator(*open_model(path, device, precision, model))
-    loaded.takes_any_pair = is_published(path) and loaded.model.has_source
-    if pair is not None:
-        if not (loaded.takes_any_pair or loaded.model.trained_on.languages):
-            raise UserError(f"{path} has no choice of languages: leave out --pair")
-        loaded.use_languages(languages_of_pair(pair), "--pair")
-    elif loaded.takes_any_pair:
-        set_languages(loaded.model, loaded.vocabulary, T5_PAIRS[0])
-    return loaded
+def set_languages(model: Model, vocabulary: Vocabulary, languages: Languages | None) -> None:
+    prefix = vocabulary.encode(model.instruction(languages)) if languages else []
+    model.trained_on = replace(model.trained_on, languages=languages, prefix=tuple(prefix))
 
 
 class Translation(NamedTuple):
@@ -66,6 +49,9 @@ class Translation(NamedTuple):
 
 class Translator(Searcher):
     def __init__(self, model: Model, vocabulary: Vocabulary) -> None:
+        ours, theirs = model.config.symbols, vocabulary.symbols
+        if (ours.pad, ours.end) != (theirs.pad, theirs.end):
+            raise UserError("this model was made for other ids: give its Config symbols=vocabulary.symbols")
         super().__init__(model)
         self.vocabulary = vocabulary
         self.takes_any_pair = False  # a published T5 does, until it is told one
@@ -93,6 +79,13 @@ class Translator(Searcher):
                 "T5 must be told the languages of what it scores: add --pair, as in --pair en-fr "
                 "(in Python, give `load` pair=)"
             )
+
+    def as_prompted(self, ids: list[int]) -> tuple[Model, Ids]:
+        """The model and its source for a prompt. A T5 that was told no languages reads the prompt as it is."""
+        model = copy.copy(self.model)
+        if self.takes_any_pair:
+            model.trained_on = replace(model.trained_on, prefix=())
+        return model, _without_instruction(tuple(ids), model)
 
     def translate(
         self,
@@ -142,7 +135,7 @@ class Translator(Searcher):
             itertools.chain(*lines), max(beam, n), alpha, batch_size, threads, progress, cache
         )
         if warn:
-            _warn_of_cuts([[found[ids][0] for ids in parts] for parts in lines], first_line)
+            self._warn_of_faults([[found[ids][0] for ids in parts] for parts in lines], first_line)
 
         def best(parts: list[Ids]) -> list[Translation]:
             choices: list[list[Hypothesis]] = [[]]
@@ -184,8 +177,9 @@ class Translator(Searcher):
 
         def draw(jobs: list[tuple[Ids, Any]]) -> list[Hypothesis]:
             batch, seeds = map(list, zip(*jobs, strict=True))
-            drawn = sample(
-                self._step, self._first_state(batch), list(map(self._limit, batch)), seeds, temperature, top_k
+            start = self._step, self._first_state(batch), list(map(self._limit, batch)), seeds
+            drawn = collect(
+                draws(*start, self.symbols.start, self.symbols.ends, temperature, top_k), len(batch)
             )
             if not all(math.isfinite(one.score) for one in drawn):
                 raise not_finite(self.model)
@@ -194,9 +188,9 @@ class Translator(Searcher):
         jobs = (job for line in lines for parts in line for job in parts)
         batches = by_length(jobs, batch_size, lambda job: self._limit(job[0]))
         found = search_all(self.model, draw, batches, threads, progress)
-        _warn_of_cuts([[found[job] for parts in line for job in parts] for line in lines], first_line)
-        draws = ([self._joined([found[job] for job in parts], 0) for parts in line] for line in lines)
-        return [sorted(line, key=lambda one: -one.score) for line in draws]
+        self._warn_of_faults([[found[job] for parts in line for job in parts] for line in lines], first_line)
+        joined = ([self._joined([found[job] for job in parts], 0) for parts in line] for line in lines)
+        return [sorted(line, key=lambda one: -one.score) for line in joined]
 
     def score_pairs(
         self, pairs: Iterable[tuple[str, str]], *, progress: bool = False, threads: int | None = None
@@ -221,9 +215,7 @@ class Translator(Searcher):
             check_length(len(self.vocabulary.encode(line)), "tokens", number)
 
     def _source_ids(self, text: str) -> Ids:
-        """Without T5's instruction, if the user has typed it: the model adds it."""
-        ids, prefix = tuple(self.vocabulary.encode(text)), self.model.trained_on.prefix
-        return ids[len(prefix) :] if ids[: len(prefix)] == prefix else ids
+        return _without_instruction(tuple(self.vocabulary.encode(text)), self.model)
 
     def _limit(self, ids: Ids) -> int:
         return min(self.model.trained_on.longest_output(len(ids)), self.model.context_length)
@@ -237,10 +229,6 @@ class Translator(Searcher):
         )
 
     def _lines(self, sentences: Iterable[str], first_line: int, split: bool, warn: bool) -> list[list[Ids]]:
-        if not self.model.has_source:
-            raise UserError(
-                "this is a language model, which does not translate: use `minitransformer generate`"
-            )
         if isinstance(sentences, str):
             raise TypeError('translate takes a list of sentences: translate(["A dog runs."])')
         return [self._parts(line, number, split, warn) for number, line in enumerate(sentences, first_line)]
@@ -266,12 +254,27 @@ class Translator(Searcher):
         sentence_starts = [place for place in word_starts if pieces[place - 1][-1] in ".!?"]
         return (sentence_starts or word_starts or [len(pieces) - 1])[-1]
 
+    def _warn_of_faults(self, lines: list[list[Hypothesis]], first_line: int) -> None:
+        warn_of_unknowns([one.tokens for parts in lines for one in parts], self.vocabulary)
+        numbered, ends = enumerate(lines, first_line), self.symbols.ends
+        if cut := [n for n, parts in numbered if any(one.tokens[-1] not in ends for one in parts)]:
+            log.warning(
+                f"the output of line{'s' * (len(cut) > 1)} {_as_ranges(cut)} reached the cap on its "
+                "length, and is cut short"
+            )
 
-def _warn_of_cuts(lines: list[list[Hypothesis]], first_line: int) -> None:
-    if cut := [n for n, parts in enumerate(lines, first_line) if any(one.tokens[-1] != END for one in parts)]:
+
+def _without_instruction(ids: Ids, model: Model) -> Ids:
+    """If the user has typed T5's instruction. The model adds it."""
+    prefix = model.trained_on.prefix
+    return ids[len(prefix) :] if ids[: len(prefix)] == prefix else ids
+
+
+def warn_of_unknowns(outputs: list[list[int]], vocabulary: Vocabulary) -> None:
+    if any(vocabulary.symbols.unknown in tokens for tokens in outputs):
+        mark = vocabulary.decode([vocabulary.symbols.unknown])
         log.warning(
-            f"the output of line{'s' * (len(cut) > 1)} {_as_ranges(cut)} reached the cap on its "
-            "length, and is cut short"
+            f"{mark} stands for a character that this model's vocabulary lacks, so it cannot write it"
         )
 
 

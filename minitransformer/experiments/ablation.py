@@ -5,19 +5,14 @@ import functools
 import hashlib
 import json
 import logging
-import math
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
-from autograd import no_grad
 from minitransformer import decoding, scoring
 from minitransformer.data import Corpus
-from minitransformer.data.batching import gather, micro_batches, plan_epoch
 from minitransformer.experiments.ablation_report import write_picture, write_table
 from minitransformer.experiments.rows import BASELINE, Row, baseline_settings, chosen_rows, table_rows
 from minitransformer.experiments.study import STUDY_FILE, Result, Study, run_name
@@ -25,8 +20,18 @@ from minitransformer.model import Model
 from minitransformer.model.config import PRESETS
 from minitransformer.model.devices import open_device
 from minitransformer.runs import run_folder
+from minitransformer.runs.display import describe_scores
 from minitransformer.runs.planning import open_settings, planned
-from minitransformer.runs.request import check_limits, checked_settings, default_preset, split_optimiser
+from minitransformer.runs.request import (
+    check_limits,
+    default_model,
+    default_preset,
+    require_same_task,
+    split_optimiser,
+    split_settings,
+    task_class,
+    vocabulary_settings,
+)
 from minitransformer.scoring.bleu import signature_on
 from minitransformer.stored.models import (
     MODEL_IN_RUN,
@@ -37,12 +42,16 @@ from minitransformer.stored.models import (
     require_same_code,
 )
 from minitransformer.system.errors import UserError
+from minitransformer.system.machine import core_count
 from minitransformer.system.outputs import PathLike, write_output
+from minitransformer.tasks import Task, Translation, Validation
+from minitransformer.tasks.pairs import Pairs
 from minitransformer.training import train
 from minitransformer.training.checkpoints import CHECKPOINTS_IN_RUN
-from minitransformer.training.memory import micro_batch_tokens
 from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.nccl import require_gpus
+from minitransformer.training.task import make_task, settings_of
+from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +68,7 @@ def ablate(
     settings: Mapping[str, Any] | None = None,
     *,
     model: ModelClass = None,
+    task: type[Task] | str | None = None,
     optimiser: Callable[..., Any] | str | None = None,
     preset: str | None = None,
     rows: str | Iterable[str] | None = None,
@@ -80,11 +90,15 @@ def ablate(
     if find_group().size > 1:
         raise UserError("an ablation runs on one machine: start it without mpiexec or srun, with --gpus N")
     device = "cuda" if gpus else device
-    kind = model_class(model)
+    task = task_class(task, corpus)
+    kind = model_class(model or default_model(corpus, task))
     optimiser, settings = split_optimiser(optimiser, settings or {})
     options: dict[str, Any] = {"optimiser": optimiser, "threads": threads, "device": device, "gpus": gpus}
-    settings = checked_settings({**settings, **({"steps": steps} if steps else {})}, kind, corpus)
-    plan = functools.partial(_plan, folder, corpus, preset, settings, kind, optimiser and _name_of(optimiser))
+    options |= {"model": kind, "task": task, "progress": progress}
+    both = split_settings({**settings, **({"steps": steps} if steps else {})}, kind, task, corpus)
+    plan = functools.partial(
+        _plan, folder, corpus, preset, *both, kind, task, optimiser and _name_of(optimiser)
+    )
 
     study = plan()  # before anything is written
     first = folder / RUNS / run_name(BASELINE, study.baseline.seed)
@@ -109,10 +123,16 @@ def ablate(
                 label = study.preset if study.preset in PRESETS else "tiny"  # `config` replaces its settings
                 resume = (run / RECIPE_FILE).exists()
                 train(
-                    corpus, run, config, model=kind, preset=label, resume=resume, progress=progress, **options
+                    corpus,
+                    run,
+                    config.to_dict() | study.task_settings,
+                    preset=label,
+                    resume=resume,
+                    **options,
                 )
                 load = functools.partial(decoding.load, device=device, precision=config.precision, model=kind)
-                study.results.append(_score(run, first, row, corpus, load, threads, progress))
+                scored = make_task(task, corpus, config, study.task_settings)
+                study.results.append(_score(run, first, row, scored, load, threads, progress))
             except Exception as error:  # whatever it is, hours of other rows should not wait for it
                 study.failures[name] = str(error) if isinstance(error, UserError | OSError) else repr(error)
                 log.warning(f"{name} failed, and the other rows go on: {study.failures[name]}")
@@ -128,7 +148,9 @@ def _plan(
     corpus: Corpus,
     preset: str | None,
     settings: Mapping[str, Any],
+    task_settings: dict[str, Any],
     kind: type[Model],
+    task: type[Task],
     own_optimiser: str | None,
 ) -> Study:
     """A new study, or the folder's own if the request agrees with it."""
@@ -139,15 +161,17 @@ def _plan(
     if not (folder / STUDY_FILE).exists():
         if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
             raise UserError(f"{folder} already exists, and holds no ablation: choose another --out")
-        preset = preset or default_preset(corpus)
-        fixed = {"vocab_size": len(corpus.vocabulary), "keep_checkpoints": KEPT_CHECKPOINTS}
+        preset = preset or default_preset(corpus, task)
+        fixed = vocabulary_settings(corpus) | {"keep_checkpoints": KEPT_CHECKPOINTS}
         baseline = kind.Config.of({**baseline_settings(preset), **fixed, **settings})
-        baseline = planned(baseline, open_settings(baseline, settings), corpus)
+        baseline = planned(baseline, open_settings(baseline, {*settings, "patience"}), corpus, task)
         hashes = corpus.fingerprint, valid_sha256
         optimiser = own_optimiser or baseline.optimiser.title()
-        return Study(preset, baseline, *hashes, model_class=class_name(kind), optimiser=optimiser)
+        study = Study(preset, baseline, *hashes, model_class=class_name(kind), optimiser=optimiser)
+        return dataclasses.replace(study, task=task.__name__, task_settings=settings_of(task, task_settings))
 
     study, cure = Study.load(folder, kind), "Its rows would not compare: keep that, or choose another --out"
+    require_same_task(study.task, task, folder)
     if (optimiser := own_optimiser or study.baseline.optimiser.title()) != study.optimiser:
         raise UserError(f"{folder} was made with the optimiser {study.optimiser}, not {optimiser}. {cure}")
     if (corpus.fingerprint, valid_sha256) != (study.train_sha256, study.valid_sha256):
@@ -155,8 +179,9 @@ def _plan(
     if preset not in (None, study.preset):
         raise UserError(f"{folder} was made with the preset {study.preset}, not {preset}. {cure}")
     baseline = dataclasses.replace(study.baseline, **settings)
-    for key, (stored, wanted) in study.baseline.differences(baseline).items():
-        if key not in _HOUSEKEEPING:
+    of_task = {key: (settings_of(task, study.task_settings)[key], x) for key, x in task_settings.items()}
+    for key, (stored, wanted) in (study.baseline.differences(baseline) | of_task).items():
+        if stored != wanted and key not in _HOUSEKEEPING:
             raise UserError(f"{folder} was made with {key}={stored}, not {wanted}. {cure}")
     return dataclasses.replace(study, baseline=baseline)
 
@@ -208,47 +233,48 @@ def _score(
     run: Path,
     baseline: Path,
     row: Row,
-    corpus: Corpus,
-    load: Callable[[Path], decoding.Translator],
+    task: Task,
+    load: Callable[[Path], Any],
     threads: int | None,
     progress: bool,
 ) -> Result:
-    """As in the paper: on the validation split, with beam search, and with no averaging of checkpoints."""
-    sources, references = corpus.text("valid")
+    """As in the paper: the last step, on the validation split, with no averaging. A translator searches a beam."""
+    corpus, model, translates = task.data, load(run / MODEL_IN_RUN).model, isinstance(task, Translation)
 
     def translations(of: Path) -> list[str]:
         """They are kept, for `score --against`."""
         if not (path := of / TRANSLATIONS).exists():
-            translate = load(of / MODEL_IN_RUN).translate
+            translate, sources = load(of / MODEL_IN_RUN).translate, corpus.text("valid")[0]
             outputs = translate(sources, split=False, warn=False, progress=progress, threads=threads)
             write_output(path, "".join(f"{line}\n" for line in outputs))
         return path.read_text(encoding="utf-8").splitlines()
 
-    model = load(run / MODEL_IN_RUN).model
-    with threadpool_limits(threads, "blas"):
-        perplexity = validation_perplexity(model, corpus)
-    against = translations(baseline) if run != baseline and (baseline / MODEL_IN_RUN).exists() else None
-    report, overlap = scoring.score(translations(run), references, against=against), corpus.overlap("valid")
-    log.info(
-        f"{run.name}: perplexity {perplexity:.2f}, BLEU {report.bleu:.2f}, chrF {report.chrf:.2f}"
-        + f" ({overlap})" * bool(overlap)
-    )
-    scores = perplexity, report.bleu, model.parameter_count, signature_on(report.signature, corpus, "valid")
-    return Result(row.name, model.config.seed, *scores, report.chrf, report.p_value)
+    scores = _validate(model, task, threads, 1 if translates else None)
+    found: dict[str, Any] = {"perplexity": scores.pop("perplexity", None), "bleu": None}
+    if translates:  # its own validation is greedy search, of which one sentence is enough here
+        against = translations(baseline) if run != baseline and (baseline / MODEL_IN_RUN).exists() else None
+        report = scoring.score(translations(run), corpus.text("valid")[1], against=against)
+        found |= {"bleu": report.bleu, "chrf": report.chrf, "p_value": report.p_value}
+        found["signature"] = signature_on(report.signature, corpus, "valid")
+    others = {name: score for name, score in scores.items() if name not in found}
+    result = Result(row.name, model.config.seed, parameters=model.parameter_count, scores=others, **found)
+    overlap = corpus.overlap("valid")
+    log.info(f"{run.name}: {describe_scores(result.measures)}" + f" ({overlap})" * bool(overlap))
+    return result
+
+
+def _validate(model: Model, task: Task, threads: int | None, size: int | None) -> dict[str, float]:
+    with Workers(model, threads or core_count(), task=task) as workers:
+        valid = Validation(workers, size)
+    if not valid.means["loss"] < 700:
+        raise UserError("training has diverged, and the loss is not finite: try a lower lr_scale")
+    return valid.scores or {"loss": valid.means["loss"]}
 
 
 def validation_perplexity(model: Model, corpus: Corpus) -> float:
-    """For a token, and from the unsmoothed loss, so that rows with different smoothing compare."""
-    split, nats, tokens = corpus.split("valid"), 0.0, 0
-    most = micro_batch_tokens(model.config)
-    with no_grad():
-        for pairs in plan_epoch(split, most, seed=0, epoch=0):
-            for micro_batch in micro_batches(gather(split, pairs), most):
-                loss = model.loss(*micro_batch)
-                nats, tokens = nats + float(loss.unsmoothed), tokens + loss.tokens
-    if not nats / tokens < 700:
-        raise UserError("training has diverged, and the perplexity is not finite: try a lower lr_scale")
-    return math.exp(nats / tokens)
+    """Of a translator, from the unsmoothed loss."""
+    with Workers(model, task=Pairs(corpus, model.config)) as workers:
+        return Validation(workers).perplexity
 
 
 def _record(study: Study, folder: Path) -> None:

@@ -8,7 +8,7 @@ from minitransformer.model import Config
 from minitransformer.model.config import PRESETS
 from minitransformer.system.errors import UserError
 
-# Table 3 changes the paper's recipe, so all of these have it.
+# Table 3 changes the paper's recipe, so all of these but the last have it.
 # `micro` is small enough for a laptop to train every row in an hour, and has half of base's depth.
 BASELINES: dict[str, dict[str, Any]] = {
     "base": PRESETS["base"],
@@ -18,6 +18,7 @@ BASELINES: dict[str, dict[str, Any]] = {
         "batch_tokens": 512, "warmup": 300, "lr_scale": 0.5, "cooldown": 0.0, "steps": 1000,
     },
     "toy": PRESETS["toy"],
+    "lm": PRESETS["lm"] | {"steps": 1000, "fit_to_corpus": False},  # a language model, with its own recipe
 }  # fmt: skip
 
 
@@ -32,27 +33,27 @@ class Published(NamedTuple):
 _BIG = ("d_model", "d_ff", "heads", "dropout")
 _TABLE: list[tuple[Any, ...]] = [
     # None: the baseline has that value already, or there is none between its neighbours.
-    # group, setting          base    tiny    micro   toy     the paper's result
-    ("A", "heads",            1,      1,      1,      1,      Published(5.29, 24.9)),
-    ("A", "heads",            4,      2,      2,      2,      Published(5.00, 25.5)),
-    ("A", "heads",            16,     8,      8,      8,      Published(4.91, 25.8)),
-    ("A", "heads",            32,     16,     16,     16,     Published(5.01, 25.4)),
-    ("B", "d_k",              16,     8,      4,      4,      Published(5.16, 25.1, 58)),
-    ("B", "d_k",              32,     16,     8,      8,      Published(5.01, 25.4, 60)),
-    ("C", "layers",           2,      1,      1,      1,      Published(6.11, 23.7, 36)),
-    ("C", "layers",           4,      3,      2,      None,   Published(5.19, 25.3, 50)),
-    ("C", "layers",           8,      5,      4,      3,      Published(4.88, 25.5, 80)),
-    ("C", "d_model",          256,    64,     32,     32,     Published(5.75, 24.5, 28)),
-    ("C", "d_model",          1024,   256,    128,    128,    Published(4.66, 26.0, 168)),
-    ("C", "d_ff",             1024,   128,    64,     64,     Published(5.12, 25.4, 53)),
-    ("C", "d_ff",             4096,   512,    256,    256,    Published(4.75, 26.2, 90)),
-    ("D", "dropout",          0.0,    0.0,    0.0,    None,   Published(5.77, 24.6)),
-    ("D", "dropout",          0.2,    0.2,    0.2,    0.1,    Published(4.95, 25.5)),
-    ("D", "label_smoothing",  0.0,    0.0,    0.0,    0.0,    Published(4.67, 25.3)),
-    ("D", "label_smoothing",  0.2,    0.2,    0.2,    0.2,    Published(5.47, 25.7)),
-    ("E", "positions",        *["learned"] * 4,               Published(4.92, 25.7)),
+    # group, setting          base    tiny    micro   toy     lm      the paper's result
+    ("A", "heads",            1,      1,      1,      1,      1,      Published(5.29, 24.9)),
+    ("A", "heads",            4,      2,      2,      2,      2,      Published(5.00, 25.5)),
+    ("A", "heads",            16,     8,      8,      8,      8,      Published(4.91, 25.8)),
+    ("A", "heads",            32,     16,     16,     16,     16,     Published(5.01, 25.4)),
+    ("B", "d_k",              16,     8,      4,      4,      8,      Published(5.16, 25.1, 58)),
+    ("B", "d_k",              32,     16,     8,      8,      16,     Published(5.01, 25.4, 60)),
+    ("C", "layers",           2,      1,      1,      1,      1,      Published(6.11, 23.7, 36)),
+    ("C", "layers",           4,      3,      2,      None,   3,      Published(5.19, 25.3, 50)),
+    ("C", "layers",           8,      5,      4,      3,      5,      Published(4.88, 25.5, 80)),
+    ("C", "d_model",          256,    64,     32,     32,     64,     Published(5.75, 24.5, 28)),
+    ("C", "d_model",          1024,   256,    128,    128,    256,    Published(4.66, 26.0, 168)),
+    ("C", "d_ff",             1024,   128,    64,     64,     256,    Published(5.12, 25.4, 53)),
+    ("C", "d_ff",             4096,   512,    256,    256,    1024,   Published(4.75, 26.2, 90)),
+    ("D", "dropout",          0.0,    0.0,    0.0,    None,   0.0,    Published(5.77, 24.6)),
+    ("D", "dropout",          0.2,    0.2,    0.2,    0.1,    0.2,    Published(4.95, 25.5)),
+    ("D", "label_smoothing",  0.0,    0.0,    0.0,    0.0,    None,   Published(4.67, 25.3)),
+    ("D", "label_smoothing",  0.2,    0.2,    0.2,    0.2,    0.2,    Published(5.47, 25.7)),
+    ("E", "positions",        *["learned"] * 4,       "sinusoidal",   Published(4.92, 25.7)),
     ("big", _BIG, (1024, 4096, 16, 0.3), (256, 512, 8, 0.3), (128, 256, 8, 0.3), (128, 256, 8, 0.2),
-                                                              Published(4.33, 26.4, 213)),
+                                          (256, 1024, 8, 0.3),        Published(4.33, 26.4, 213)),
 ]  # fmt: skip
 
 GROUPS = ("A", "B", "C", "D", "E", "big")

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from minitransformer.experiments.rows import BASELINES, Row
 from minitransformer.model import Config
@@ -20,12 +21,18 @@ class Result:
 
     row: str
     seed: int
-    perplexity: float
-    bleu: float
+    perplexity: float | None
+    bleu: float | None  # a translator's, as are `signature`, `chrf` and `p_value`
     parameters: int
-    signature: str  # sacreBLEU's
+    signature: str | None = None  # sacreBLEU's
     chrf: float | None = None  # format 1 has none
     p_value: dict[str, float] | None = None  # of a paired test against the baseline's first run
+    scores: dict[str, float] = field(default_factory=dict)  # those of any other task
+
+    @property
+    def measures(self) -> dict[str, float]:
+        named = {"perplexity": self.perplexity, "bleu": self.bleu, "chrf": self.chrf} | self.scores
+        return {name: value for name, value in named.items() if value is not None}
 
 
 @dataclass
@@ -39,6 +46,12 @@ class Study:
     overlap: str | None = None  # what to say of validation sentences that also occur in training
     model_class: str | None = None
     optimiser: str = "Adam"
+    task: str = "Translation"
+    task_settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def measures(self) -> list[str]:
+        return list(dict.fromkeys(name for result in self.results for name in result.measures))
 
     def results_of(self, row: Row) -> list[Result]:
         return [result for result in self.results if result.row == row.name]

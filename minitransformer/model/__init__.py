@@ -1,14 +1,15 @@
-"""The Transformer: its settings, weights, layers and files."""
+"""The models. Read layers.py, transformer.py and decoder_only.py: the rest serves those three."""
 
 from minitransformer.model.base import Loss, Model
 from minitransformer.model.config import PRESETS, Config
+from minitransformer.model.decoder_only import DecoderOnly
+from minitransformer.model.forward_pass import Pass
 from minitransformer.model.layers import (
     DecoderLayer,
     EncoderLayer,
     FeedForward,
     LayerNorm,
     MultiHeadAttention,
-    Pass,
     Sublayer,
 )
 from minitransformer.model.transformer import Transformer
@@ -18,6 +19,7 @@ __all__ = [
     "PRESETS",
     "Config",
     "DecoderLayer",
+    "DecoderOnly",
     "EncoderLayer",
     "FeedForward",
     "Init",

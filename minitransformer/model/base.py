@@ -1,6 +1,5 @@
-"""What training and decoding ask of any model."""
+"""What any model offers: its weights, its logits, and the likelihood of a target under them."""
 
-import dataclasses
 import math
 import sys
 from collections.abc import Mapping
@@ -8,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import Array, Module, Tensor
+from autograd import Array, Tensor, concatenate
 from minitransformer import ops
 from minitransformer.model import config as settings
+from minitransformer.model import fused
+from minitransformer.model.checks import CheckedModel
 from minitransformer.model.devices import open_device
+from minitransformer.model.forward_pass import added_losses
+from minitransformer.model.states import Prefixes, State
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.weights import Init, Weights
 from minitransformer.ops.dropout import Key
 from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
 from minitransformer.system.machine import require_memory
-
-UNKNOWN, PAD, START = 1, 0, 2
 
 
 class Loss(NamedTuple):
@@ -30,15 +31,13 @@ class Loss(NamedTuple):
     tokens: int
 
 
-class Model(Module):
-    """A subclass needs only `build` and `logits`. The Transformer also has quicker ways to do the rest.
+class Model(CheckedModel):
+    """A subclass needs only `build` and `logits`.
 
-    Token ids are NumPy integer arrays, padded on the right with PAD. They stay on the host, even for a GPU.
+    Token ids are NumPy integer arrays, padded on the right. They stay on the host, even for a GPU.
     """
 
     Config = settings.Config  # a subclass of this adds settings
-    has_source = True  # a language model has none: it is given only end symbols there, and ignores them
-    never_written: tuple[int, ...] = PAD, UNKNOWN, START  # by a search
 
     def __init__(
         self,
@@ -68,41 +67,37 @@ class Model(Module):
         """(B, T, V): at position t, the scores for target[t] given the source and target[:t]."""
         raise UserError(f"{type(self).__name__} needs a method logits(self, source, target, key=None)")
 
+    @fused.cross_entropy
+    def cross_entropy(
+        self, source: Array, target: Array, key: Key | None, counted: Array, *, smoothing: float, summed: bool
+    ) -> tuple[Tensor, Array]:
+        """Of the tokens where `counted` (B, T) is True: with smoothing, and as a plain array without it."""
+        logits = self.logits(source, target, key).reshape(target.size, -1)  # (B * T, V)
+        losses, unsmoothed = ops.token_cross_entropy(logits, (target * counted).ravel(), smoothing)
+        rows = self.on_device(np.flatnonzero(counted))
+        return (losses[rows].sum(), unsmoothed[rows].sum()) if summed else (losses[rows], unsmoothed[rows])
+
+    def log_probabilities(
+        self, source: Array, target: Array, key: Key | None = None, mask: Array | None = None
+    ) -> Tensor:
+        """(B, T): that of each token of `target`. It is 0 at padding, and where `mask` (B, T) is False."""
+        counted = (target != self.config.symbols.pad) & (True if mask is None else mask.astype(bool))
+        losses, _ = self.cross_entropy(source, target, key, counted, smoothing=0.0, summed=False)
+        places = counted.cumsum().reshape(counted.shape) * counted  # from 1, and 0 for those left out
+        return concatenate([self.on_device(np.zeros(1, losses.dtype)), -losses])[self.on_device(places)]
+
     def loss(self, source: Array, target: Array, key: Key | None = None) -> Loss:
-        """The loss of predicting each real token of `target`. A key turns dropout on."""
-        real, size, smoothing = target != PAD, self.config.vocab_size, self.config.label_smoothing
-        logits = self.logits(source, target, key)[self.on_device(real)].astype(self._weights.data.dtype)
-        log_p = logits - ops.log_sum_exp(logits)  # (N, V)
-        right = log_p[self.on_device(np.arange(len(log_p))), self.on_device(target[real])].sum()
-        smoothed = -(1 - smoothing) * right - smoothing / (size - 1) * (log_p.sum() - right)
-        return Loss(smoothed, -right.data, len(log_p))
+        """The paper's loss, over the real tokens of `target`, and any terms that layers add."""
+        real, smoothing = target != self.config.symbols.pad, self.config.label_smoothing
+        with added_losses() as terms:
+            smoothed, unsmoothed = self.cross_entropy(
+                source, target, key, real, smoothing=smoothing, summed=True
+            )
+        return Loss(sum(terms.values(), smoothed), unsmoothed, int(real.sum()))
 
-    def loss_from(self, x: Tensor, table: Tensor, target: Array) -> Loss:
-        """The same, but quicker, where the logits are x (B, T, D) times the transpose of a table."""
-        real = np.flatnonzero(target != PAD)
-        x = x.reshape(target.size, -1)  # (B * T, D)
-        if len(real) < target.size:
-            x = x[self.on_device(real)]  # (N, D): padding gets no logits
-        smoothed, unsmoothed = ops.projected_cross_entropy(
-            x, table, target.ravel()[real], self.config.label_smoothing
-        )
-        return Loss(smoothed, unsmoothed, len(real))
-
-    def first_state(self, source: Array, cached: bool = True) -> Any:
-        """What `step` needs, with a row for each hypothesis. A search takes `state[rows]` to reorder them."""
+    def first_state(self, source: Array, cached: bool = True) -> State:
+        """Where a search for the targets of these sources starts."""
         return Prefixes(source, source[:, :0])
-
-    def step(self, state: Any, last_tokens: Array) -> tuple[Array, Any]:
-        """The logits (N, V) of each hypothesis's next token, and the new state."""
-        inputs = np.column_stack([state.inputs, last_tokens])
-        target = np.roll(inputs, -1, axis=1)  # the start symbol goes to the one place that is never read
-        return self.logits(state.source, target).data[:, -1].copy(), Prefixes(state.source, inputs)
-
-    def read(self, state: Any, tokens: Array) -> Any:
-        """The state after a step for each column of tokens (N, T), such as a prompt's."""
-        for column in tokens.T:
-            _, state = self.step(state, column)
-        return state
 
     def instruction(self, languages: tuple[str, str]) -> str:
         """For a model that must be told what to do: the text whose ids become `trained_on.prefix`."""
@@ -114,14 +109,15 @@ class Model(Module):
 
     @property
     def weights(self) -> Weights:
-        """The parameters in flat buffers. Any that were added or replaced since are gathered in."""
-        if not self._weights.holds(self.parameters()):
-            self._weights = Weights(self.named_parameters(), self._weights.data.dtype, self.device)
+        """The parameters by name. Any that were added, replaced or frozen since are gathered again."""
+        named = self.named_parameters()
+        if not (self._weights.holds([*named.values()]) and {*named.values()} == {*self._weights.values()}):
+            self._weights = Weights(named, self._weights.data.dtype, self.device)
         return self._weights
 
     @property
     def parameter_count(self) -> int:
-        return self.weights.data.size
+        return sum(parameter.size for parameter in self.parameters())
 
     @classmethod
     def count_parameters(cls, config: settings.Config) -> int:
@@ -141,29 +137,8 @@ class Model(Module):
 
     @property
     def context_length(self) -> int:
-        """In a source or a target."""
+        """The most tokens in a source or a target."""
         return self.config.max_positions if self.config.positions == "learned" else sys.maxsize
 
     def on_device(self, array: Array) -> Array:
         return self.device.xp.asarray(array)
-
-    @classmethod
-    def is_built_in(cls) -> bool:
-        """The tests vouch for those, so they need no trial."""
-        return cls.__module__.startswith("minitransformer.")
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "__dataclass_fields__" not in vars(cls.Config):  # or its new settings would be ignored
-            dataclasses.dataclass(frozen=True)(cls.Config)
-
-
-@dataclasses.dataclass
-class Prefixes:
-    """The plainest state of a search: each hypothesis's source, and the tokens so far."""
-
-    source: Array
-    inputs: Array
-
-    def __getitem__(self, rows: Array) -> "Prefixes":
-        return Prefixes(self.source[rows], self.inputs[rows])

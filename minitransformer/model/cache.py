@@ -1,69 +1,66 @@
-"""What the decoder remembers between the steps of decoding."""
+"""The key-value cache: what attention keeps between the steps of decoding, so that a step costs one token."""
 
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from autograd import Array, Module, Tensor, array_module
 
-KeysAndValues = dict[Module, tuple[Tensor, Tensor]]  # by attention
+SPARE = 8  # positions. A copy of the cache has room for at most this many more
 
 
-@dataclass
-class Cache:
-    """The keys and values of each attention sub-layer, so that a step only computes its new token."""
+class NoCache:
+    """In training, a pass has every position at once, and keeps nothing."""
 
-    length: int = 0  # target positions decoded so far
-    of_targets: KeysAndValues = field(default_factory=dict)  # a row for each hypothesis
-    of_sources: KeysAndValues = field(default_factory=dict)  # a row for each sentence
+    length = 0  # the positions that earlier passes have taken
+
+    def append(self, layer: Module, k: Tensor, v: Tensor) -> Sequence[Tensor]:
+        """Given the keys and values of the new positions, those of all positions so far."""
+        return k, v
+
+    def once(self, layer: Module, compute: Callable[[], Sequence[Tensor]]) -> Sequence[Tensor]:
+        """The source's keys and values, which are the same at every step."""
+        return compute()
+
+    def advance(self, positions: int) -> None:
+        """After the last layer of a pass."""
+
+
+class Cache(NoCache):
+    """Each array is (rows, key heads, room, d), and is written in place. No gradient flows through it."""
+
+    def __init__(self) -> None:
+        self.of_targets: dict[Module, list[Array]] = {}  # a row for each hypothesis
+        self.of_sources: dict[Module, Sequence[Tensor]] = {}  # a row for each sentence
+
+    def append(self, layer: Module, k: Tensor, v: Tensor) -> Sequence[Tensor]:
+        start, stop = self.length, self.length + k.shape[2]
+        kept = self.of_targets.get(layer) or [k.data[:, :, :0], v.data[:, :, :0]]
+        if stop > kept[0].shape[2]:  # doubling keeps all the copying in proportion to the length
+            kept = self.of_targets[layer] = [_with_room(x[:, :, :start], start + stop) for x in kept]
+        for array, new in zip(kept, (k, v), strict=True):
+            array[:, :, start:stop] = new.data
+        return [Tensor(array[:, :, :stop]) for array in kept]
+
+    def once(self, layer: Module, compute: Callable[[], Sequence[Tensor]]) -> Sequence[Tensor]:
+        if layer not in self.of_sources:
+            self.of_sources[layer] = compute()
+        return self.of_sources[layer]
+
+    def advance(self, positions: int) -> None:
+        self.length += positions
 
     def select(self, targets: Array, sources: Array | None = None) -> "Cache":
-        """The cache of these rows, as beam search drops some hypotheses and copies others."""
-        of_sources = self.of_sources if sources is None else _rows(self.of_sources, sources)
-        return Cache(self.length, _rows(self.of_targets, targets), dict(of_sources))
-
-    def __getitem__(self, rows: Array) -> "Cache":
-        return self.select(rows)
-
-
-def _rows(cached: KeysAndValues, rows: Array) -> KeysAndValues:
-    return {layer: (Tensor(k.data[rows]), Tensor(v.data[rows])) for layer, (k, v) in cached.items()}
+        """A copy of these rows, as beam search drops some hypotheses and repeats others."""
+        copy, room = Cache(), SPARE * (self.length // SPARE + 1)
+        copy.length = self.length
+        for layer, kept in self.of_targets.items():
+            copy.of_targets[layer] = [x[targets, :, :room] for x in kept]
+        for layer, both in self.of_sources.items():
+            copy.of_sources[layer] = both if sources is None else [Tensor(x.data[sources]) for x in both]
+        return copy
 
 
-@dataclass
-class DecoderState:
-    """N live hypotheses of B sentences. Each sentence has K slots in a row, and its source is held once.
-
-    A sentence with fewer than K hypotheses leaves some slots idle.
-    """
-
-    source: Array  # (B, S)
-    memory: Tensor  # (B, S, D)
-    inputs: Array  # (B * K, length so far)
-    slots: Array  # (N,) where each hypothesis is
-    cache: Cache | None
-
-    def __getitem__(self, rows: Array) -> "DecoderState":
-        old_slots = self.slots[rows]
-        if not len(old_slots):
-            return replace(self, slots=old_slots)
-        sentences, slots, width = _seats(old_slots // (len(self.inputs) // len(self.source)))
-        parents = np.zeros(len(sentences) * width, int)  # an idle slot may copy any other
-        parents[slots] = old_slots
-
-        on_device = array_module(self.memory.data).asarray  # one copy to a GPU, for every layer
-        kept = on_device(sentences) if len(sentences) < len(self.source) else None
-        return DecoderState(
-            self.source[sentences],
-            self.memory if kept is None else self.memory[kept],
-            self.inputs[parents],
-            slots,
-            self.cache and self.cache.select(on_device(parents), kept),
-        )
-
-
-def _seats(owners: Array) -> tuple[Array, Array, int]:
-    """From the sentence of each hypothesis: the sentences that are left, each hypothesis's slot, and K."""
-    sentences, group, counts = np.unique(owners, return_inverse=True, return_counts=True)
-    place = np.argsort(np.argsort(group, kind="stable")) - (np.cumsum(counts) - counts)[group]
-    return sentences, group * counts.max() + place, int(counts.max())
+def _with_room(x: Array, positions: int) -> Array:
+    rows, heads, length, width = x.shape
+    larger = array_module(x).empty((rows, heads, max(positions, SPARE), width), x.dtype)
+    larger[:, :, :length] = x
+    return larger

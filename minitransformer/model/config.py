@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type
 import msgspec
 from msgspec import Meta
 
+from minitransformer.model.symbols import OUR_SYMBOLS, Symbols
+from minitransformer.ops.layer_norm import EPSILON
 from minitransformer.system.errors import UserError
 
 TINY_ADAM = {
@@ -37,6 +39,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "lm": {  # a small language model, for `prepare text`
         "layers": 4, "d_model": 128, "d_ff": 512, "heads": 4, "dropout": 0.1, "label_smoothing": 0.0,
         "optimiser": "muon", "weight_decay": 0.1, "schedule": "flat",
+        "max_positions": 128,
         "batch_tokens": 2048, "warmup": 60, "lr_scale": 0.7, "cooldown": 0.7,
         "steps": 2000, "valid_every": 250, "save_every": 250, "fit_to_corpus": True,
     },
@@ -52,7 +55,7 @@ DEPTHS = "encoder_layers", "decoder_layers"
 # Two models can exchange weights only if they agree on these.
 ARCHITECTURE = (
     "vocab_size", "layers", "d_model", "d_ff", "heads", "d_k", "d_v", "positions", "max_positions", "norm",
-    *DEPTHS,
+    *DEPTHS, "kv_heads", "epsilon",
 )  # fmt: skip
 
 _MOST = 2**63 - 1
@@ -68,15 +71,19 @@ class Config:
     """The defaults are the paper's base model (sections 3 and 5). Values may be text, as from --set."""
 
     vocab_size: Annotated[int, Meta(ge=2, le=_MOST, description="a whole number, 2 or more")] = 37_000
+    symbols: Symbols = OUR_SYMBOLS  # the vocabulary decides these two
     layers: Count = 6  # in the encoder, and again in the decoder
     d_model: Count = 512
     d_ff: Count = 2048
     heads: Count = 8
     d_k: Whole = 0  # 0 becomes d_model / heads
     d_v: Whole = 0
-    positions: Literal["sinusoidal", "learned"] = "sinusoidal"
+    kv_heads: Whole = 0  # heads of keys and values, each shared by a group of queries. 0: as many as `heads`
+    positions: Literal["sinusoidal", "learned", "none"] = "sinusoidal"
     max_positions: Count = 512  # rows in the table of learned positions
+    context_length: Whole = 0  # the tokens that a language model reads at once. 0: max_positions
     norm: Literal["post", "pre"] = "post"
+    epsilon: Positive = EPSILON  # which a norm adds to the variance
     encoder_layers: Whole = 0  # 0: as many as `layers`
     decoder_layers: Whole = 0
 
@@ -117,6 +124,12 @@ class Config:
                         "choose a number that does, or set both d_k and d_v"
                     )
                 object.__setattr__(self, key, self.d_model // self.heads)
+        if self.heads % self.key_heads:
+            raise UserError(
+                f"kv_heads={self.kv_heads} does not divide heads={self.heads}: choose one that does"
+            )
+        if self.positions == "learned":
+            object.__setattr__(self, "max_positions", max(self.max_positions, self.context_length))
 
     def __init_subclass__(cls) -> None:
         """A dataclass would ignore `norm = "pre"`, which has no type."""
@@ -143,12 +156,16 @@ class Config:
         types = get_type_hints(cls, include_extras=True)
         for key in settings.keys() - types.keys():
             raise UserError(f"there is no setting {key!r}. {_suggest(key, types)}")
-        return {key: _converted(key, value, types[key]) for key, value in settings.items()}
+        return {key: converted(key, value, types[key]) for key, value in settings.items()}
 
     @property
     def depths(self) -> tuple[int, int]:
         """The layers in the encoder, and in the decoder."""
         return self.encoder_layers or self.layers, self.decoder_layers or self.layers
+
+    @property
+    def key_heads(self) -> int:
+        return self.kv_heads or self.heads
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -159,7 +176,7 @@ class Config:
         return {key: (mine, theirs[key]) for key, mine in self.to_dict().items() if mine != theirs[key]}
 
 
-def _converted(key: str, value: Any, kind: Any) -> Any:
+def converted(key: str, value: Any, kind: Any) -> Any:
     readings = [value.item() if hasattr(value, "item") else value]  # NumPy's numbers
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError):  # .1, 25_000, None and (1, 2) are not JSON

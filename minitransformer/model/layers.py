@@ -1,98 +1,66 @@
-"""The layers from which both stacks are built (sections 3.1 to 3.3)."""
+"""The layers from which the encoder and the decoder are built (sections 3.1 to 3.3).
 
-from __future__ import annotations
+Shapes: B batch, S source length, T target length, D width, H heads.
+`run` is the forward pass in progress: it hands out dropout's keys, and holds the cache while decoding.
+A mask is True where a query may see a key.
+"""
 
-import itertools
-from dataclasses import dataclass, field
 from typing import Any
 
-from autograd import Array, Module, Parameter, Tensor, concatenate
-from autograd.tensor import Constant
+from autograd import Array, Module, Tensor
+from autograd.tensor import constant
 from minitransformer import ops
-from minitransformer.model.cache import Cache
+from minitransformer.model import checks, fused
 from minitransformer.model.config import Config
-from minitransformer.model.weights import Init
-from minitransformer.ops.dropout import Key
+from minitransformer.model.forward_pass import Pass
+from minitransformer.model.weights import Init, Wrapper
+from minitransformer.ops.heads import repeat_heads
 
 
-@dataclass
-class Pass:
-    """What belongs to one forward pass. The model itself has no state, so threads can share it."""
-
-    key: Key | None = None  # turns dropout on
-    cache: Cache | None = None
-    attention: dict[Module, Array] | None = None  # only if it is given are attention's weights kept
-    sites: itertools.count[int] = field(default_factory=itertools.count, repr=False)
-
-    def next_key(self) -> Key | None:
-        """Another key for each place that uses dropout."""
-        return None if self.key is None else (*self.key, next(self.sites))
-
-
+@checks.subclass_must_override
 class MultiHeadAttention(Module):
-    """Attention over `memory` if there is one, and otherwise over x itself (section 3.2.2)."""
+    """Attention over the encoder's output, `memory`, or over x itself if there is none (section 3.2.2)."""
 
     def __init__(self, config: Config, init: Init) -> None:
         self.config: Any = config
-        width, keys, values = config.d_model, config.heads * config.d_k, config.heads * config.d_v
-        together = 2 * keys + values  # Q, K and V start as if they were one matrix
-        self.w_q = init.glorot(width, keys, together)
-        self.w_k = init.glorot(width, keys, together)
-        self.w_v = init.glorot(width, values, together)
-        self.w_o = init.glorot(values, width)
+        queries = config.heads * config.d_k  # the widths of all heads, side by side
+        keys = config.key_heads * config.d_k
+        values = config.key_heads * config.d_v
+        fan_out = queries + keys + values  # the three start as if they were one matrix
+        self.w_q = init.glorot(config.d_model, queries, fan_out)
+        self.w_k = init.glorot(config.d_model, keys, fan_out)
+        self.w_v = init.glorot(config.d_model, values, fan_out)
+        self.w_o = init.glorot(config.heads * config.d_v, config.d_model)
 
+    @fused.beams_share_their_source
     def __call__(self, x: Tensor, run: Pass, mask: Array | None, memory: Tensor | None = None) -> Tensor:
-        if memory is not None and len(x) > len(memory):
-            # In beam search, several rows translate one source. To its keys, they are just more queries.
-            return self(x.reshape(len(memory), -1, x.shape[-1]), run, mask, memory).reshape(x.shape)
-        q, k, v = self.queries_keys_values(
-            x, memory, run.cache
-        )  # (B, H, T, d_k), (B, H, S, d_k), (B, H, S, d_v)
-        y, weights = self.attend(q, k, v, mask, run)  # (B, H, T, d_v), (B, H, T, S)
-        if run.attention is not None:
-            run.attention[self] = weights
+        heads, key_heads = self.config.heads, self.config.key_heads  # in the paper, they are equal
+        if memory is None:
+            q, k, v = self.queries_keys_values(x, run.cache.length)
+            k, v = run.cache.append(self, k, v)  # in decoding, x is only the newest token
+        else:
+            (q,) = ops.each_to_heads(x, heads, self.w_q)
+            k, v = run.cache.once(self, lambda: ops.each_to_heads(memory, key_heads, self.w_k, self.w_v))
+        k, v = repeat_heads(k, heads), repeat_heads(v, heads)
+        y, weights = self.attend(q, k, v, mask, run)  # (B, H, T, d_v) and (B, H, T, S)
+        run.record_attention(self, weights)
         return ops.from_heads(y, self.w_o)  # (B, T, D)
 
+    def queries_keys_values(self, x: Tensor, start: int) -> list[Tensor]:
+        """For self-attention: each is (B, heads, T, d). x's first position, `start`, is for subclasses."""
+        heads = self.config.heads, self.config.key_heads, self.config.key_heads
+        return ops.each_to_heads(x, heads, self.w_q, self.w_k, self.w_v)
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Array | None, run: Pass) -> tuple[Tensor, Array]:
-        """In self-attention, the queries are the last T of the S positions. The cache holds the others."""
-        given = (
-            q,
-            k,
-            v,
-            mask if mask is None else Constant(mask),
-            self.config.attention_dropout,
-            run.next_key(),
-        )
-        return (ops.attention_output(*given), None) if run.attention is None else ops.attention(*given)
-
-    def queries_keys_values(
-        self, x: Tensor, memory: Tensor | None, cache: Cache | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        known = {} if cache is None else cache.of_targets if memory is None else cache.of_sources
-        cached = known.get(self)
-        if memory is None:
-            q, k, v = self.project(x, "qkv")
-            if cached:
-                k, v = concatenate([cached[0], k], axis=2), concatenate([cached[1], v], axis=2)
-        else:  # the source does not change from step to step
-            (q,) = self.project(x, "q")
-            k, v = cached or self.project(memory, "kv")
-        known[self] = k, v
-        return q, k, v
-
-    def project(self, x: Tensor, letters: str) -> list[Tensor]:
-        """Into heads, by each of w_q, w_k and w_v that is named."""
-        return ops.each_to_heads(x, self.config.heads, *(getattr(self, f"w_{letter}") for letter in letters))
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        own = [name for name, value in vars(cls).items() if callable(value)]
-        if own and not any(hasattr(MultiHeadAttention, name) for name in own):
-            raise TypeError(f"nothing would call {cls.__name__}.{own[0]}: override attend")
+        """softmax(Q Kᵀ / √d_k) V, and the softmax's weights if they are being recorded (section 3.2.1)."""
+        arguments = q, k, v, constant(mask), self.config.attention_dropout, run.next_key()
+        if run.attention is None:
+            return ops.attention_output(*arguments), None
+        return ops.attention(*arguments)
 
 
 class FeedForward(Module):
-    """max(0, x W1 + b1) W2 + b2 (section 3.3)."""
+    """max(0, x W1 + b1) W2 + b2, at each position (section 3.3)."""
 
     def __init__(self, config: Config, init: Init) -> None:
         self.w1, self.b1 = init.glorot(config.d_model, config.d_ff), init.zeros(config.d_ff)
@@ -103,58 +71,52 @@ class FeedForward(Module):
 
 
 class LayerNorm(Module):
+    """Gives each token's vector mean 0 and variance 1, then a learned scale and shift."""
+
     def __init__(self, config: Config, init: Init) -> None:
         self.gain, self.bias = init.ones(config.d_model), init.zeros(config.d_model)
+        self.epsilon = config.epsilon
 
     def __call__(self, x: Tensor) -> Tensor:
-        return ops.layer_norm(x, self.gain, self.bias)
-
-    def of_residual(self, x: Tensor, update: Tensor, rate: float, key: Key | None) -> Tensor:
-        """self(x + dropout(update)), as one op. Post-norm calls this one."""
-        return ops.add_and_norm(x, update, self.gain, self.bias, rate, key)
-
-
-class Wrapper(Module):
-    """Its attributes add nothing to a name, so encoder.layers.0 is encoder.0, unless two would clash."""
-
-    def named_parameters(self) -> dict[str, Parameter]:
-        named: dict[str, Parameter] = {}
-        for path, parameter in super().named_parameters().items():
-            short = path.split(".", 1)[-1]
-            named[path if short in named else short] = parameter
-        return named
+        return ops.layer_norm(x, self.gain, self.bias, self.epsilon)
 
 
 class Sublayer(Wrapper):
-    """A function with dropout, a residual connection and a norm around it (sections 3.1 and 5.4)."""
+    """Attention or the feed-forward network, inside a residual connection (sections 3.1 and 5.4)."""
 
     def __init__(self, function: Any, norm: Any, config: Config, init: Init) -> None:
-        self.function, self.norm, self.config = function(config, init), norm(config, init), config
+        self.function = function(config, init)
+        self.norm = norm(config, init)
+        self.config = config
 
-    def __call__(self, x: Tensor, run: Pass, *context: Any) -> Tensor:
-        """Attention is called with the pass and its `context`, and the feed-forward network with x alone."""
-        rate, arguments = self.config.dropout, (run, *context) if context else ()
-        if self.config.norm == "pre":
-            return x + ops.dropout(self.function(self.norm(x), *arguments), rate, run.next_key())
-        update = self.function(x, *arguments)
-        if type(self.norm) is LayerNorm:
-            return self.norm.of_residual(x, update, rate, run.next_key())
-        return self.norm(x + ops.dropout(update, rate, run.next_key()))
+    def __call__(self, x: Tensor, run: Pass, *mask_and_memory: Any) -> Tensor:
+        if self.config.norm == "pre":  # as in later models
+            update = run.call(self.function, self.norm(x), *mask_and_memory)
+            return x + ops.dropout(update, self.config.dropout, run.next_key())
+        update = run.call(self.function, x, *mask_and_memory)
+        return self.add_and_norm(x, update, run)
+
+    @fused.add_and_norm
+    def add_and_norm(self, x: Tensor, update: Tensor, run: Pass) -> Tensor:
+        """The paper's "Add & Norm"."""
+        return self.norm(x + ops.dropout(update, self.config.dropout, run.next_key()))
 
 
 class EncoderLayer(Module):
-    """`parts` is the model, whose class attributes say which kinds of sub-layer to build."""
+    """The left half of Figure 1. `parts` is the model, which names a class for each kind of sub-layer."""
 
     def __init__(self, parts: Any, config: Config, init: Init) -> None:
         self.self_attention = Sublayer(parts.self_attention, parts.norm, config, init)
         self.feed_forward = Sublayer(parts.feed_forward, parts.norm, config, init)
 
-    def __call__(self, x: Tensor, run: Pass, source_mask: Array | None) -> Tensor:
-        x = self.self_attention(x, run, source_mask)
+    def __call__(self, x: Tensor, run: Pass, mask: Array | None) -> Tensor:
+        x = self.self_attention(x, run, mask)
         return self.feed_forward(x, run)
 
 
 class DecoderLayer(Module):
+    """The right half of Figure 1, which also attends to the encoder's output."""
+
     def __init__(self, parts: Any, config: Config, init: Init) -> None:
         self.self_attention = Sublayer(parts.self_attention, parts.norm, config, init)
         self.cross_attention = Sublayer(parts.cross_attention, parts.norm, config, init)
@@ -169,13 +131,13 @@ class DecoderLayer(Module):
 
 
 class Stack(Wrapper):
-    """The encoder or the decoder. With pre-norm, its output needs a norm of its own."""
+    """The encoder or the decoder: N layers in a row. With pre-norm, their output needs a last norm."""
 
     def __init__(self, layer: Any, depth: int, parts: Any, config: Config, init: Init) -> None:
         self.layers = [layer(parts, config, init) for _ in range(depth)]
         self.norm = parts.norm(config, init) if config.norm == "pre" else None
 
-    def __call__(self, x: Tensor, run: Pass, *context: Any) -> Tensor:
+    def __call__(self, x: Tensor, run: Pass, *masks_and_memory: Any) -> Tensor:
         for layer in self.layers:
-            x = layer(x, run, *context)
+            x = layer(x, run, *masks_and_memory)
         return x if self.norm is None else self.norm(x)

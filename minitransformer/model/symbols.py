@@ -18,3 +18,6 @@ class Symbols(NamedTuple):
     @property
     def ends(self) -> tuple[int, ...]:
         return self.end, *self.other_ends
+
+
+OUR_SYMBOLS = Symbols()

@@ -14,7 +14,7 @@ from minitransformer.ops.gelu import gelu
 from minitransformer.ops.heads import each_to_heads, from_heads, to_heads
 from minitransformer.ops.layer_norm import add_and_norm, layer_norm
 from minitransformer.ops.linear import linear, output_logits
-from minitransformer.ops.loss import projected_cross_entropy
+from minitransformer.ops.loss import projected_cross_entropy, token_cross_entropy
 from minitransformer.ops.rms_norm import rms_norm
 from minitransformer.ops.softmax import log_sum_exp, softmax
 
@@ -37,4 +37,5 @@ __all__ = [
     "rms_norm",
     "softmax",
     "to_heads",
+    "token_cross_entropy",
 ]

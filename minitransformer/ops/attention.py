@@ -2,14 +2,20 @@
 
 import math
 
-from autograd import Array, Backward, Grads, matmul, op
+from autograd import Array, Backward, Grads, Tensor, matmul, op
 from minitransformer.ops.dropout import Key, dropout
 from minitransformer.ops.softmax import softmax
 
 
 @op
 def attention(
-    q: Array, k: Array, v: Array, mask: Array | None = None, rate: float = 0.0, key: Key | None = None
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None = None,
+    rate: float = 0.0,
+    key: Key | None = None,
+    bias: Array | None = None,
 ) -> tuple[Array, Backward, Array]:
     """softmax(Q Kᵀ / √d_k) V, and as an extra the weights (..., T, S).
 
@@ -20,11 +26,13 @@ def attention(
       A = Q Kᵀ / √d_k               dV = Pᵀ dY  and  dP = dY Vᵀ    (a product, as in linear.py)
       P = softmax(A)                dA = P * (dP - Σ dP * P)       (softmax.py)
       Y = P V                       dQ = dA K / √d_k  and  dK = dAᵀ Q / √d_k
+
+    T5 adds a learned `bias` to A. A sum hands its gradient to both terms, so dbias = dA.
     """
     scale = 1 / math.sqrt(q.shape[-1])
     scores = matmul(q, k.swapaxes(-1, -2))  # (..., T, S)
     scores *= scale
-    weights, softmax_backward = softmax.raw(scores, mask)
+    weights, softmax_backward = softmax.raw(scores if bias is None else scores + bias, mask)
     kept, dropout_backward = dropout.raw(weights, rate, key)
     y = matmul(kept, v)  # (..., T, d_v)
 
@@ -32,8 +40,9 @@ def attention(
         dv = matmul(kept.swapaxes(-1, -2), dy)  # (..., S, d_v)
         (dweights,) = dropout_backward(matmul(dy, v.swapaxes(-1, -2)))  # (..., T, S)
         (dscores,) = softmax_backward(dweights)
-        dscores *= scale
-        return matmul(dscores, k), matmul(dscores.swapaxes(-1, -2), q), dv
+        dproduct = dscores * scale  # of Q Kᵀ
+        dq, dk = matmul(dproduct, k), matmul(dproduct.swapaxes(-1, -2), q)
+        return (dq, dk, dv) if bias is None else (dq, dk, dv, None, None, None, dscores)
 
     return y, backward, weights
 
@@ -47,27 +56,14 @@ def attention_output(
     return y, backward
 
 
-@op
 def biased_attention(
-    q: Array,
-    k: Array,
-    v: Array,
-    bias: Array,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bias: Tensor,
     mask: Array | None = None,
     rate: float = 0.0,
     key: Key | None = None,
-) -> tuple[Array, Backward, Array]:
-    """`attention` with A = Q Kᵀ / √d_k + bias. The bias broadcasts to (..., T, S), and may be learned.
-
-    A sum hands its gradient to both terms, so dbias = dA. The engine adds that up over the broadcast axes.
-    """
-    scale = 1 / math.sqrt(q.shape[-1])
-    weights, softmax_backward = softmax.raw(matmul(q, k.swapaxes(-1, -2)) * scale + bias, mask)
-    kept, dropout_backward = dropout.raw(weights, rate, key)
-
-    def backward(dy: Array) -> Grads:
-        (dscores,) = softmax_backward(*dropout_backward(matmul(dy, v.swapaxes(-1, -2))))
-        dq, dk = matmul(dscores, k) * scale, matmul(dscores.swapaxes(-1, -2), q) * scale
-        return dq, dk, matmul(kept.swapaxes(-1, -2), dy), dscores
-
-    return matmul(kept, v), backward, weights
+) -> tuple[Tensor, Array]:
+    """`attention`, with its bias first."""
+    return attention(q, k, v, mask, rate, key, bias)

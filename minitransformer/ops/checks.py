@@ -26,15 +26,15 @@ def check_dropout(rate: float, key: object) -> None:
         raise UserError(f"dropout's key is a tuple such as (seed, step), or None for no dropout, not {key!r}")
 
 
-def checked_targets(x: Array, table: Array, targets: Array, smoothing: float) -> Array:
-    targets = checked_ids(targets, table)
-    if x.ndim != 2 or targets.shape != x.shape[:1]:
+def checked_targets(logits: Array, targets: Array, smoothing: float) -> Array:
+    if logits.ndim != 2 or np.shape(targets) != logits.shape[:1]:
         raise UserError(
-            f"the loss takes x (N, D) and targets (N,), not {x.shape} and {targets.shape}: reshape them"
+            f"the loss takes a row for each of the targets (N,), not {logits.shape[:-1]} rows for "
+            f"{np.shape(targets)}: reshape them"
         )
     if not 0 <= smoothing <= 1:
         raise UserError(f"smoothing must be from 0 to 1, not {smoothing}")
-    return targets
+    return checked_ids(targets, logits.T)
 
 
 def checked_ids(ids: Array, table: Array) -> Array:

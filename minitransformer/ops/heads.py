@@ -3,7 +3,7 @@
 Cutting a row into heads only moves values, so its backward pass moves their gradients back: it joins.
 """
 
-from autograd import Array, Backward, Grads, op
+from autograd import Array, Backward, Grads, Tensor, op, stack
 from minitransformer.ops.linear import linear
 
 
@@ -25,9 +25,13 @@ def to_heads(x: Array, weight: Array, heads: int) -> tuple[Array, Backward]:
 
 
 @op
-def each_to_heads(x: Array, heads: int, *weights: Array) -> tuple[list[Array], Backward]:
-    """`to_heads` with several weights, such as those of Q, K and V. x is used by all, so it gets the sum."""
-    ys, backwards = zip(*(to_heads.raw(x, weight, heads) for weight in weights), strict=True)
+def each_to_heads(x: Array, heads: int | tuple[int, ...], *weights: Array) -> tuple[list[Array], Backward]:
+    """`to_heads` with several weights, such as those of Q, K and V. x is used by all, so it gets the sum.
+
+    `heads` is one number for all the weights, or one for each.
+    """
+    counts = heads if isinstance(heads, tuple) else [heads] * len(weights)
+    ys, backwards = zip(*(to_heads.raw(x, *each) for each in zip(weights, counts, strict=True)), strict=True)
 
     def backward(dys: list[Array | None]) -> Grads:
         grads = [(None, None) if dy is None else back(dy) for back, dy in zip(backwards, dys, strict=True)]
@@ -48,3 +52,9 @@ def from_heads(x: Array, weight: Array) -> tuple[Array, Backward]:
         return split(dx, heads), dweight
 
     return y, backward
+
+
+def repeat_heads(x: Tensor, heads: int) -> Tensor:
+    """Keys or values (B, G, S, d) as (B, H, S, d), where each serves H / G queries (Ainslie et al., 2023)."""
+    batch, groups, length, width = x.shape
+    return x if groups == heads else stack([x] * (heads // groups), 2).reshape(batch, heads, length, width)

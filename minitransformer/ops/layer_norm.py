@@ -1,6 +1,6 @@
 """Layer normalisation, and the residual connection around each sub-layer (section 3.1)."""
 
-from autograd import Array, Backward, Grads, array_module, op
+from autograd import Array, Backward, Grads, array_module, is_frozen, op
 from autograd.arrays import widen
 from minitransformer.ops.dropout import Key, dropout
 from minitransformer.ops.rows import column_dot, column_sum, row_dot, row_sum
@@ -33,7 +33,9 @@ def layer_norm(x: Array, gain: Array, bias: Array, epsilon: float = EPSILON) -> 
         dx -= z * mean_dz_z
         dx -= mean_dz
         dx *= inverse_sigma
-        return dx.astype(dtype, copy=False), column_dot(dy, z), column_sum(dy)
+        dgain = None if is_frozen(gain) else column_dot(dy, z)
+        dbias = None if is_frozen(bias) else column_sum(dy)
+        return dx.astype(dtype, copy=False), dgain, dbias
 
     return y.astype(dtype, copy=False), backward
 

@@ -1,6 +1,6 @@
 """The linear layer."""
 
-from autograd import Array, Backward, Grads, matmul, op
+from autograd import Array, Backward, Grads, is_frozen, matmul, op
 from minitransformer.ops.rows import as_rows, column_sum
 
 
@@ -24,7 +24,9 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> tuple[Array, B
     def backward(dy: Array) -> Grads:
         dy = as_rows(dy)  # (N, O)
         dx = matmul(dy, weight.T).reshape(*leading, -1)
-        return dx, matmul(rows.T, dy, wide=True), None if bias is None else column_sum(dy)
+        dweight = None if is_frozen(weight) else matmul(rows.T, dy, wide=True)
+        dbias = None if bias is None or is_frozen(bias) else column_sum(dy)
+        return dx, dweight, dbias
 
     return y.reshape(*leading, -1), backward
 
@@ -36,6 +38,6 @@ def output_logits(x: Array, table: Array) -> tuple[Array, Backward]:
 
     def backward(dy: Array) -> Grads:
         dy = as_rows(dy).astype(rows.dtype, copy=False)  # (N, V)
-        return matmul(dy, table).reshape(shape), matmul(dy.T, rows, wide=True)
+        return matmul(dy, table).reshape(shape), None if is_frozen(table) else matmul(dy.T, rows, wide=True)
 
     return matmul(rows, table.T, wide=True).reshape(*shape[:-1], -1), backward

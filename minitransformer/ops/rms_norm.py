@@ -1,6 +1,6 @@
 """RMSNorm (Zhang and Sennrich, 2019): layer norm without the mean and the bias, as T5 has it."""
 
-from autograd import Array, Backward, Grads, array_module, op
+from autograd import Array, Backward, Grads, array_module, is_frozen, op
 from autograd.arrays import widen
 from minitransformer.ops.layer_norm import EPSILON
 from minitransformer.ops.rows import column_dot, row_dot
@@ -22,6 +22,6 @@ def rms_norm(x: Array, gain: Array, epsilon: float = EPSILON) -> tuple[Array, Ba
         dz = widen(dy) * gain
         dz -= z * (row_dot(dz, z) / width)
         dz *= inverse_r
-        return dz.astype(dtype, copy=False), column_dot(dy, z)
+        return dz.astype(dtype, copy=False), None if is_frozen(gain) else column_dot(dy, z)
 
     return (z * gain).astype(dtype, copy=False), backward

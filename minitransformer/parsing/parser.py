@@ -45,6 +45,7 @@ class Parser(Searcher):
         alpha: float = 0.3,
         batch_size: int = BATCH_SIZE,
         *,
+        warn: bool = True,
         first_line: int = 1,
         progress: bool = False,
         threads: int | None = None,
@@ -53,7 +54,7 @@ class Parser(Searcher):
         if isinstance(sentences, str):
             raise TypeError('parse takes a list of sentences: parse(["The dog barked ."])')
         lines = [self._parts(split_words(line), number) for number, line in enumerate(sentences, first_line)]
-        if long := [number for number, parts in enumerate(lines, first_line) if len(parts) > 1]:
+        if warn and (long := [number for number, parts in enumerate(lines, first_line) if len(parts) > 1]):
             others = f" (and {len(long) - 1} more)" if len(long) > 1 else ""
             log.warning(
                 f"line {long[0]}{others} has over {self._most_words} words, "

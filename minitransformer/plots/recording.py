@@ -3,15 +3,15 @@
 import copy
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from autograd import Array
 from minitransformer.data import Vocabulary
-from minitransformer.data.symbols import END, START, UNKNOWN
 from minitransformer.data.text import clean
-from minitransformer.decoding import Translator, load
-from minitransformer.model import Model
+from minitransformer.decoding import LanguageModel, Translator, load
+from minitransformer.model import DecoderOnly, Model
 from minitransformer.plots.attention import Attention
 from minitransformer.plots.views import KINDS, LANGUAGE_MODEL_KINDS
 from minitransformer.system.errors import UserError
@@ -27,22 +27,25 @@ _INSTRUCTION = re.compile(
 )
 
 
-def attention_of(model: PathLike | Translator, sentence: str, translation: str | None = None) -> Attention:
+def attention_of(
+    model: PathLike | Translator | LanguageModel, sentence: str, translation: str | None = None
+) -> Attention:
     """Run the model on a sentence and a translation, which is the model's own unless one is given."""
-    loaded = model if isinstance(model, Translator) else load(model)
-    if loaded.model.has_source:
+    loaded: Any = model if isinstance(model, Translator | LanguageModel) else load(model)
+    if not isinstance(loaded.model, DecoderOnly):
         return _of_translator(loaded, sentence, translation)
     if translation is not None:
         raise UserError("a language model has no translation: leave it out")
-    ids = _ids(loaded, sentence, "the sentence")
-    # The model reads the target moved one place to the right: the start symbol, and then all of the text.
-    weights = _weights(loaded.model, [END], [*ids, END])
-    return Attention(clean(sentence), "", [], loaded.vocabulary.pieces([START, *ids]), weights)
+    ids, end = _ids(loaded, sentence, "the sentence", as_typed=True), loaded.model.config.symbols.end
+    # The model reads the symbol that comes before a document, and then all of the text.
+    weights = _weights(loaded.model, [end], [*ids, end], LANGUAGE_MODEL_KINDS)
+    return Attention(clean(sentence), "", [], ["<s>", *loaded.vocabulary.pieces(ids)], weights)
 
 
 def _of_translator(translator: Translator, sentence: str, translation: str | None) -> Attention:
     vocabulary, ids = translator.vocabulary, _ids(translator, sentence, "the sentence")
-    source_pieces = _pieces(vocabulary, [*ids, END], sentence)
+    end = vocabulary.symbols.end
+    source_pieces = _pieces(vocabulary, [*ids, end], sentence)
     if length := _length_of_instruction(translator, sentence):
         model = copy.copy(translator.model)  # this copy reads the sentence's instruction in place of its own
         model.trained_on = replace(model.trained_on, prefix=tuple(ids[:length]))
@@ -56,9 +59,9 @@ def _of_translator(translator: Translator, sentence: str, translation: str | Non
         target = found[0].tokens
         translation, target_pieces = vocabulary.decode(target), vocabulary.pieces(target)
     else:
-        target = [*_ids(translator, translation, "the translation"), END]
+        target = [*_ids(translator, translation, "the translation"), end]
         target_pieces = _pieces(vocabulary, target, translation)
-    weights = _weights(translator.model, [*ids, END], target)
+    weights = _weights(translator.model, [*ids, end], target, KINDS)
     return Attention(clean(sentence), clean(translation), source_pieces, target_pieces, weights)
 
 
@@ -75,12 +78,14 @@ def _pieces(vocabulary: Vocabulary, ids: list[int], text: str) -> list[str]:
     """Of a text's ids. An unknown token is followed by the characters that it stands for."""
     parts = iter(vocabulary.unknown_parts(clean(text)))
     named = zip(ids, vocabulary.pieces(ids), strict=True)
-    return [piece + next(parts, "") if token == UNKNOWN else piece for token, piece in named]
+    return [
+        piece + next(parts, "") if token == vocabulary.symbols.unknown else piece for token, piece in named
+    ]
 
 
-def _weights(model: Model, source: list[int], target: list[int]) -> dict[str, Array]:
+def _weights(model: Model, source: list[int], target: list[int], kinds: dict[str, Any]) -> dict[str, Array]:
     found, weights = model.attention_weights(np.array([source]), np.array([target])), {}
-    for name, kind in (KINDS if model.has_source else LANGUAGE_MODEL_KINDS).items():
+    for name, kind in kinds.items():
         sublayers = [kind.sublayer.format(layer) for layer in range(model.config.depths[name != "encoder"])]
         for sublayer in set(sublayers) - found.keys():
             raise UserError(f"this model gives no weights for {sublayer}: return them from its `attend`")
@@ -90,7 +95,7 @@ def _weights(model: Model, source: list[int], target: list[int]) -> dict[str, Ar
     return weights
 
 
-def _ids(loaded: Translator, text: str, name: str) -> list[int]:
+def _ids(loaded: Translator, text: str, name: str, as_typed: bool = False) -> list[int]:
     """Without the end symbol. A language model reads the spacing as it is typed, as in `generate`."""
     if not isinstance(text, str):
         raise TypeError(f'{name} must be one string, such as "A dog runs.", not a {type(text).__name__}')
@@ -98,7 +103,7 @@ def _ids(loaded: Translator, text: str, name: str) -> list[int]:
         text.encode()
     except UnicodeEncodeError:
         raise UserError(f"{name} is not UTF-8 text: set the terminal to UTF-8, and type it again") from None
-    (ids,) = loaded.vocabulary.encode_exactly([clean(text) if loaded.model.has_source else text])
+    (ids,) = loaded.vocabulary.encode_exactly([text if as_typed else clean(text)])
     most = min(MAX_TOKENS, loaded.model.context_length - 1)
     if not ids or not clean(text):
         raise UserError(f"{name} is empty: give a few words, in quotes")

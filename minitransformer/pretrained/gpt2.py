@@ -1,6 +1,6 @@
 """GPT-2 (Radford et al., 2019), which is also the language model that we train. What changed since the paper:
 
-1. There is no encoder, and so no cross-attention. The model goes on from a text.
+1. There is no encoder, and so no cross-attention: see model/decoder_only.py.
 2. The norm comes before each sub-layer, and once more at the end.
 3. Positions are learned, and the embeddings are not scaled.
 4. The feed-forward network has GELU in place of max(0, x), and attention's projections have biases.
@@ -12,14 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array, Module, Tensor, no_grad, to_host
-from autograd.arrays import widen
+from autograd import Array, Module, Tensor
 from minitransformer import ops
-from minitransformer.data.symbols import END, START
-from minitransformer.model import Config, EncoderLayer, Init, Loss, Model, MultiHeadAttention, Pass
-from minitransformer.model.cache import Cache
+from minitransformer.model import Config, DecoderOnly, Init, MultiHeadAttention, Pass
 from minitransformer.model.layers import Stack
-from minitransformer.ops.dropout import Key
 from minitransformer.system.errors import UserError
 
 
@@ -27,25 +23,13 @@ class GPT2Config(Config):
     norm = "pre"
     positions = "learned"
     label_smoothing = 0.0
-    epsilon: float = 1e-5
+    epsilon = 1e-5
     init_std: float = 0.02
 
     @property
     def residual_std(self) -> float:
         """The sum of n independent updates grows as √n, and a layer adds two."""
         return self.init_std / (2 * self.depths[1]) ** 0.5
-
-
-class LayerNorm(Module):
-    def __init__(self, config: GPT2Config, init: Init) -> None:
-        self.gain, self.bias, self.epsilon = (
-            init.ones(config.d_model),
-            init.zeros(config.d_model),
-            config.epsilon,
-        )
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return ops.layer_norm(x, self.gain, self.bias, self.epsilon)
 
 
 class FeedForward(Module):
@@ -60,68 +44,32 @@ class FeedForward(Module):
 
 class Attention(MultiHeadAttention):
     def __init__(self, config: GPT2Config, init: Init) -> None:
-        self.config, width, inner = config, config.d_model, config.heads * config.d_k
-        self.w_q, self.w_k, self.w_v = (init.normal(width, inner, std=config.init_std) for _ in "qkv")
-        self.b_q, self.b_k, self.b_v = (init.zeros(config.heads, 1, config.d_k) for _ in "qkv")
-        self.w_o, self.b_o = init.normal(inner, width, std=config.residual_std), init.zeros(width)
+        self.config, width = config, config.d_model
+        sizes = (config.heads, config.d_k), (config.key_heads, config.d_k), (config.key_heads, config.d_v)
+        self.w_q, self.w_k, self.w_v = (init.normal(width, n * d, std=config.init_std) for n, d in sizes)
+        self.b_q, self.b_k, self.b_v = (init.zeros(n, 1, d) for n, d in sizes)
+        self.w_o = init.normal(config.heads * config.d_v, width, std=config.residual_std)
+        self.b_o = init.zeros(width)
 
     def __call__(self, x: Tensor, run: Pass, mask: Array | None, memory: Tensor | None = None) -> Tensor:
         return super().__call__(x, run, mask) + self.b_o
 
-    def project(self, x: Tensor, letters: str) -> list[Tensor]:
-        q, k, v = super().project(x, letters)
+    def queries_keys_values(self, x: Tensor, start: int) -> list[Tensor]:
+        q, k, v = super().queries_keys_values(x, start)
         return [q + self.b_q, k + self.b_k, v + self.b_v]
 
 
-class GPT2(Model):
+class GPT2(DecoderOnly):
     Config = GPT2Config
-    has_source = False
-    self_attention: type[Module] = Attention
-    feed_forward: type[Module] = FeedForward
-    norm: type[Module] = LayerNorm
+    self_attention = Attention
+    feed_forward = FeedForward
+    scales_embeddings = False
 
     def build(self, config: GPT2Config, init: Init) -> None:
-        if config.positions != "learned" or config.d_k != config.d_v:
-            raise UserError("a GPT2 has learned positions, and d_k equal to d_v: leave those settings out")
-        self.embedding = init.normal(config.vocab_size, config.d_model, std=config.init_std)
-        self.positions = init.normal(config.max_positions, config.d_model, std=config.init_std / 2)
-        # Without cross-attention, a layer of the decoder is one of the encoder's, under a causal mask.
-        self.decoder = Stack(EncoderLayer, config.depths[1], self, config, init)
-
-    def decode(self, inputs: Array, run: Pass) -> Tensor:
-        """(B, T, D). With a cache, `inputs` holds only the tokens that are new."""
-        start = run.cache.length if run.cache else 0
-        if (stop := start + inputs.shape[1]) > len(self.positions):
-            raise UserError(f"{stop} tokens are more than this model's {len(self.positions)} positions")
-        if run.cache:
-            run.cache.length = stop
-        inputs = np.where(inputs == START, END, inputs)  # one symbol parts one text from the next
-        x = ops.embedding(self.embedding, inputs) + self.positions[start:stop]
-        causal_mask = self.on_device(np.arange(stop) <= np.arange(start, stop)[:, None])
-        return self.decoder(ops.dropout(x, self.config.dropout, run.next_key()), run, causal_mask)
-
-    def logits(self, source: Array, target: Array, key: Key | None = None) -> Tensor:
-        return ops.output_logits(self.decode(_shifted(target), Pass(key)), self.embedding)
-
-    def loss(self, source: Array, target: Array, key: Key | None = None) -> Loss:
-        return self.loss_from(self.decode(_shifted(target), Pass(key)), self.embedding, target)
-
-    def first_state(self, source: Array, cached: bool = True) -> Cache:
-        return Cache()
-
-    def read(self, state: Cache, tokens: Array) -> Cache:
-        self.decode(tokens, Pass(cache=state))
-        return state
-
-    def step(self, state: Cache, last_tokens: Array) -> tuple[Array, Cache]:
-        x = self.decode(last_tokens[:, None], Pass(cache=state))
-        return ops.output_logits(x, self.embedding).data[:, 0], state
-
-    def attention_weights(self, source: Array, target: Array) -> dict[str, Array]:
-        found: dict[Module, Array] = {}
-        with no_grad():
-            self.decode(_shifted(target), Pass(attention=found))
-        return {f"decoder.{n}.self_attention": to_host(widen(x)) for n, x in enumerate(found.values())}
+        self.embedding = init.table(config.vocab_size, config.d_model, std=config.init_std)
+        if config.positions == "learned":
+            self.positions = init.table(config.max_positions, config.d_model, std=config.init_std / 2)
+        self.decoder = Stack(self.decoder_layer, config.depths[1], self, config, init)
 
     # The rest reads the published files.
 
@@ -160,7 +108,3 @@ class GPT2(Model):
                 ours[f"decoder.{n}.self_attention.w_{letter}"] = w
                 ours[f"decoder.{n}.self_attention.b_{letter}"] = b.reshape(config.heads, 1, -1)
         return ours
-
-
-def _shifted(target: Array) -> Array:
-    return np.hstack([np.full_like(target[:, :1], START), target[:, :-1]])

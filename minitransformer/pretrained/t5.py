@@ -18,7 +18,6 @@ import numpy as np
 
 from autograd import Array, Module, Parameter, Tensor
 from minitransformer import ops
-from minitransformer.data.symbols import PAD, START
 from minitransformer.model import Config, Init, MultiHeadAttention, Pass, Transformer
 from minitransformer.system.errors import UserError
 
@@ -29,7 +28,6 @@ class T5Config(Config):
     tied: bool = True  # the embedding serves for the output too
     buckets: int = 32
     max_distance: int = 128  # all beyond it share a bucket
-    epsilon: float = 1e-6
 
 
 class RMSNorm(Module):
@@ -74,7 +72,7 @@ class Attention(MultiHeadAttention):
             q.shape[2], k.shape[2], self.both_ways, config.buckets, config.max_distance
         )
         bias = ops.embedding(self.positions, buckets).transpose(2, 0, 1)  # (H, T, S)
-        return ops.biased_attention(q, k, v, bias, mask, config.attention_dropout, run.next_key())
+        return ops.attention(q, k, v, mask, config.attention_dropout, run.next_key(), bias)
 
 
 class T5(Transformer):
@@ -82,7 +80,7 @@ class T5(Transformer):
     self_attention = cross_attention = Attention
     feed_forward = FeedForward
     norm = RMSNorm
-    never_written = PAD, START  # it needs its unknown token, for letters such as "Ö"
+    scales_embeddings = False
 
     def build(self, config: T5Config, init: Init) -> None:
         self.encoder_positions, self.decoder_positions = (
@@ -95,11 +93,8 @@ class T5(Transformer):
                 attention = layer.self_attention.function
                 attention.positions, attention.both_ways = table, stack is self.encoder
 
-    def embed(self, ids: Array, start: int, run: Pass) -> Tensor:
-        x = ops.embedding(
-            self.embedding, np.where(ids == START, PAD, ids)
-        )  # it starts an output with padding
-        return ops.dropout(x, self.config.dropout, run.next_key())
+    def add_positions(self, x: Tensor, start: int) -> Tensor:
+        return x  # attention sees to them
 
     def encode(self, source: Array, run: Pass) -> Tensor:
         return super().encode(self._instructed(source), run)

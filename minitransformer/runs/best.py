@@ -10,33 +10,32 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from autograd import to_host
-from minitransformer.data import Corpus
-from minitransformer.runs.validation import Merit, measure_merit
+from minitransformer.training.validation import NO_MERIT, Merit, Validation
 from minitransformer.stored.models import BEST_IN_RUN, describe_model, read_weights
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)
 
-NO_MERIT = -1, 0  # below any chrF
+Size = int | None  # of a sample of the valid split. None is all of it
 
 
 class Best:
     """Every rank has one, and makes the same calls. Only rank 0 reads the folder."""
 
-    def __init__(self, run: Path, corpus: Corpus, workers: Workers) -> None:
-        self.folder, self.corpus, self.workers = run / BEST_IN_RUN, corpus, workers
+    def __init__(self, run: Path, workers: Workers) -> None:
+        self.folder, self.workers = run / BEST_IN_RUN, workers
         step = 0
         with suppress(UserError):  # there is none
             step = 0 if workers.group.rank else describe_model(self.folder).trained_on.steps
         self.step = workers.group.all_gather(step)[0]
-        self._scores: dict[int, Merit] = {}  # by the number of sentences
+        self._scores: dict[Size, Merit] = {}
 
-    def is_beaten(self, step: int, scores: dict[int, Merit], sizes: Sequence[int]) -> bool:
-        """By the model in training, on so many sentences and then so many. `scores` has those known."""
+    def is_beaten(self, step: int, scores: dict[Size, Merit], sizes: Sequence[Size]) -> bool:
+        """By the model in training, on a sample of each size in turn. `scores` has those that are known."""
         for size in sizes if self.step else ():
             if size not in scores:
-                scores[size] = measure_merit(self.corpus, self.workers, size)
+                scores[size] = Validation(self.workers, size).merit
             if not scores[size] > self._score(size):
                 return False
         self.step, self._scores = step, scores
@@ -47,7 +46,7 @@ class Best:
         model, group, trained_on = self.workers.model, self.workers.group, None
         if self.step and group.rank == 0:
             try:
-                arrays, about = read_weights(self.folder)
+                arrays, about = read_weights(self.folder, type(model))
                 self.workers.weights.assign(arrays)
                 trained_on = about.trained_on
             except DamagedFile as error:
@@ -58,10 +57,10 @@ class Best:
             model.trained_on = trained_on
         return trained_on is not None
 
-    def _score(self, size: int) -> Merit:
+    def _score(self, size: Size) -> Merit:
         if size not in self._scores:
             with self._in_place() as is_another:
-                merit = measure_merit(self.corpus, self.workers, size) if is_another else NO_MERIT
+                merit = Validation(self.workers, size).merit if is_another else NO_MERIT
             self._scores[size] = merit
         return self._scores[size]
 
@@ -73,5 +72,5 @@ class Best:
         try:
             yield self.load() and bool((to_host(weights.data) != ours).any())
         finally:
-            weights.assign(weights.views(ours))
+            weights.assign(weights.views(ours), weights.data)
             model.trained_on = trained_on

@@ -11,6 +11,14 @@ from minitransformer.training.progress import Progress
 SECONDS_BETWEEN_LINES = 30
 
 
+def title_of(score: str) -> str:
+    return {"bleu": "BLEU", "chrf": "chrF", "f1": "F1"}.get(score, score.replace("_", " "))
+
+
+def describe_scores(scores: dict[str, float]) -> str:
+    return ", ".join(f"{title_of(name)} {value:.{3 if value < 10 else 2}f}" for name, value in scores.items())
+
+
 class Display:
     def __init__(self, start: Progress, last_step: int | None, minutes: float | None, shown: bool) -> None:
         self.last_step, self.minutes, self.shown = last_step, minutes, shown

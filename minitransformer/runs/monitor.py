@@ -11,24 +11,23 @@ from typing import Any
 
 from autograd import registry
 from autograd.ops import Op
-from minitransformer.data import Batch, Corpus
-from minitransformer.data.batching import batches
+from minitransformer.data import Corpus
+from minitransformer.data.batching import epoch_after_epoch, take_rows
 from minitransformer.ops.adam import adam_update
-from minitransformer.runs import validation
 from minitransformer.runs.behind import Writer
 from minitransformer.runs.best import Best
-from minitransformer.runs.display import Display
-from minitransformer.runs.published import beside_published
+from minitransformer.runs.display import Display, describe_scores, title_of
 from minitransformer.runs.recipe import Recipe
 from minitransformer.runs.run_folder import Log, model_at, publish_model
-from minitransformer.stored.models import MODEL_IN_RUN, StoredModel
+from minitransformer.stored.models import MODEL_IN_RUN, Frozen, StoredModel
 from minitransformer.system.device import CPU
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.training.checkpoints import delete_old_checkpoints, take_checkpoint
 from minitransformer.training.loop import training_loop
 from minitransformer.training.optimiser_state import OptimiserState
-from minitransformer.training.progress import Progress, Totals, add_totals
+from minitransformer.training.progress import Progress, Totals
 from minitransformer.training.schedule import horizon_by_clock, scheduled_rate
+from minitransformer.training.validation import Merit, Validation
 from minitransformer.training.workers import Abandoned, Workers
 
 log = logging.getLogger(__name__)
@@ -50,14 +49,14 @@ class Monitor:
     workers: Workers
     best: Best
     log_file: Log | None  # only rank 0 has one, and only rank 0 writes
+    frozen: Frozen | None
     display: Display
 
     def __post_init__(self) -> None:
         self.config, self.model, self.group = self.recipe.config, self.workers.model, self.workers.group
-        self._skips, self._overlap = 0, self.corpus.overlap("valid")
-        self._writer = Writer(
-            behind=self.model.device != CPU
-        )  # the CPU has neither a core nor a copy to spare
+        self.task, self._skips = self.workers.task, 0
+        self._has_valid, self._is_first_validation = self.task.has_valid(), True
+        self._writer = Writer(behind=self.model.device != CPU)  # a CPU has no core or copy to spare
         self._versions = dict(self.progress.op_versions)
         self._first_step = self._saved_step = self._logged_step = self.progress.step
         self._first_checksum = self._checksum()
@@ -76,16 +75,15 @@ class Monitor:
         self._save()
         self._writer.wait()
 
-    def batches(self) -> Iterator[tuple[int, Batch]]:
-        """This rank's shard of each batch, with the number of its step."""
-        config, progress, group = self.config, self.progress, self.group
-        split, start = self.corpus.split("train"), (progress.epoch, progress.batch)
-        stream = batches(split, config.batch_tokens, config.seed, start, group.rank, group.size)
+    def batches(self) -> Iterator[tuple[int, Any]]:
+        """This rank's shard of each batch, with the number of its step. The number of ranks changes no batch."""
+        progress, shard = self.progress, slice(self.group.rank, None, self.group.size)
+        stream = epoch_after_epoch(partial(self.task.batches, "train"), (progress.epoch, progress.batch))
         while not self.recipe.has_arrived(progress):
             batch, self._position = next(stream)
             for op in _noted_ops():  # the log names the versions that updates use, not validation
                 op.used.clear()
-            yield progress.step + 1, batch
+            yield progress.step + 1, take_rows(batch, shard)
 
     def rate(self, step: int) -> float:
         return scheduled_rate(self.config, step, self.recipe.horizon)
@@ -131,11 +129,11 @@ class Monitor:
             self._paced_from = seconds
         if not recipe.timed_steps and (taken := seconds - self._paced_from) >= PACING_SHARE * 60 * minutes:
             left = max(0, 60 * minutes - seconds) * (step - self._first_step - 1) / taken
-            recipe = replace(recipe, timed_steps=round(step + left)).planned(self.corpus)
+            recipe = replace(recipe, timed_steps=round(step + left)).planned(self.corpus, type(self.task))
             if changes := self.config.differences(recipe.config):
                 chosen = ", ".join(f"{key}={new}" for key, (_, new) in changes.items())
                 self.display.say(f"to suit a run of about {recipe.timed_steps} steps: {chosen}")
-            self.config = self.model.config = recipe.config
+            self.config = self.model.config = self.task.config = recipe.config
         if not recipe.timed_horizon and (horizon := horizon_by_clock(self.config, step, seconds, minutes)):
             recipe = replace(recipe, timed_horizon=horizon)
         if recipe is not self.recipe and self.log_file:
@@ -156,9 +154,9 @@ class Monitor:
             progress.seconds = self.group.all_gather(progress.seconds)[0]
         if totals is not None:
             self._skips = 0
-            progress.log_window = add_totals([progress.log_window, totals])
-            progress.target_tokens += totals.tokens
-            self.display.update(progress, totals.smoothed / totals.tokens)
+            progress.log_window += totals
+            progress.target_tokens += totals.count
+            self.display.update(progress, totals.loss)
             return
         self._skips += 1
         self._logged_step = step
@@ -216,8 +214,7 @@ class Monitor:
             progress.log_window = Totals()
         entry: dict[str, Any] = {
             "step": progress.step,
-            "loss": totals.smoothed / totals.tokens,
-            "unsmoothed_loss": totals.unsmoothed / totals.tokens,
+            **totals.means(),
             "grad_norm": totals.grad_norm,
             "learning_rate": self.rate(progress.step),
             "epoch": progress.epoch + 1,
@@ -231,35 +228,37 @@ class Monitor:
         self._write(entry)
 
     def _validate(self) -> None:
-        config, corpus, progress = self.config, self.corpus, self.progress
-        if not validation.has_valid(corpus) or (self._skips and not self.recipe.has_ended(progress)):
+        config, progress = self.config, self.progress
+        if not self._has_valid or (self._skips and not self.recipe.has_ended(progress)):
             progress.validation_due = False
             return
         progress.validation_due = True
-        losses = validation.validation_losses(corpus, self.workers)
-        if not math.isfinite(losses["valid_loss"]):
+        valid = Validation(self.workers, self.task.sample_size(config.valid_every * config.batch_tokens))
+        if not math.isfinite(valid.means["loss"]):
             progress.validation_due = False
             return self._warn(f"the validation loss at step {progress.step} is not finite")
-        size = validation.sample_size(corpus, config.valid_every * config.batch_tokens)
-        scores, examples = validation.validation_scores(corpus, self.workers, size)
-        if scores or not corpus.has_source:
-            self._keep_if_best(validation.merit(losses | scores), size if scores else corpus.pairs["valid"])
+        self._keep_if_best(valid.merit, valid.size)
         progress.validation_due = False
-
-        self._write({"step": progress.step, **losses, **scores})
-        text = "validation loss {valid_loss:.3f}, perplexity {valid_perplexity:.2f}"
-        if scores:
-            text += ", BLEU {valid_bleu:.1f}, chrF {valid_chrf:.1f}"
-        note, self._overlap = f" ({self._overlap})" if self._overlap else "", None  # once is enough
-        line = f"step {progress.step}: {text.format(**losses, **scores)}{note}"
-        self.display.say(
-            "\n".join([line, *beside_published(corpus, config, progress.step, scores), *examples])
+        self._write(
+            {"step": progress.step} | {f"valid_{k}": x for k, x in (valid.means | valid.scores).items()}
         )
+        self._show(valid)
 
-    def _keep_if_best(self, score: validation.Merit, size: int) -> None:
-        """The score is on `size` sentences. Before the run ends, the whole valid split has the last word."""
-        progress, best, whole = self.progress, self.best, self.corpus.pairs["valid"]
-        size = min(size, whole)
+    def _show(self, valid: Validation) -> None:
+        scores = {"loss": valid.means["loss"]} | valid.scores
+        lines = [f"step {self.progress.step}: validation {describe_scores(scores)}", *valid.lines]
+        if self._is_first_validation:
+            name, sign = valid.criterion
+            lines[0] += f" ({overlap})" if (overlap := self.corpus.overlap("valid")) else ""
+            lines.append(
+                f"The model with the {'highest' if sign > 0 else 'lowest'} {title_of(name)} is kept."
+            )
+        self._is_first_validation = False
+        self.display.say("\n    ".join(lines))
+
+    def _keep_if_best(self, score: Merit, size: int | None) -> None:
+        """The score is on a sample of this size. Before the run ends, the whole valid split decides."""
+        progress, best, whole = self.progress, self.best, None
         self._writer.wait()  # so that the best can be read
         challenge, is_best = partial(best.is_beaten, progress.step, {size: score}), False
         stale = progress.stale_validations + 1 if best.step < progress.step else 0
@@ -293,7 +292,7 @@ class Monitor:
 
     def _model_now(self) -> StoredModel:
         self._writer.wait(leaving=1)  # or a slow disk would fill the memory with copies
-        return model_at(self.progress.step, self.model, self.corpus.vocabulary)
+        return model_at(self.progress.step, self.model, self.corpus.vocabulary, self.frozen)
 
 
 def _noted_ops() -> tuple[Op, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from minitransformer.data import Corpus
 from minitransformer.model import Config
-from minitransformer.runs.validation import has_valid
+from minitransformer.training.task import Task
 
 TOKENS_A_MINUTE = 600_000  # on two cores. A constant, so that the machine does not decide the dropout
 PATIENCE = 3
@@ -25,6 +25,7 @@ def planned(
     config: Config,
     unset: Mapping[str, Any],
     corpus: Corpus,
+    task: type[Task],
     steps: int | None = None,
     minutes: float | None = None,
 ) -> Config:
@@ -39,10 +40,10 @@ def planned(
         found["dropout"] = round(min(0.3, math.sqrt(seen / tokens) / 30), 2)
     if steps or not minutes:
         found |= _for_length(config, steps or length)
-    if not corpus.has_source and config.valid_every:  # a language model soon starts to memorise
+    if task.stops_early and config.valid_every:
         two_epochs = max(10, _rounded(2 * tokens / config.batch_tokens))
         found["valid_every"] = min(found.get("valid_every", config.valid_every), two_epochs)
-        found["patience"] = PATIENCE if "steps" in unset and not minutes and has_valid(corpus) else 0
+        found["patience"] = PATIENCE if "steps" in unset and not minutes and "valid" in corpus.pairs else 0
     return replace(config, **{key: value for key, value in found.items() if key in unset})
 
 

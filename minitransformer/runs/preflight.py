@@ -3,12 +3,12 @@
 import logging
 import socket
 
+from autograd.ops import Op
 from minitransformer import ops
 from minitransformer.data import Corpus
 from minitransformer.model import Config, Model
 from minitransformer.ops.adam import adam_update
 from minitransformer.ops.fast.versions import describe_code
-from minitransformer.runs.validation import has_valid
 from minitransformer.system.device import CPU, Device
 from minitransformer.system.errors import UserError
 from minitransformer.training.memory import micro_batch_tokens
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def code_in_use() -> dict[str, object]:
-    return describe_code([*(getattr(ops, name) for name in ops.__all__), adam_update])
+    return describe_code([*(op for op in vars(ops).values() if isinstance(op, Op)), adam_update])
 
 
 def check_code(asked: dict[str, object], group: ProcessGroup) -> None:
@@ -45,16 +45,6 @@ def check_run(kind: type[Model], config: Config, corpus: Corpus, opened: Device,
             f"this card would use {opened.precision}, and rank 0's {precision}: set a precision that all have"
         )
     _check_files_once(corpus, group)
-    splits = [corpus.split(name) for name in ("train", "valid") if name in corpus.pairs]
-    validates = config.valid_every and has_valid(corpus)
-    if config.patience and (not validates or corpus.vocabulary.is_for_trees):
-        raise UserError("patience needs a valid split and valid_every above 0, and is not for parsers")
-    if config.positions == "learned":
-        longest = max(
-            side.lengths().max(initial=0) for split in splits for side in (split.source, split.target)
-        )
-        if longest > config.max_positions:
-            raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
 
 
 def _check_files_once(corpus: Corpus, group: ProcessGroup) -> None:

@@ -11,6 +11,7 @@ from minitransformer.runs.planning import planned
 from minitransformer.stored.models import RECIPE_FILE, read_with_config
 from minitransformer.system import storage
 from minitransformer.training.progress import Progress
+from minitransformer.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Recipe:
     model_class: str | None = None
     unset: dict[str, float] = field(default_factory=dict)  # see planning.py
     timed_steps: int | None = None  # an earlier guess at timed_horizon, for the warm-up and the validations
+    task: str | None = None  # its class's name. Format 2 has none, and its data decides
+    task_settings: dict[str, Any] = field(default_factory=dict)
     stop_after: int | None = None  # of this command alone, so it is not stored
 
     @property
@@ -54,19 +57,23 @@ class Recipe:
         is_paused = self.stop_after is not None and progress.step >= self.stop_after
         return (is_paused or self.has_ended(progress)) and not progress.validation_due
 
-    def planned(self, corpus: Corpus) -> "Recipe":
+    def planned(self, corpus: Corpus, task: type[Task]) -> "Recipe":
         steps = _earliest(self.steps, self.timed_steps)
-        return replace(self, config=planned(self.config, self.unset, corpus, steps, self.minutes))
+        return replace(self, config=planned(self.config, self.unset, corpus, task, steps, self.minutes))
 
-    def with_plan(self, steps: int | None, minutes: float | None, corpus: Corpus) -> "Recipe":
+    def with_plan(
+        self, steps: int | None, minutes: float | None, corpus: Corpus, task: type[Task]
+    ) -> "Recipe":
         limited = replace(self, steps=steps, minutes=minutes, timed_horizon=None, timed_steps=None)
-        return limited.with_settings({"steps": steps} if steps else {}).planned(corpus)
+        return limited.with_settings({"steps": steps} if steps else {}).planned(corpus, task)
 
     def with_settings(self, settings: dict[str, Any]) -> "Recipe":
         unset = {key: value for key, value in self.unset.items() if key not in settings}
         return replace(self, config=replace(self.config, **settings), unset=unset)
 
-    def with_limits(self, steps: int | None, minutes: float | None, pace: float, corpus: Corpus) -> "Recipe":
+    def with_limits(
+        self, steps: int | None, minutes: float | None, pace: float, corpus: Corpus, task: type[Task]
+    ) -> "Recipe":
         """On resuming, only a limit past the horizon makes a new plan. `pace` is in steps a second."""
 
         def end(steps: int | None, minutes: float | None) -> float:
@@ -77,7 +84,7 @@ class Recipe:
         horizon = end(self.horizon, None if self.timed_horizon else self.minutes)
         has_less_time = (minutes or math.inf) < (self.minutes or 0)
         if not pace or (end(steps, minutes) > horizon and not has_less_time):
-            return self.with_plan(steps, minutes, corpus)
+            return self.with_plan(steps, minutes, corpus, task)
         fixed = int(horizon) if minutes else None
         kept = self.with_settings({"steps": int(horizon)})
         return replace(kept, steps=steps, minutes=minutes, timed_horizon=fixed, timed_steps=fixed)

@@ -8,23 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.data import Corpus, Vocabulary
-from minitransformer.model import Config, Model
+from minitransformer.model import Config, Model, Transformer
 from minitransformer.model.config import ARCHITECTURE, TINY_ADAM
 from minitransformer.pretrained.hub import is_published
 from minitransformer.runs import run_folder
 from minitransformer.runs.planning import open_settings
 from minitransformer.runs.recipe import Recipe
-from minitransformer.runs.validation import has_valid
 from minitransformer.stored.models import BEST_IN_RUN, RECIPE_FILE, class_name, describe_model
 from minitransformer.stored.opening import class_of, open_config, open_model
 from minitransformer.system.errors import UserError
 from minitransformer.system.user_code import named_class
+from minitransformer.tasks import task_for
 from minitransformer.training.adam import Adam, AdamW
 from minitransformer.training.muon import Muon
+from minitransformer.training.task import Task, make_task, settings_of
 
 OPTIMISER_SETTINGS = "optimiser", "beta1", "beta2", "weight_decay"
 # With another seed or batch size, a checkpoint's place in the data would mean nothing.
-_FIXED = (*ARCHITECTURE, "seed", "batch_tokens", *OPTIMISER_SETTINGS)
+_FIXED = (*ARCHITECTURE, "seed", "batch_tokens", "context_length", *OPTIMISER_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Request:
     folder: Path
     model: type[Model]
     optimiser: Callable[..., Any] | None  # the user's own, in place of the one in the settings
+    task: type[Task]
+    task_settings: dict[str, Any]  # those that were given
     settings: dict[str, Any]
     preset: str | None
     steps: int | None
@@ -51,11 +54,6 @@ class Request:
 
     def plan(self) -> tuple[Recipe, Recipe | None]:
         """The recipe to follow, and the stored one if the run resumes."""
-        if self.model.has_source != self.corpus.has_source:
-            kind, cure = ("a translator", "files") if self.model.has_source else ("a language model", "text")
-            raise UserError(
-                f"{self.model.__name__} is {kind}: give it data from `minitransformer prepare {cure}`"
-            )
         folder = self.folder
         if self.resume and (folder / RECIPE_FILE).exists():
             stored = Recipe.load(folder, self.model)
@@ -77,7 +75,7 @@ class Request:
 
     def _new_recipe(self) -> Recipe:
         """The preset with the user's settings over it. A model to start from decides the shape."""
-        preset = self.preset or (None if self.origin else default_preset(self.corpus))
+        preset = self.preset or (None if self.origin else default_preset(self.corpus, self.task))
         base = open_config(self.origin, self._class_of(self.origin)).to_dict() if self.origin else {}
         shape = {key: value for key, value in base.items() if key in ARCHITECTURE or is_users_setting(key)}
         for key in ARCHITECTURE:
@@ -86,15 +84,27 @@ class Request:
                     f"the model of --init-from has {key}={shape[key]}, not {self.settings[key]}: "
                     f"leave {key} as it is"
                 )
-        settings = self.settings | {"vocab_size": len(self.corpus.vocabulary)}
+        if (
+            shape.get("positions") == "learned"
+            and self.settings.get("context_length", 0) > shape["max_positions"]
+        ):
+            raise UserError(
+                f"the model of --init-from has {shape['max_positions']} positions: lower context_length"
+            )
+        settings = self.settings | vocabulary_settings(self.corpus)
         without_muon = self.optimiser or settings.get("optimiser") == "adam"
         if preset == "tiny" and without_muon and "schedule" not in settings:
             settings = TINY_ADAM | settings  # Muon's rate would wreck another optimiser
         kind = self.model.Config
         config = kind.preset(preset, **shape | settings) if preset else kind.of(base | settings)
         start = config, preset, self.corpus.fingerprint, self.origin, None, None, None, class_name(self.model)
-        recipe = Recipe(*start, unset=open_settings(config, self.settings))
-        return recipe.with_plan(self.steps, self.minutes, self.corpus)
+        recipe = Recipe(
+            *start,
+            unset=open_settings(config, self.settings),
+            task=self.task.__name__,
+            task_settings=settings_of(self.task, self.task_settings),
+        )
+        return recipe.with_plan(self.steps, self.minutes, self.corpus, self.task)
 
     def _resumed_recipe(self, stored: Recipe) -> Recipe:
         """The stored settings with the user's over them. One that cannot change is refused by name."""
@@ -107,10 +117,14 @@ class Request:
             raise UserError(
                 f"the preset cannot change from {stored.preset} to {self.preset} on resuming: {cure}"
             )
-        for key, value in self.settings.items():
-            if (key in _FIXED or is_users_setting(key)) and value != (kept := getattr(stored.config, key)):
+        require_same_task(stored.task or task_for(self.corpus).__name__, self.task, self.folder)
+        before = stored.config.to_dict() | settings_of(self.task, stored.task_settings)
+        for key, value in (self.settings | self.task_settings).items():
+            if (key in _FIXED or is_users_setting(key)) and value != (kept := before[key]):
                 raise UserError(f"{key} cannot change from {kept} to {value} on resuming: {cure}")
-        if (self.folder / BEST_IN_RUN).exists() and not has_valid(self.corpus):
+        if (self.folder / BEST_IN_RUN).exists() and not make_task(
+            self.task, self.corpus, stored.config, stored.task_settings
+        ).has_valid():
             raise UserError(
                 f"{self.corpus.folder} has no valid split, by which this run chooses its best: {cure}"
             )
@@ -119,27 +133,56 @@ class Request:
             settings.pop("steps", None)  # the limit overrules the setting
         recipe = stored.with_settings(settings)
         if recipe.config.steps != stored.config.steps:
-            return recipe.with_plan(None, minutes, self.corpus)
+            return recipe.with_plan(None, minutes, self.corpus, self.task)
         if steps is None and minutes is None:
             if not (self.stop_after and stored.steps and not stored.minutes):
                 return recipe
             steps = stored.horizon  # one pause takes the place of another
-        return recipe.with_limits(steps, minutes, run_folder.pace(self.folder), self.corpus)
+        return recipe.with_limits(steps, minutes, run_folder.pace(self.folder), self.corpus, self.task)
 
 
-def default_preset(corpus: Corpus) -> str:
-    return {"toy": "toy", "text": "lm"}.get(corpus.name, "tiny")
+def task_class(task: Any, corpus: Corpus) -> type[Task]:
+    kind = named_class(task) or task_for(corpus)
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        raise UserError(f"{task} is not a task's class: give a subclass of minitransformer.tasks.Task")
+    return kind
+
+
+def require_same_task(stored: str, task: type[Task], folder: Path) -> None:
+    if stored != task.__name__:
+        raise UserError(
+            f"{folder} was made with the task {stored}, not {task.__name__}: "
+            "give the same --task FILE.py:CLASS as then (in Python, task=), or choose another --out"
+        )
+
+
+def default_model(corpus: Corpus, task: type[Task]) -> type[Model]:
+    return task.model or task_for(corpus).model or Transformer
+
+
+def default_preset(corpus: Corpus, task: type[Task]) -> str:
+    return task.preset or task_for(corpus).preset or ("toy" if corpus.name == "toy" else "tiny")
+
+
+def vocabulary_settings(corpus: Corpus) -> dict[str, Any]:
+    return {"vocab_size": len(corpus.vocabulary), "symbols": corpus.vocabulary.symbols}
 
 
 def is_users_setting(key: str) -> bool:
     return key not in Config.__dataclass_fields__
 
 
-def checked_settings(settings: Mapping[str, Any], kind: type[Model], corpus: Corpus) -> dict[str, Any]:
-    checked, size = kind.Config.checked(settings), len(corpus.vocabulary)
-    if checked.get("vocab_size", size) != size:
-        raise UserError(f"vocab_size is {size}, as the data has it: change it with `prepare --vocab-size`")
-    return checked
+def split_settings(
+    settings: Mapping[str, Any], kind: type[Model], task: type[Task], corpus: Corpus
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of the model and its training, and those of the task, each with its proper type."""
+    of_task = {key: value for key, value in settings_of(task, dict(settings)).items() if key in settings}
+    known = kind.Config.__dataclass_fields__
+    checked = kind.Config.checked({k: v for k, v in settings.items() if k in known or k not in of_task})
+    for key, value in vocabulary_settings(corpus).items():
+        if checked.pop(key, value) != value:
+            raise UserError(f"{key} is {value}, as the data has it: change it with `prepare --vocab-size`")
+    return checked, of_task
 
 
 def split_optimiser(optimiser: Any, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

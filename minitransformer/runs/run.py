@@ -4,49 +4,53 @@ import functools
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from autograd import to_host
 from minitransformer.data import Corpus
-from minitransformer.model import Config, Model, Transformer
+from minitransformer.model import Config, Model
+from minitransformer.model.checks import is_tested
 from minitransformer.model.devices import open_device
 from minitransformer.model.trained_on import TrainedOn
-from minitransformer.pretrained import GPT2
 from minitransformer.pretrained.hub import is_name
-from minitransformer.runs import board, preflight, run_folder
+from minitransformer.runs import board, preflight, run_folder, sanity_checks
 from minitransformer.runs.best import Best
 from minitransformer.runs.display import Display
-from minitransformer.runs.length import store_alpha
 from minitransformer.runs.monitor import Monitor
 from minitransformer.runs.recipe import Recipe
 from minitransformer.runs.request import (
     Request,
     check_limits,
-    checked_settings,
     configured_optimiser,
+    default_model,
     split_optimiser,
+    split_settings,
+    task_class,
+    vocabulary_settings,
 )
-from minitransformer.runs.sanity_checks import rehearse, rehearse_optimiser
 from minitransformer.runs.transfer import transfer
 from minitransformer.stored.models import (
     BEST_IN_RUN,
     MODEL_IN_RUN,
     RECIPE_FILE,
+    Frozen,
     ModelClass,
+    describe_model,
     find_model,
     load_model,
     locate,
     model_class,
     require_same_code,
-    save_model,
+    write_description,
 )
-from minitransformer.stored.opening import class_of, set_languages
+from minitransformer.stored.opening import class_of
 from minitransformer.system.device import CPU
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 from minitransformer.system.signals import deferred_signals
+from minitransformer.tasks import task_for
 from minitransformer.training import checkpoints
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.optimiser_state import OptimiserState
@@ -54,6 +58,7 @@ from minitransformer.training.parallel import ProcessGroup, find_group, run_rank
 from minitransformer.training.parallel.group import TIMEOUT
 from minitransformer.training.parallel.nccl import on_gpus, require_gpus
 from minitransformer.training.progress import Progress
+from minitransformer.training.task import Task, make_task
 from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -65,6 +70,7 @@ def train(
     config: Config | Mapping[str, Any] | None = None,
     *,
     model: ModelClass = None,
+    task: type[Task] | str | None = None,
     optimiser: Callable[..., Any] | str | None = None,
     preset: str | None = None,
     steps: int | None = None,
@@ -83,7 +89,7 @@ def train(
     """Train on a prepared corpus, keep the run in the folder `out`, and return its best model.
 
     `config` is a whole Config, or the settings that differ from `preset`. The corpus decides vocab_size.
-    `model` is a class, and `optimiser` is called with its parameters. Either may be "FILE.py:CLASS".
+    `model` and `task` are classes, and `optimiser` is given the parameters. Any may be "FILE.py:CLASS".
     `steps` and `minutes` plan the whole run, and `stop_after` pauses it at a step. All three count from the
     run's start, across resumes. `progress=False` prints nothing.
     Several `gpus` get a process each. Under mpiexec or srun every rank calls this, and they train together.
@@ -99,11 +105,16 @@ def train(
             threads=threads,
             rank_timeout=rank_timeout,
         )
-        kind = model_class(model or group.all_gather(_built_in_class(corpus, out, init_from, resume))[0])
+        task = task_class(task, corpus)
+        if model is None:
+            start = Path(out) if resume and Path(out, RECIPE_FILE).exists() else init_from
+            model = group.all_gather(class_of(start) if start else default_model(corpus, task))[0]
+        kind = model_class(model)
         if isinstance(config, Config):
-            config = config.to_dict() | {"vocab_size": len(corpus.vocabulary)}
+            config = config.to_dict() | vocabulary_settings(corpus)
         settings = {**(config or {}), **({} if seed is None else {"seed": seed})}
         own, settings = split_optimiser(optimiser, settings)
+        settings, task_settings = split_settings(settings, kind, task, corpus)
         if tensorboard:
             board.writer_class()  # so that a fault shows before the work
         request = Request(
@@ -111,7 +122,9 @@ def train(
             folder=Path(out),
             model=kind,
             optimiser=own,
-            settings=checked_settings(settings, kind, corpus),
+            task=task,
+            task_settings=task_settings,
+            settings=settings,
             preset=preset,
             steps=steps,
             minutes=minutes,
@@ -141,12 +154,6 @@ def train(
     return load_model(find_model(out), "cuda", model=kind)[0]
 
 
-def _built_in_class(corpus: Corpus, out: PathLike, init_from: PathLike | None, resume: bool) -> type[Model]:
-    if resume and Path(out, RECIPE_FILE).exists():
-        return class_of(Path(out))
-    return class_of(init_from) if init_from else Transformer if corpus.has_source else GPT2
-
-
 def _train_for_the_parent(request: Request, group: ProcessGroup) -> None:
     """The model stays behind: the parent reads it from the run's folder."""
     _train(request, group)
@@ -165,13 +172,18 @@ def _train(request: Request, group: ProcessGroup) -> Model:
         device = open_device(request.device, recipe.config.precision)
         preflight.check_run(request.model, recipe.config, corpus, device, group)
         model = request.model(recipe.config, device=device)
-        model.trained_on = TrainedOn.of(corpus, from_scratch=not recipe.init_from)
-        set_languages(model, corpus.vocabulary, corpus.languages)
-        if leads and not model.is_built_in():
-            rehearse(model)
+        model.trained_on = TrainedOn(train_sha256=None if recipe.init_from else corpus.fingerprint)
+        task = make_task(request.task, corpus, model.config, recipe.task_settings)
+        task.start(model)
+        if recipe.config.patience and not (recipe.config.valid_every and task.has_valid()):
+            raise UserError(
+                "patience needs a valid split and valid_every above 0: give both, or leave it out"
+            )
+        if leads and not (is_tested(model) and request.task is task_for(corpus)):
+            sanity_checks.check_model(model, task, sanity_checks.check_task(task))
         if leads and request.optimiser:
-            rehearse_optimiser(request.optimiser, model)
-        workers = Workers(model, request.threads or cores, group=group)
+            sanity_checks.check_optimiser(request.optimiser, model)
+        workers = Workers(model, request.threads or cores, group=group, task=task)
         state = OptimiserState(request.optimiser or configured_optimiser(recipe.config), model)
 
         reached = None  # up to here, nothing has been written
@@ -186,8 +198,8 @@ def _train(request: Request, group: ProcessGroup) -> Model:
             reached = checkpoints.resume(folder, model, corpus.vocabulary, state)
             if not reached:
                 require_same_code(folder / BEST_IN_RUN, request.model, "choose another --out")
-        reached, best = _copy_from_rank_0(state, reached or Progress(), group), Best(folder, corpus, workers)
-        log_file = _open_run(request, recipe, stored, reached, model) if leads else None
+        reached, best = _copy_from_rank_0(state, reached or Progress(), group), Best(folder, workers)
+        log_file, frozen = _open_run(request, recipe, stored, reached, model) if leads else (None, None)
         if log_file:
             stack.callback(log_file.close)
             _announce(recipe, model, reached, workers.threads, group.size)
@@ -199,32 +211,38 @@ def _train(request: Request, group: ProcessGroup) -> Model:
                 deferred_signals(lambda _: workers.cancel.set()) as signals,
                 closing(Display(reached, recipe.next_stop, recipe.minutes, shown)) as display,
             ):
-                monitor = Monitor(folder, recipe, corpus, state, reached, workers, best, log_file, display)
+                monitor = Monitor(
+                    folder, recipe, corpus, state, reached, workers, best, log_file, frozen, display
+                )
                 monitor.run()
                 display.close()
                 if leads:
                     _conclude(monitor.recipe, reached, best.step, folder)
                 # No rank leaves before the save is done, and a signal to one ends all in the same way.
                 signals[:] = [number for theirs in group.all_gather(signals) for number in theirs]
-        _leave_the_best(model, best, corpus, reached, leads and recipe.has_ended(reached))
+        _leave_the_best(model, best, reached, leads and recipe.has_ended(reached))
     return model
 
 
-def _leave_the_best(model: Model, best: Best, corpus: Corpus, reached: Progress, has_ended: bool) -> None:
-    """Put it in `model`. If the run has ended here, each of its two models gets its length penalty."""
-    if not (has_ended and model.config.choose_alpha):
-        best.load()
-        return
-    tokens, threads = reached.target_tokens, best.workers.threads
-    store_alpha(best.folder.with_name(MODEL_IN_RUN), model, corpus, tokens, threads)
-    last, trained_on = to_host(model.weights.data).copy(), model.trained_on
-    if not best.load():
-        return
-    if (to_host(model.weights.data) == last).all():  # the same weights need no second search
-        model.trained_on = trained_on
-        save_model(best.folder, model, corpus.vocabulary)
-    else:
-        store_alpha(best.folder, model, corpus, tokens, threads)
+def _leave_the_best(model: Model, best: Best, reached: Progress, has_ended: bool) -> None:
+    """Put it in `model`. If the run has ended here, the task finishes its last model and its best."""
+
+    def finish(folder: Path, known: TrainedOn | None = None) -> TrainedOn:
+        before = model.trained_on
+        if known:
+            model.trained_on = known
+        elif has_ended:
+            best.workers.task.finish(model, reached.target_tokens, best.workers.threads)
+        if has_ended and model.trained_on != before:
+            write_description(
+                folder, replace(describe_model(folder, type(model)), trained_on=model.trained_on)
+            )
+        return model.trained_on
+
+    last = finish(best.folder.with_name(MODEL_IN_RUN))
+    weights = to_host(model.weights.data).copy()
+    if best.load():
+        finish(best.folder, last if has_ended and (to_host(model.weights.data) == weights).all() else None)
 
 
 def _shared_plan(request: Request, group: ProcessGroup) -> tuple[Recipe, Recipe | None]:
@@ -240,34 +258,37 @@ def _copy_from_rank_0(state: OptimiserState, reached: Progress, group: ProcessGr
     if group.size > 1:
         if group.rank:
             state.restore(packed, {})
-        group.all_reduce(
-            weights.grad
-        )  # of zeros. NCCL takes its memory at first use: before we fill the card
-        for array in (weights.data, *state.pack()[1].values()):
+        group.all_reduce(weights.grad)  # of zeros, so that NCCL takes its memory before we fill the card
+        for array in (weights.data, *(x.data for x in weights.frozen.values()), *state.pack()[1].values()):
             group.broadcast(array)
         weights.mark_changed()
+        for parameter in weights.frozen.values():
+            parameter.mark_changed()
     return reached
 
 
 def _open_run(
     request: Request, recipe: Recipe, stored: Recipe | None, reached: Progress, model: Model
-) -> run_folder.Log | None:
+) -> tuple[run_folder.Log | None, Frozen | None]:
     """Bring the folder up to date. Gives the log, unless there is nothing left to do."""
     folder, corpus = request.folder, request.corpus
     run_folder.remove_partial_files(folder)
+    if not stored:
+        recipe.save(folder)  # first, so that the folder is a run's however soon it is killed
+    frozen = Frozen.store(folder / checkpoints.CHECKPOINTS_IN_RUN, model)
     if reached.step:
         run_folder.keep_later_model(folder, model, reached.step)
-        current = run_folder.model_at(reached.step, model, corpus.vocabulary)
+        current = run_folder.model_at(reached.step, model, corpus.vocabulary, frozen)
         run_folder.publish_model(folder / MODEL_IN_RUN, current)  # a kill may leave it behind
     if recipe.has_stalled(reached) and recipe.has_arrived(reached):
         log.warning(f"the run has stopped improving at step {reached.step}: --set patience=0 makes it go on")
-        return None
+        return None, frozen
     if recipe.has_arrived(reached):
         log.warning(
             f"the run is at step {reached.step}, after {reached.seconds / 60:.1f} minutes, "
             f"so the goal of {_goal(recipe)} is already passed. Raise --steps or --minutes to go on"
         )
-        return None
+        return None, frozen
     recipe.save(folder)
     log_file = run_folder.Log(folder, reached.step, request.tensorboard)
     changes = stored.config.differences(recipe.config) if stored else {}
@@ -283,7 +304,7 @@ def _open_run(
         log.warning(
             f"with keep_checkpoints={keep}, the next save will delete {going}: copy any that you want"
         )
-    return log_file
+    return log_file, frozen
 
 
 def _goal(recipe: Recipe) -> str:
@@ -293,10 +314,12 @@ def _goal(recipe: Recipe) -> str:
 
 def _announce(recipe: Recipe, model: Model, reached: Progress, threads: int, ranks: int) -> None:
     what = " ".join(filter(None, [recipe.preset, recipe.model_class])) or "a model"
+    trained, total = model.weights.data.size, model.parameter_count
+    size = f"{total:,} parameters" + (f", of which {trained:,} are trained" if trained < total else "")
     where = f"{threads} thread{'s' * (threads > 1)}" if model.device == CPU else model.device.name
     log.info(
         f"{f'resuming at step {reached.step}' if reached.step else 'training'}: "
-        f"{what} with {model.parameter_count:,} parameters, "
+        f"{what} with {size}, "
         f"on {f'{ranks} ranks, each with ' * (ranks > 1)}{where}, up to {_goal(recipe)}"
     )
     chosen = {key: getattr(recipe.config, key) for key in recipe.unset if key != "steps"}

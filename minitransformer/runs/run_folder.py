@@ -23,6 +23,7 @@ from minitransformer.stored.models import (
     MODEL_IN_RUN,
     RECIPE_FILE,
     WEIGHTS_FILE,
+    Frozen,
     StoredModel,
     describe_model,
     load_model,
@@ -104,9 +105,9 @@ def pace(run: Path) -> float:
     return 0
 
 
-def model_at(step: int, model: Model, vocabulary: Vocabulary) -> StoredModel:
+def model_at(step: int, model: Model, vocabulary: Vocabulary, frozen: Frozen | None) -> StoredModel:
     model.trained_on = replace(model.trained_on, steps=step)
-    return StoredModel.of(model, vocabulary)
+    return StoredModel.of(model, vocabulary, frozen)
 
 
 def publish_model(folder: Path, model: StoredModel) -> None:

@@ -1,4 +1,4 @@
-"""Before a user's model or optimiser trains: look for mistakes that would pass with no error."""
+"""Before a new model, task or optimiser trains: look for mistakes that would pass with no error."""
 
 import logging
 from collections.abc import Callable
@@ -8,19 +8,39 @@ import numpy as np
 
 from autograd import Array, Tensor, no_grad, to_host
 from autograd.arrays import widen
-from minitransformer.data.symbols import END, PAD
+from minitransformer.data.batching import arrays_of
 from minitransformer.decoding.stepping import agree
-from minitransformer.model import Model
+from minitransformer.model import DecoderOnly, Model
 from minitransformer.system.errors import UserError
 from minitransformer.training.optimiser_state import OptimiserState
+from minitransformer.training.task import Task
+from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)
 
+CHECKED_TOKENS = 512
 
-def rehearse(model: Model) -> None:
-    """On a second model of the same class, and two made-up pairs."""
-    name, rng, length = type(model).__name__, np.random.default_rng(0), min(8, model.context_length)
-    source, target = rng.integers(END + 1, model.config.vocab_size, (2, 2, length))
+
+def check_task(task: Task) -> Any:
+    """Gives a small batch of its own."""
+    first, again = (next(iter(task.batches("train", 0)), None) for _ in range(2))
+    if first is None:
+        raise UserError(
+            f"{type(task).__name__} has no batches to train on: check its `batches`, and the data"
+        )
+    if not all(np.array_equal(*pair) for pair in zip(arrays_of(first), arrays_of(again), strict=True)):
+        raise UserError(
+            f"{type(task).__name__} gives other batches each time, so ranks would disagree and a run could not "
+            "resume: draw them from np.random.default_rng((self.config.seed, epoch))"
+        )
+    return task.micro_batches(first, CHECKED_TOKENS, 1)[0]
+
+
+def check_model(model: Model, task: Task, batch: Any) -> None:
+    """On a second model of the same class: with two made-up pairs, and then with the task's own batch."""
+    name, rng, length = type(model).__name__, np.random.default_rng(0), min(8, model.context_length // 2 + 1)
+    source, target = rng.integers(4, model.config.vocab_size, (2, 2, length))  # past our symbols
+    source = source[:, : max(1, length - 2)]
     twin = type(model)(model.config, device=model.device)
     weights = twin.weights
     weights.assign(model.weights)
@@ -41,14 +61,14 @@ def rehearse(model: Model) -> None:
 
     for parameter in weights.values():  # one that starts at 0 can hide all that follows
         parameter.data += twin.on_device(0.1 * rng.standard_normal(parameter.shape, np.float32))
-    whole = logits(twin, source[:, :-2], target)
-    if not agree(logits(twin, source[:, :-2], target[:, :3]), whole[:, :3], model):
+    whole = logits(twin, source, target)
+    if not agree(logits(twin, source, target[:, :3]), whole[:, :3], model):
         log.warning(
             f"{name} looks ahead: its logits depend on later target tokens, or on their number. "
-            "Translating has none, so it will go wrong: check the mask, and the queries' positions"
+            "Decoding has none, so it will go wrong: check the mask, and the queries' positions"
         )
-    source[:, -2:] = PAD
-    if not agree(logits(twin, source, target), whole, model):
+    padded = np.pad(source, ((0, 0), (0, 2)), constant_values=model.config.symbols.pad)
+    if not isinstance(model, DecoderOnly) and not agree(logits(twin, padded, target), whole, model):
         log.warning(f"{name} sees the source's padding, so its output depends on the batch: use the mask")
 
     class OnlyItsOwn(dict[Tensor, Array]):
@@ -60,13 +80,18 @@ def rehearse(model: Model) -> None:
                 )
             return False  # so its gradient goes to its own `grad`
 
-    twin.loss(source, target).smoothed.backward(into=OnlyItsOwn())
+    loss, _ = Workers(twin, task=task).loss(batch, (model.config.seed, 0, 0))
+    if not loss.requires_grad:
+        raise UserError(
+            "the loss depends on no weight that is trained: compute it from tensors, not their .data"
+        )
+    loss.backward(into=OnlyItsOwn())
     grads = weights.on_host(weights.grad)
-    if idle := [key for key, grad in grads.items() if weights[key].requires_grad and not grad.any()]:
+    if idle := [key for key, grad in grads.items() if not grad.any()]:
         log.warning(f"{idle[0]} gets no gradient, so it will not learn: compute with it, not with its .data")
 
 
-def rehearse_optimiser(make: Callable[..., Any], model: Model) -> None:
+def check_optimiser(make: Callable[..., Any], model: Model) -> None:
     """Would it resume exactly? Take some steps on made-up gradients, and again from a checkpoint."""
     weights, rng = model.weights, np.random.default_rng(0)
     first, gradient = weights.data.copy(), 0.01 * rng.standard_normal(weights.data.size, np.float32)
@@ -83,13 +108,13 @@ def rehearse_optimiser(make: Callable[..., Any], model: Model) -> None:
     arrays = {path: to_host(array).copy() for path, array in arrays.items()}
     unbroken = after(7, state)
 
-    weights.assign(weights.views(first))
+    weights.assign(weights.views(first), weights.data)
     state = OptimiserState(make, model)
-    weights.assign(weights.views(saved))
+    weights.assign(weights.views(saved), weights.data)
     state.restore(packed, arrays)
     resumed = after(7, state)
 
-    weights.assign(weights.views(first))
+    weights.assign(weights.views(first), weights.data)
     weights.grad[:] = 0
     if abs(resumed - unbroken).max() > 1e-3 * abs(unbroken - saved).max():
         raise state.refusal("some of the state that its steps depend on, such as a class's or a global one")

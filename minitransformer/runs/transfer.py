@@ -21,6 +21,10 @@ def transfer(origin: Model, theirs: Vocabulary, model: Model, ours: Vocabulary) 
             for new, piece in enumerate(ours.pieces(range(len(ours))))
             if piece in old_ids
         ]
+        symbols = zip(
+            model.config.symbols[:4], origin.config.symbols[:4], strict=True
+        )  # whatever their spelling
+        shared = [*(dict(shared) | {new: old for new, old in symbols if min(new, old) >= 0}).items()]
         new, old = np.transpose(shared)
         # A class of the user's may have more weights for each token: those that grow with the vocabulary.
         grown = origin.parameter_shapes(replace(origin.config, vocab_size=len(theirs) + 1))

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, no_grad
-from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS, PAD, START, UNKNOWN
+from minitransformer.data.symbols import MAX_SENTENCE_TOKENS
 from minitransformer.model import Config, Model
 from minitransformer.model.positions import sinusoids
-from minitransformer.ops.layer_norm import EPSILON
 from minitransformer.stored.models import ModelClass, load_model
 from minitransformer.system import writing
 from minitransformer.system.errors import UserError
@@ -30,6 +29,8 @@ def export_ctranslate2(path: PathLike, out: PathLike, model: ModelClass = None) 
             f"CTranslate2's heads are d_model / heads wide, and this model has d_model={config.d_model}, "
             f"heads={config.heads}, d_k={config.d_k} and d_v={config.d_v}: train one with d_k and d_v unset"
         )
+    if config.key_heads != config.heads:
+        raise _not_the_papers(f"it has kv_heads={config.kv_heads}")
     try:
         from ctranslate2 import Translator
         from ctranslate2.specs import TransformerSpec
@@ -47,7 +48,9 @@ def export_ctranslate2(path: PathLike, out: PathLike, model: ModelClass = None) 
     pieces = vocabulary.pieces(range(len(vocabulary)))
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
-    spec.config.add_source_eos, spec.config.layer_norm_epsilon = True, EPSILON
+    spec.config.add_source_eos, spec.config.layer_norm_epsilon = True, config.epsilon
+    spec.config.decoder_start_token = pieces[config.symbols.start]
+    spec.config.eos_token = pieces[config.symbols.end]
     spec.validate()
     spec.optimize()  # stores the tied matrix once
     with writing.new_folder(Path(out)) as folder:
@@ -59,14 +62,14 @@ def export_ctranslate2(path: PathLike, out: PathLike, model: ModelClass = None) 
 
 def _compare(ours: Model, theirs: Any, pieces: list[str]) -> None:
     """Only weights are exported, so a change to the model's code would be lost without a word."""
-    rng = np.random.default_rng(0)
+    rng, symbols = np.random.default_rng(0), ours.config.symbols
     for length in (2, 12, MAX_SENTENCE_TOKENS):
-        source, target = rng.integers(END + 1, len(pieces), (2, 1, min(length, ours.context_length)))
-        source[0, -1] = target[0, -1] = END
+        source, target = rng.integers(4, len(pieces), (2, 1, min(length, ours.context_length)))
+        source[0, -1] = target[0, -1] = symbols.end
         (scored,) = theirs.score_batch(*([[pieces[i] for i in ids[0, :-1]]] for ids in (source, target)))
         with no_grad():
             logits = ours.logits(source, target).data[0].copy()
-        logits[:, [PAD, UNKNOWN, START]] = NEVER
+        logits[:, list(symbols.suppressed)] = NEVER
         expected = logits[np.arange(len(logits)), target[0]] - np.logaddexp.reduce(logits, axis=1)
         if not (gap := abs(expected - scored.log_probs).max()) < TOLERANCE:
             raise _not_the_papers(f"a log-probability differs by {gap:.2g}")
@@ -110,4 +113,4 @@ def _fill(spec: Any, config: Config, weights: Mapping[str, Array]) -> None:
     for tied in (spec.encoder.embeddings[0], spec.decoder.embeddings, spec.decoder.projection):
         tied.weight = weights["embedding"]
     spec.decoder.projection.bias = np.zeros(config.vocab_size, np.float32)
-    spec.decoder.projection.bias[[PAD, UNKNOWN, START]] = NEVER  # as in our own search
+    spec.decoder.projection.bias[list(config.symbols.suppressed)] = NEVER  # as in our own search

@@ -1,6 +1,9 @@
 """A model on disk: a folder of its weights, its settings and its vocabulary."""
 
+import filecmp
 import logging
+import os
+import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -8,15 +11,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from autograd import Array
+from autograd import Array, to_host
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.model.base import Model
-from minitransformer.model.config import ARCHITECTURE, DEPTHS, Config
+from minitransformer.model.config import ARCHITECTURE, Config
 from minitransformer.model.devices import open_device
 from minitransformer.model.trained_on import TrainedOn
 from minitransformer.model.transformer import Transformer
+from minitransformer.stored import old_formats
 from minitransformer.stored.probe import Probe
-from minitransformer.system import storage
+from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.outputs import PathLike
 from minitransformer.system.user_code import named_class
@@ -24,7 +28,7 @@ from minitransformer.system.user_code import named_class
 log = logging.getLogger(__name__)
 
 CONFIG_FILE, RECIPE_FILE = "config.json", "run.json"
-WEIGHTS_FILE = "model.safetensors"
+WEIGHTS_FILE, FROZEN_FILE = "model.safetensors", "frozen.safetensors"
 MODEL_IN_RUN, BEST_IN_RUN = "model", "best"
 INCLUDED_MODELS = ("en-de-tiny",)
 
@@ -44,34 +48,82 @@ class Description:
     weights_crc32: int | None = None  # of the weights that gave the probe
 
 
+class Frozen(NamedTuple):
+    """A run's frozen weights, which it stores once. Its checkpoints and models name them by their checksum."""
+
+    path: Path
+    crc32: int
+
+    @classmethod
+    def store(cls, folder: Path, model: Model) -> "Frozen | None":
+        if not (arrays := {name: to_host(x.data) for name, x in model.weights.frozen.items()}):
+            return None
+        with suppress(OSError, UserError):
+            stored, header = storage.ArrayFile(path := folder / FROZEN_FILE).read("model")
+            if stored.keys() == arrays.keys() and all(np.array_equal(stored[k], arrays[k]) for k in arrays):
+                return cls(path, header["crc32"])
+        folder.mkdir(exist_ok=True)
+        return cls(folder / FROZEN_FILE, storage.write_arrays(folder / FROZEN_FILE, "model", arrays, {}))
+
+    def link_into(self, folder: Path) -> None:
+        """A hard link takes no room, and a copy of the folder is still a whole model."""
+        if (path := folder / FROZEN_FILE).exists() and filecmp.cmp(self.path, path):
+            return
+        with writing.replacing(path) as partial:
+            partial.unlink()
+            try:
+                os.link(self.path, partial)
+            except OSError:  # this file system has none
+                shutil.copy2(self.path, partial)
+
+
+def read_frozen(folder: Path, crc32: int | None) -> dict[str, Array]:
+    if crc32 is None:
+        return {}
+    if not (path := folder / FROZEN_FILE).is_file():
+        raise DamagedFile(folder, f"{FROZEN_FILE} is missing")
+    arrays, header = storage.ArrayFile(path).read("model")
+    if header.get("crc32") != crc32:
+        raise DamagedFile(path, "it belongs to another model")
+    return arrays
+
+
 class StoredModel(NamedTuple):
     """What a model's folder holds. A GPU's weights are copied to the host, and the CPU's are only viewed."""
 
     arrays: dict[str, Array]
     about: Description
     vocabulary: Vocabulary
+    frozen: Frozen | None  # if those are not among the arrays
 
     @classmethod
-    def of(cls, model: Model, vocabulary: Vocabulary) -> "StoredModel":
-        settings, name = model.config.to_dict(), class_name(type(model))
+    def of(cls, model: Model, vocabulary: Vocabulary, frozen: Frozen | None = None) -> "StoredModel":
+        settings, name, weights = model.config.to_dict(), class_name(type(model)), model.weights
         about = Description(settings, vocabulary.sha256, model.trained_on, name, Probe.of(model))
-        return cls(model.weights.on_host(), about, vocabulary)
+        return cls(weights.on_host(weights.data if frozen else None), about, vocabulary, frozen)
 
     def write(self, folder: Path) -> None:
         self.vocabulary.save(folder)
-        crc32 = storage.write_arrays(folder / WEIGHTS_FILE, "model", self.arrays, {})
-        storage.write_json(folder / CONFIG_FILE, "model", asdict(replace(self.about, weights_crc32=crc32)))
+        if self.frozen:
+            self.frozen.link_into(folder)
+        header = {"frozen_crc32": self.frozen.crc32} if self.frozen else {}
+        crc32 = storage.write_arrays(folder / WEIGHTS_FILE, "model", self.arrays, header)
+        write_description(folder, replace(self.about, weights_crc32=crc32))
+
+
+def write_description(folder: Path, about: Description) -> None:
+    storage.write_json(folder / CONFIG_FILE, "model", asdict(about))
 
 
 def save_model(folder: Path, model: Model, vocabulary: Vocabulary, float16: bool = False) -> None:
-    """Write the three files into a folder that exists. `float16` rounds the model, for half the size."""
-    flat = model.weights.data
+    """Write its files into a folder that exists. `float16` rounds the model, for half the size."""
+    arrays = model.weights.on_host()
     if float16:
-        if not abs(flat).max() <= np.finfo(np.float16).max:
+        if not all(abs(array).max() <= np.finfo(np.float16).max for array in arrays.values()):
             raise UserError("some weights are too large for float16: store this model without --float16")
-        flat = flat.astype(np.float16)
-        model.weights.assign(model.weights.views(flat))
-    StoredModel.of(model, vocabulary)._replace(arrays=model.weights.on_host(flat)).write(folder)
+        arrays = {name: array.astype(np.float16) for name, array in arrays.items()}
+        model.weights.assign(arrays)
+    StoredModel.of(model, vocabulary)._replace(arrays=arrays).write(folder)
 
 
 def locate(path: PathLike) -> Path:
@@ -97,20 +149,22 @@ def find_model(path: PathLike) -> Path:
     )
 
 
-def describe_model(path: PathLike) -> Description:
-    return storage.read_json(find_model(path) / CONFIG_FILE, "model", Description)
+def describe_model(path: PathLike, kind: type[Model] = Transformer) -> Description:
+    content = storage.read_json(file := find_model(path) / CONFIG_FILE, "model", dict[str, Any])
+    return storage.as_record(old_formats.without_consistency(content, "config", kind), Description, file)
 
 
 def load_vocabulary(path: PathLike) -> Vocabulary:
     return Vocabulary.load(find_model(path), describe_model(path).vocabulary_sha256)
 
 
-def read_weights(folder: Path) -> tuple[dict[str, Array], Description]:
+def read_weights(folder: Path, kind: type[Model] = Transformer) -> tuple[dict[str, Array], Description]:
     """Of a MODEL, with its description."""
-    about, path = describe_model(folder), folder / WEIGHTS_FILE
+    about, path = describe_model(folder, kind), folder / WEIGHTS_FILE
     if not path.is_file():
         raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
     arrays, header = storage.ArrayFile(path).read("model")
+    arrays |= read_frozen(folder, header.get("frozen_crc32"))
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise DamagedFile(path, "some weights are not finite")
     if header.get("crc32") != about.weights_crc32:  # a run, or another tool, has just replaced them
@@ -153,7 +207,7 @@ def changed_code(stored: Path) -> str:
 def _load(
     folder: Path, device: str, precision: str | None, kind: type[Model]
 ) -> tuple[Model, Vocabulary, bool]:
-    arrays, about = read_weights(folder)
+    arrays, about = read_weights(folder, kind)
     vocabulary = Vocabulary.load(folder, about.vocabulary_sha256)
     config = stored_config(about.config, about.model_class, kind, folder / CONFIG_FILE)
     if len(vocabulary) != config.vocab_size:
@@ -179,7 +233,10 @@ def _load(
 def model_class(model: ModelClass) -> type[Model]:
     kind = named_class(model) or Transformer
     if not (isinstance(kind, type) and issubclass(kind, Model)):
-        raise UserError(f"{model} is not a model's class: give a subclass of Transformer, or of Model")
+        raise UserError(
+            f"{model} is not a model's class: give a subclass of Transformer, DecoderOnly or Model. "
+            "A task goes with --task, and only to train"
+        )
     return kind
 
 
@@ -198,16 +255,16 @@ def stored_config(settings: Any, made_by: str | None, kind: type[Model], path: P
             else f"{path.parent} holds the paper's model, not a {kind.__name__}: leave out --model"
         )
     for key in ARCHITECTURE:
-        if not (isinstance(settings, dict) and (key in settings or key in DEPTHS)):  # format 1 has no DEPTHS
+        if not (isinstance(settings, dict) and (key in settings or key in old_formats.LATER_SETTINGS)):
             raise DamagedFile(path, f"{key!r} is missing")
     try:
-        return kind.Config.of(settings)
+        return kind.Config.of(old_formats.settings_today(settings, kind))
     except UserError as error:
         raise UserError(f"{kind.__name__} cannot take the settings of {path}: {error}") from None
 
 
 def read_with_config(path: Path, stored_kind: str, record: type[T], key: str, kind: type[Model]) -> T:
     """A dataclass with a `model_class`, and that class's settings under `key`."""
-    content = storage.read_json(path, stored_kind, dict[str, Any])
+    content = old_formats.without_consistency(storage.read_json(path, stored_kind, dict[str, Any]), key, kind)
     found: Any = storage.as_record(content | {key: {}}, record, path)
     return replace(found, **{key: stored_config(content.get(key), found.model_class, kind, path)})

@@ -4,9 +4,13 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from minitransformer.data import Vocabulary
-from minitransformer.model import Config, Init, Model, Transformer
+from minitransformer.data.languages import languages_of_pair
+from minitransformer.decoding.generation import LanguageModel
+from minitransformer.decoding.translator import T5_PAIRS, Translator, set_languages
+from minitransformer.model import Config, DecoderOnly, Init, Model, Transformer
 from minitransformer.model.devices import open_device
 from minitransformer.pretrained import hub, published
 from minitransformer.stored.models import (
@@ -26,6 +30,32 @@ from minitransformer.system.outputs import PathLike
 from minitransformer.system.sharing import patiently
 
 
+def load(
+    path: PathLike,
+    device: str = "cpu",
+    precision: str = "auto",
+    model: ModelClass = None,
+    pair: str | None = None,
+) -> Any:
+    """Open a model's folder, a run's best model, or a published one, as a Translator or a LanguageModel.
+
+    `pair` is for T5, by default en-de.
+    """
+    opened, vocabulary = open_model(path, device, precision, model)
+    is_language_model, is_published = isinstance(opened, DecoderOnly), hub.is_published(path)
+    if pair is not None and (is_language_model or not (is_published or opened.trained_on.languages)):
+        raise UserError(f"{path} has no choice of languages: leave out --pair")
+    if isinstance(opened, DecoderOnly):
+        return LanguageModel(opened, vocabulary)
+    translator = Translator(opened, vocabulary)
+    translator.takes_any_pair = is_published
+    if pair is not None:
+        translator.use_languages(languages_of_pair(pair), "--pair")
+    elif is_published:
+        set_languages(opened, vocabulary, T5_PAIRS[0])
+    return translator
+
+
 def open_model(
     path: PathLike, device: str = "cpu", precision: str | None = None, model: ModelClass = None
 ) -> tuple[Model, Vocabulary]:
@@ -42,7 +72,7 @@ def open_model(
 
 def open_config(path: PathLike, kind: type[Model]) -> Config:
     if not hub.is_published(path):
-        about = describe_model(path)
+        about = describe_model(path, kind)
         return stored_config(about.config, about.model_class, kind, find_model(path) / CONFIG_FILE)
     return published.read_config(path, kind)
 
@@ -59,12 +89,7 @@ def class_of(path: PathLike, given: ModelClass = None) -> type[Model]:
         return published.family_of(path)
     for file in (RECIPE_FILE, CONFIG_FILE, f"{MODEL_IN_RUN}/{CONFIG_FILE}"):
         with suppress(OSError, ValueError, KeyError, TypeError):  # any fault is named when it is opened
-            return {kind.__name__: kind for kind in published.FAMILIES.values()}[
+            return {kind.__name__: kind for kind in (DecoderOnly, *published.FAMILIES.values())}[
                 json.loads(patiently(Path(path, file).read_bytes))["model_class"]
             ]
     return Transformer
-
-
-def set_languages(model: Model, vocabulary: Vocabulary, languages: tuple[str, str] | None) -> None:
-    prefix = vocabulary.encode(model.instruction(languages)) if languages else []
-    model.trained_on = replace(model.trained_on, languages=languages, prefix=tuple(prefix))

@@ -6,7 +6,6 @@ import numpy as np
 
 from autograd import Array, no_grad, to_host
 from autograd.arrays import widen
-from minitransformer.data.symbols import END, PAD
 from minitransformer.model.base import Model
 
 LENGTH = 48
@@ -37,9 +36,9 @@ class Probe:
 
 def _outputs(model: Model) -> Array:
     """A weighted sum of each position's logits. The weights add up to 0, so a shift of all does not count."""
-    size, length = model.config.vocab_size, min(LENGTH, model.context_length)
-    source, target = END + 1 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (size - END - 1)
-    source[0, length * 3 // 4 :] = PAD
+    size, length = model.config.vocab_size, max(1, min(LENGTH, model.context_length // 2))
+    source, target = 4 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (size - 4)  # past our symbols
+    source[0, length * 3 // 4 :] = model.config.symbols.pad
     with no_grad(), np.errstate(all="ignore"):
         logits = to_host(widen(model.logits(source, target).data))[0].astype(float)  # (T, V)
         weights = np.cos(np.arange(size))

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 
-def on_first_use(package: str, **homes: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` has the module of each name, within minitransformer.
+def on_first_use(package: str, homes: dict[str, list[str]]) -> Callable[[str], Any]:
+    """A module's `__getattr__`. `homes` has the names to take from each module of minitransformer.
 
     So `--help` answers at once, and the core can be imported with only NumPy and msgspec installed.
     """
 
     def find(name: str) -> Any:
-        if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"minitransformer.{homes[name]}"), name)
+        for home, names in homes.items():
+            if name in names:
+                return getattr(importlib.import_module(f"minitransformer.{home}"), name)
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

@@ -13,4 +13,4 @@ if TYPE_CHECKING:
     from minitransformer.training.checkpoints import average
 
 __all__ = ["Adam", "AdamW", "Muon", "Optimiser", "average", "learning_rate", "train"]
-__getattr__ = on_first_use(__name__, average="training.checkpoints", train="runs.run")
+__getattr__ = on_first_use(__name__, {"training.checkpoints": ["average"], "runs.run": ["train"]})

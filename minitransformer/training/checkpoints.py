@@ -14,7 +14,8 @@ from autograd import to_host
 from autograd.arrays import on_gpu
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.model import Model
-from minitransformer.model.config import ARCHITECTURE, DEPTHS
+from minitransformer.model.config import ARCHITECTURE
+from minitransformer.stored import old_formats
 from minitransformer.stored.models import (
     MODEL_IN_RUN,
     ModelClass,
@@ -23,6 +24,7 @@ from minitransformer.stored.models import (
     describe_model,
     find_model,
     load_vocabulary,
+    read_frozen,
     save_model,
 )
 from minitransformer.stored.opening import class_of, open_config
@@ -50,6 +52,7 @@ class Checkpoint:
     optimiser_state: list[Any] = field(default_factory=list)
     trained: list[str] | None = None  # the optimiser's parameters, in its order
     probe: Probe | None = None
+    frozen_crc32: int | None = None  # of the run's file of frozen weights
 
 
 # What a checkpoint holds beside it. Each array that is laid out like the weights is a dict, by their names.
@@ -80,7 +83,14 @@ def take_checkpoint(
             arrays[prefix] = array
     about = model.about
     header = Checkpoint(
-        about.config, about.vocabulary_sha256, progress, state.description, packed, state.trained, about.probe
+        about.config,
+        about.vocabulary_sha256,
+        progress,
+        state.description,
+        packed,
+        state.trained,
+        about.probe,
+        model.frozen and model.frozen.crc32,
     )
     path = run / CHECKPOINTS_IN_RUN / f"step-{progress.step:08}.safetensors"
     path.parent.mkdir(exist_ok=True)
@@ -100,11 +110,10 @@ def load_checkpoint(file: storage.ArrayFile) -> tuple[Checkpoint, Arrays]:
     for key, array in stored.items():
         prefix, _, name = key.partition("/")
         arrays[prefix] = arrays.get(prefix, {}) | {name: array} if name else array
-    if "updates" in content:  # the first format
-        size = [sum(array.size for array in arrays.get("weights", {}).values())]
-        moments = {name: ["array", [f"adam_{name}", size, "float32"]] for name in ("mean", "mean_square")}
-        content["optimiser_state"] = ["optimiser", moments | {"updates": ["number", content["updates"]]}]
-    return storage.as_record(content, Checkpoint, file.path), arrays
+    content = old_formats.checkpoint_today(content, arrays.setdefault("weights", {}))
+    checkpoint = storage.as_record(content, Checkpoint, file.path)
+    arrays["weights"] |= read_frozen(file.path.parent, checkpoint.frozen_crc32)
+    return checkpoint, arrays
 
 
 def resume(run: Path, model: Model, vocabulary: Vocabulary, state: OptimiserState) -> Progress | None:
@@ -160,10 +169,12 @@ def average(
     mean = kind(open_config(newest, kind))
     mean.trained_on = replace(about.trained_on, steps=steps[-1])
     with writing.new_folder(Path(out)) as folder:
-        total = np.zeros(mean.parameter_count)
+        total = np.zeros(mean.weights.data.size)
         for file in files:
             checkpoint, arrays = load_checkpoint(file)
-            theirs = dict.fromkeys(DEPTHS, 0) | checkpoint.config
+            theirs = {
+                key: getattr(mean.config, key) for key in old_formats.LATER_SETTINGS
+            } | checkpoint.config
             differing = [key for key in ARCHITECTURE if theirs.get(key) != getattr(mean.config, key)]
             if differing or checkpoint.vocabulary_sha256 != vocabulary.sha256:
                 raise UserError(

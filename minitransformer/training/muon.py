@@ -27,7 +27,7 @@ def orthogonalise(x: Array) -> Array:
 
 def is_layer_matrix(x: Tensor) -> bool:
     """As against a bias, a gain, or a table whose rows are looked up."""
-    return x.ndim == 2 and not x.name.endswith(("embedding", "positions"))
+    return x.ndim == 2 and not (x.is_table or x.name.endswith(("embedding", "positions")))
 
 
 class Muon(Optimiser):

@@ -30,7 +30,7 @@ class Optimiser:
             parameter.grad = None
 
     def flat_weights(self) -> Weights | None:
-        """If the parameters are all of one model's and none is frozen, a step can work on one array."""
+        """If the parameters are all that one model trains, a step can work on one array."""
         owner = getattr(self.parameters[0], "owner", None)
         is_whole = owner and owner.holds(self.parameters) and all(x.requires_grad for x in self.parameters)
         return owner if is_whole else None
@@ -43,8 +43,7 @@ class Optimiser:
 
 def decay(x: Tensor, share: float) -> None:
     """Shrink a matrix or a table. A bias or a gain stays, even one that is shaped to broadcast."""
-    own_name = x.name.rpartition(".")[2]
-    if x.ndim > 1 and x.shape[-2] > 1 and not own_name.endswith(("bias", "gain")):
+    if x.ndim > 1 and x.shape[-2] > 1 and not x.name.endswith(("bias", "gain")):
         x.data *= 1 - share
 
 

@@ -1,22 +1,26 @@
 """How far a run has come."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 
-class Totals(NamedTuple):
-    """Losses in nats, summed over `tokens` real target tokens."""
+@dataclass(frozen=True)
+class Totals:
+    """Sums over `count` tokens, or whatever else a task counts: the loss, and any others that it names."""
 
-    smoothed: float = 0.0
-    unsmoothed: float = 0.0
-    tokens: int = 0
+    sums: dict[str, float] = field(default_factory=dict)
+    count: int = 0
     grad_norm: float = 0.0  # of the last update, before clipping
 
+    def __add__(self, later: "Totals") -> "Totals":
+        sums = {name: self.sums.get(name, 0) + later.sums.get(name, 0) for name in self.sums | later.sums}
+        return Totals(sums, self.count + later.count, later.grad_norm)
 
-def add_totals(parts: Iterable[Totals]) -> Totals:
-    smoothed, unsmoothed, tokens, norms = zip(*parts, strict=True)
-    return Totals(sum(smoothed), sum(unsmoothed), sum(tokens), norms[-1])
+    def means(self) -> dict[str, float]:
+        return {name: total / self.count for name, total in self.sums.items()}
+
+    @property
+    def loss(self) -> float:
+        return self.sums["loss"] / self.count
 
 
 @dataclass

@@ -52,7 +52,6 @@ def example_arguments(b: int, h: int, t: int, s: int, d: int, wide: int) -> dict
         ops.from_heads: (normal(b, h, t, s), normal(h * s, d)),
         ops.attention: (q_k_v := (normal(b, h, t, d), normal(b, h, s, d), normal(b, h, s, 2 * d), mask)),
         ops.attention_output: q_k_v,
-        ops.biased_attention: (*q_k_v[:3], normal(b, h, t, s), mask),
         ops.gelu: (2 * normal(b, t, wide),),
         ops.rms_norm: (normal(b, t, wide) + 1, normal(wide)),
         ops.feed_forward: (eighths(b, t, d), eighths(d, wide), eighths(wide), normal(wide, s), normal(s)),
@@ -60,6 +59,7 @@ def example_arguments(b: int, h: int, t: int, s: int, d: int, wide: int) -> dict
         ops.layer_norm: (normal(b, t, wide) + 1, normal(wide), normal(wide), 0.1),
         ops.add_and_norm: (normal(b, t, wide), normal(b, t, wide), normal(wide), normal(wide), 0.25, KEY),
         ops.embedding: (normal(s, wide), rng.integers(0, s, (b, t)), 1.5),
+        ops.token_cross_entropy: (2 * normal(t, wide), rng.integers(0, wide, t), 0.1),
         ops.projected_cross_entropy: (
             normal(t, d),
             normal(wide + 1, d) / d**0.5,

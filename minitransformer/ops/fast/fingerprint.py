@@ -19,6 +19,21 @@ _NOT_CODE = ("annotation", "returns", "decorator_list")  # a decorator's work sh
 _code_of = operator.attrgetter("__code__")
 
 
+def hash_of(method: Any) -> str:
+    """Of a method's own code, and the names of the ops that it calls. An edit inside those shows in them."""
+    function = getattr(method, "__func__", method)
+    if not isinstance(function, FunctionType):
+        return ""
+    called = map(getattr(function.__globals__.get("ops"), "__dict__", {}).get, function.__code__.co_names)
+    return _hash_of(function.__code__, *called)
+
+
+@functools.cache
+def _hash_of(code: CodeType, *called: Any) -> str:
+    names = [f"{op.__module__}.{op.name}" for op in called if isinstance(op, Op)]
+    return hashlib.sha256(" ".join([syntax_of(code)[0], *names]).encode()).hexdigest()[:8]
+
+
 class Fingerprint:
     def __init__(self, root: Callable[..., Any]) -> None:
         self.ops: list[Op] = []  # the root, and those inside it
@@ -49,7 +64,7 @@ class Fingerprint:
         if not isinstance(thing, FunctionType) or thing in self._functions:
             return getattr(thing, "__name__", type(thing).__name__)
         self._functions.append(thing)
-        text, names = _read(thing.__code__)
+        text, names = syntax_of(thing.__code__)
         used = [self._follow(thing.__globals__, name) for name in names if name in thing.__globals__]
         return " ".join([text, *used])
 
@@ -60,7 +75,7 @@ class Fingerprint:
 
 
 @functools.cache
-def _read(code: CodeType) -> tuple[str, list[str]]:
+def syntax_of(code: CodeType) -> tuple[str, list[str]]:
     """The code in a form that every version of Python agrees on, and the names in it."""
     try:
         parts = list(_parts(ast.parse(textwrap.dedent(inspect.getsource(code)))))

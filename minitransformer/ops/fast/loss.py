@@ -6,7 +6,7 @@ smaller operand of each product, and q, which is a constant plus one spike a row
 
 import numpy as np
 
-from autograd import Array, Backward, Grads, matmul
+from autograd import Array, Backward, Grads, is_frozen, matmul
 from minitransformer.ops.checks import is_usual_loss
 from minitransformer.ops.fast.versions import FastVersion
 from minitransformer.ops.loss import projected_cross_entropy
@@ -15,7 +15,7 @@ from minitransformer.ops.rows import add_rows
 BLOCK_ROWS = 512  # of the table
 
 
-def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0) -> bool:
+def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0, summed: bool = True) -> bool:
     return x.dtype == table.dtype and x.dtype.char in "fd" and is_usual_loss(x, table, targets, smoothing)
 
 
@@ -29,9 +29,9 @@ def is_safe(sums: Array) -> Array:
     return (sums > 1e-20) & (sums < 1e25)
 
 
-@FastVersion(projected_cross_entropy, np, "39713b91", _fits).register
+@FastVersion(projected_cross_entropy, np, "ff68324b", _fits).register
 def blocked_cross_entropy(
-    x: Array, table: Array, targets: Array, smoothing: float = 0.0
+    x: Array, table: Array, targets: Array, smoothing: float = 0.0, summed: bool = True
 ) -> tuple[Array, Backward, Array]:
     everywhere = smoothing / (len(table) - 1)
     on_target = 1 - smoothing - everywhere
@@ -45,21 +45,24 @@ def blocked_cross_entropy(
             sums += sum_rows(z)
     if not is_safe(sums).all():
         del exps
-        return projected_cross_entropy.plain(x, table, targets, smoothing)
+        return projected_cross_entropy.plain(x, table, targets, smoothing, summed)
 
     target_rows = table[targets]  # (N, D)
     wanted = on_target * target_rows + everywhere * sum_rows(table.T)  # q table, so Σ q z = wanted · x
     log_sums = np.log(sums)
 
     def backward(dloss: Array) -> Grads:
-        dloss = dloss.astype(x.dtype, copy=False)
-        weights = (dloss / sums)[:, None]
-        dx, dtable, weighted = np.zeros(x.shape, x.dtype), np.empty(table.shape, x.dtype), x * weights
-        from_smoothing = everywhere * dloss * sum_rows(x.T)
+        dloss = dloss.astype(x.dtype, copy=False).reshape(-1, 1)  # for all tokens, or for each
+        weights, dx = dloss / sums[:, None], np.zeros(x.shape, x.dtype)
+        dtable, weighted = None if is_frozen(table) else np.empty(table.shape, x.dtype), x * weights
+        from_smoothing = everywhere * dloss[0] * sum_rows(x.T) if summed else everywhere * dloss.T @ x
         for block, e in zip(blocks, exps, strict=True):
             dx += matmul(e, table[block])
-            np.subtract(matmul(e.T, weighted), from_smoothing, out=dtable[block])
-        add_rows(dtable, targets, x * (-on_target * dloss))
+            if dtable is not None:
+                np.subtract(matmul(e.T, weighted), from_smoothing, out=dtable[block])
+        if dtable is not None:
+            add_rows(dtable, targets, x * (-on_target * dloss))
         return dx * weights - wanted * dloss, dtable
 
-    return (log_sums - np.vecdot(x, wanted)).sum(), backward, (log_sums - np.vecdot(x, target_rows)).sum()
+    losses, unsmoothed = log_sums - np.vecdot(x, wanted), log_sums - np.vecdot(x, target_rows)
+    return (losses.sum(), backward, unsmoothed.sum()) if summed else (losses, backward, unsmoothed)

@@ -1,0 +1,72 @@
+"""Speed for a model's methods. None of it changes a result.
+
+A fused op stands in for a method only while all the methods that it skips are the very code that it was
+tested against. So an edit to one of them, or an override, is what runs.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from autograd import Array, Tensor, array_module
+from minitransformer import ops
+from minitransformer.model.forward_pass import Pass
+from minitransformer.ops.fast.fingerprint import hash_of
+from minitransformer.ops.layer_norm import EPSILON
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+# The fingerprints of the methods that each skips. tests/model/test_one_path.py keeps them true.
+ADD_AND_NORM = "3b51f4a8", "cd8aad22"
+CROSS_ENTROPY = "ec182c18", "e424a656", "e2150aeb"
+
+
+def add_and_norm(method: Method) -> Method:
+    """Dropout, the residual sum and layer norm as one op, which is one kernel on a GPU."""
+
+    @functools.wraps(method)
+    def choose(self: Any, x: Tensor, update: Tensor, run: Any) -> Tensor:
+        norm = self.norm
+        if (hash_of(method), hash_of(type(norm).__call__)) != ADD_AND_NORM or norm.epsilon != EPSILON:
+            return method(self, x, update, run)
+        return ops.add_and_norm(x, update, norm.gain, norm.bias, self.config.dropout, run.next_key())
+
+    return cast(Method, choose)
+
+
+def cross_entropy(method: Method) -> Method:
+    """The projection and the loss as one op, which computes no logits for tokens that do not count."""
+
+    @functools.wraps(method)
+    def choose(self: Any, source: Array, target: Array, key: Any, counted: Array, **options: Any) -> Any:
+        skipped = method, self.logits, getattr(self, "project", None)
+        if tuple(map(hash_of, skipped)) != CROSS_ENTROPY or not counted.any():
+            return method(self, source, target, key, counted, **options)
+        x, rows = self.hidden_states(source, target, Pass(key)), np.flatnonzero(counted)
+        return cross_entropy_of_rows(x, self.output_table(), target, rows, **options)
+
+    return cast(Method, choose)
+
+
+def cross_entropy_of_rows(
+    x: Tensor, table: Tensor, target: Array, rows: Array, smoothing: float, summed: bool
+) -> tuple[Tensor, Array]:
+    x = x.reshape(target.size, -1)  # (B * T, D)
+    if len(rows) < target.size:
+        x = x[array_module(x.data).asarray(rows)]  # (N, D)
+    options = {} if summed else {"summed": False}  # a version that a user has registered may not know of it
+    return ops.projected_cross_entropy(x, table, target.ravel()[rows], smoothing, **options)
+
+
+def beams_share_their_source(method: Method) -> Method:
+    """In beam search, several rows of x have one row of memory. To its keys, they are just more queries."""
+
+    @functools.wraps(method)
+    def regroup(self: Any, x: Tensor, run: Any, mask: Array | None, memory: Tensor | None = None) -> Tensor:
+        if memory is None or len(x) == len(memory):
+            return method(self, x, run, mask, memory)
+        return method(self, x.reshape(len(memory), -1, x.shape[-1]), run, mask, memory).reshape(x.shape)
+
+    return cast(Method, regroup)

@@ -1,0 +1,70 @@
+"""What translation and parsing share: pairs of a source and a target, in batches of about one length."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from minitransformer.data import Batch
+from minitransformer.data.batching import Mapped, gather, plan_epoch
+from minitransformer.data.vocabulary import LONGEST_SAMPLE
+from minitransformer.model import DecoderOnly, Model
+from minitransformer.model.trained_on import EXTRA_TOKENS
+from minitransformer.system.errors import UserError
+from minitransformer.training.task import Task
+
+VALID_BATCH_TOKENS = 32_000
+SHARE_DECODED = 0.015  # of the tokens that are trained on. Decoding one costs about as much
+FEWEST, MOST = 20, 1000  # sentences in a sample
+
+
+class Pairs(Task):
+    def batches(self, split: str, epoch: int) -> Iterable[Batch]:
+        if split not in self.data.pairs:
+            return []
+        pairs, config = self.data.split(split), self.config
+        tokens, seed = (config.batch_tokens, config.seed) if split == "train" else (VALID_BATCH_TOKENS, 0)
+        return Mapped(functools.partial(gather, pairs), plan_epoch(pairs, tokens, seed, epoch))
+
+    def start(self, model: Model) -> None:
+        name, config = type(model).__name__, self.config
+        if isinstance(model, DecoderOnly):
+            raise UserError(f"{name} is a language model: give it data from `minitransformer prepare text`")
+        if self.data.name == "text":
+            raise UserError(
+                f"{self.data.folder} is plain text: give data from `minitransformer prepare files`"
+            )
+        if config.context_length:
+            raise UserError("context_length is for a language model, and a pair is never cut: leave it out")
+        if config.positions == "learned":
+            splits = [self.data.split(name) for name in ("train", "valid") if name in self.data.pairs]
+            longest = max(
+                side.lengths().max(initial=0) for one in splits for side in (one.source, one.target)
+            )
+            if longest > config.max_positions:
+                raise UserError(f"max_positions must be at least {longest}, the data's longest sentence")
+        model.trained_on = replace(model.trained_on, length_ratio=self.length_ratio())
+
+    def length_ratio(self) -> float:
+        """For the cap on an output. It has a quarter to spare for all but one pair in 1,000, as some are misaligned."""
+        pairs = self.data.split("train")
+        rows = np.arange(0, len(pairs), len(pairs) // 100_000 + 1)
+        source, target = (
+            side.offsets[rows + 1] - side.offsets[rows] for side in (pairs.source, pairs.target)
+        )
+        needed = np.quantile((target - EXTRA_TOKENS) / np.maximum(source - 1, 1), 0.999, method="higher")
+        return 1.0 if needed <= 1 else round(1.25 * float(needed), 2)
+
+    def sample_size(self, trained_tokens: float) -> int | None:
+        affordable = SHARE_DECODED * trained_tokens / self.data.split("valid").target.lengths().mean()
+        size = min(max(FEWEST, int(affordable)), MOST)
+        return size if size < self.data.pairs["valid"] else None
+
+    def sample(self, size: int | None) -> tuple[list[str], list[str]]:
+        """The text of sources and targets, from all parts of the valid split."""
+        pairs = [
+            pair for pair in zip(*self.data.text("valid"), strict=True) if len(pair[0]) <= LONGEST_SAMPLE
+        ]
+        rows = np.linspace(0, len(pairs) - 1, min(size or len(pairs), len(pairs))).astype(int)
+        return [pairs[row][0] for row in rows], [pairs[row][1] for row in rows]

@@ -1,0 +1,61 @@
+"""Language modelling: predict each token of a text from those before it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from minitransformer.data import Batch, Corpus
+from minitransformer.data.batching import Mapped, document_windows, gather_windows
+from minitransformer.model import DecoderOnly, Model
+from minitransformer.pretrained import GPT2
+from minitransformer.system.errors import UserError
+from minitransformer.training.task import Task
+from minitransformer.training.validation import Validation
+
+VALID_BATCH_TOKENS = 32_000
+
+
+class Text(Task):
+    """A row of a batch is a window of the text: `target` (B, T), and in `source` (B, 1) the token before it."""
+
+    model = GPT2
+    preset = "lm"
+    stops_early = True  # a language model soon starts to memorise
+
+    def __init__(self, data: Corpus, config: Any) -> None:
+        super().__init__(data, config)
+        self.window = config.context_length or config.max_positions
+        self.most_workers = self.rows = max(1, config.batch_tokens // self.window)
+
+    def batches(self, split: str, epoch: int) -> Iterable[Batch]:
+        if split not in self.data.pairs:
+            return []
+        documents, rows = self.data.documents(split), self.rows
+        if split == "train":  # the documents run on, and each epoch cuts them at other places
+            rng, total = np.random.default_rng((self.config.seed, epoch)), len(documents.tokens)
+            cuts = np.union1d([0, total], np.arange(rng.integers(self.window), total, self.window))
+            windows = rng.permutation(np.column_stack([cuts[:-1], cuts[1:]]))
+        else:  # each document starts a window, as in `evaluate`
+            windows, rows = (
+                document_windows(documents.offsets, self.window),
+                VALID_BATCH_TOKENS // self.window + 1,
+            )
+        return Mapped(
+            lambda first: gather_windows(
+                documents.tokens, windows[first : first + rows], self.config.symbols
+            ),
+            range(0, len(windows), rows),
+        )
+
+    def validate(self, model: Model, valid: Validation) -> dict[str, float]:
+        return {"perplexity": valid.perplexity}
+
+    def start(self, model: Model) -> None:
+        if not isinstance(model, DecoderOnly):
+            raise UserError(
+                f"{type(model).__name__} is a translator: give it data from `minitransformer prepare files`, "
+                "or make it a subclass of DecoderOnly"
+            )
+        if self.data.name != "text":
+            raise UserError(f"{self.data.folder} has pairs: give data from `minitransformer prepare text`")
