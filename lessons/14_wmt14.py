@@ -21,17 +21,17 @@ from pathlib import Path
 import kit
 import numpy as np
 from kit import agree, heading, in_notebook, new_figure, save
+from paper_run.command_line import explained, read_job
+from paper_run.job import Job, describe_needs, rehearsal_files
+from paper_run.pace import HOST_SECONDS, describe_pace, estimated_seconds, timed_seconds
+from paper_run.report import write_report
 
 from autograd import plain_ops
 from minitransformer import UserError, load, train
-from minitransformer.cli.wmt14 import explained, read_job
 from minitransformer.data import Corpus, prepare_named
 from minitransformer.data.disk import require_room
 from minitransformer.data.text import read_lines
 from minitransformer.decoding import bleu, paper_bleu
-from minitransformer.experiments.pace import HOST_SECONDS, describe_pace, estimated_seconds, timed_seconds
-from minitransformer.experiments.wmt14 import Job, describe_needs, rehearsal_files
-from minitransformer.experiments.wmt14_report import write_report
 from minitransformer.model.devices import card_count
 from minitransformer.scoring.bleu import Score
 from minitransformer.scoring.moses_bleu import paper_tokeniser

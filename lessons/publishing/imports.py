@@ -11,9 +11,10 @@ from publishing import LESSONS, ROOT
 def modules() -> dict[str, Path]:
     """Each file that a lesson could import, by its dotted name."""
     found = {path.stem: path for path in LESSONS.glob("*.py")}
-    for package in ("autograd", "minitransformer"):
-        for path in (ROOT / package).rglob("*.py"):
-            found[".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")] = path
+    for package in (ROOT / "autograd", ROOT / "minitransformer", LESSONS / "paper_run"):
+        for path in package.rglob("*.py"):
+            parts = path.relative_to(package.parent).with_suffix("").parts
+            found[".".join(parts).removesuffix(".__init__")] = path
     return found
 
 

@@ -18,7 +18,6 @@ from minitransformer.runs import validation
 from minitransformer.runs.behind import Writer
 from minitransformer.runs.best import Best
 from minitransformer.runs.display import Display
-from minitransformer.runs.published import beside_published
 from minitransformer.runs.recipe import Recipe
 from minitransformer.runs.run_folder import Log, model_at, publish_model
 from minitransformer.stored.models import MODEL_IN_RUN, StoredModel
@@ -252,9 +251,7 @@ class Monitor:
             text += ", BLEU {valid_bleu:.1f}, chrF {valid_chrf:.1f}"
         note, self._overlap = f" ({self._overlap})" if self._overlap else "", None  # once is enough
         line = f"step {progress.step}: {text.format(**losses, **scores)}{note}"
-        self.display.say(
-            "\n".join([line, *beside_published(corpus, config, progress.step, scores), *examples])
-        )
+        self.display.say("\n".join([line, *examples]))
 
     def _keep_if_best(self, score: validation.Merit, size: int) -> None:
         """The score is on `size` sentences. Before the run ends, the whole valid split has the last word."""

@@ -4,10 +4,10 @@ import json
 import time
 
 import pytest
+from paper_run import pace
 
 from benchmarks import gpu
 from minitransformer import Config
-from minitransformer.experiments import pace
 from tests.cuda.backend import run_python
 from tests.helpers import SMALL, set_flags
 

@@ -132,6 +132,7 @@ def test_the_zip_holds_no_file_of_the_users_and_no_solution(site):
         names = {name.partition("/")[2] for name in archive.namelist()}
     assert not names & set(STRAYS) and not [name for name in names if "exercises" in name]
     assert {f"lessons/{NORM}.py", "lessons/kit.py", "recipes/wmt14-en-de-base.toml", "LICENSE"} <= names
+    assert {"lessons/paper_run/__init__.py", "lessons/paper_run/pace.py"} <= names
     assert not [name for name, content in contents(site).items() if b"not for publication" in content]
 
 

@@ -7,11 +7,11 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from paper_run.pace import describe_pace
+from paper_run.published import beside_published
 
 from minitransformer import Config
 from minitransformer.cli.settings import read_settings
-from minitransformer.experiments.pace import describe_pace
-from minitransformer.runs.published import beside_published
 from tests.helpers import ROOT, contents, posix_only, set_flags
 from tests.lessons.running import run_lesson
 from tests.parallel.running import FAULTS, column, finish, mpiexec, saved_steps

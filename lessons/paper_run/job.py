@@ -10,7 +10,6 @@ from typing import Any
 from minitransformer.data import wmt14, wmt14_files
 from minitransformer.data.corpus import INDEX_FILE
 from minitransformer.data.download import cache_folder, fetch_all
-from minitransformer.experiments.pace import estimated_seconds
 from minitransformer.model import Config, Transformer
 from minitransformer.runs.recipe import Recipe
 from minitransformer.system.errors import UserError
@@ -18,6 +17,7 @@ from minitransformer.system.machine import memory_bytes
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.memory import values_per_token
 from minitransformer.training.parallel import find_group
+from paper_run.pace import estimated_seconds
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from importlib import metadata
 from pathlib import Path
 
 from minitransformer.data import Corpus
-from minitransformer.experiments.wmt14 import PAPERS_PAIRS, Job
 from minitransformer.model.devices import open_device
 from minitransformer.plots import plot_runs, save_figure
 from minitransformer.runs.recipe import Recipe
@@ -15,6 +14,7 @@ from minitransformer.scoring.bleu import Score
 from minitransformer.system import __version__, writing
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_group
+from paper_run.job import PAPERS_PAIRS, Job
 
 TABLE_2 = {("en-de", "base"): 27.3, ("en-de", "big"): 28.4, ("en-fr", "base"): 38.1, ("en-fr", "big"): 41.8}
 PACKAGES = (

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from minitransformer.cli.flags import Parser
 from minitransformer.cli.settings import read_settings
-from minitransformer.experiments.wmt14 import PAPERS_PAIRS, PAPERS_TIME, Job
 from minitransformer.system.console import messages_on_stderr
 from minitransformer.system.errors import UserError, explain
 from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.group import TIMEOUT
+from paper_run.job import PAPERS_PAIRS, PAPERS_TIME, Job
 
 
 def read_job(flags: list[str] | None, recipes: Path) -> Job:
