@@ -6,7 +6,7 @@ from pathlib import Path
 from minitransformer.data import toy
 from minitransformer.data.corpus import Corpus
 from minitransformer.data.download import Download, cache_folder, fetch
-from minitransformer.data.languages import languages_of_pair
+from minitransformer.data.languages import languages_of_pair, three_letter_code
 from minitransformer.data.pairs import PairReader, TableFormat, announced
 from minitransformer.data.prepare import Preparation
 from minitransformer.data.vocabulary import Vocabulary
@@ -79,7 +79,8 @@ def _multi30k(source: str, target: str, folder: Path | None) -> Preparation:
 
 
 def _tatoeba(source: str, target: str, folder: Path | None) -> Preparation:
-    codes = _tatoeba_code(source), _tatoeba_code(target)
+    # Its files are named by three-letter codes, and its Chinese is Mandarin.
+    codes = ["cmn" if code == "zh" else three_letter_code(code) for code in (source, target)]
     other = codes[codes[0] == "eng"]
     if codes.count("eng") != 1 or len(other) != 3:
         raise UserError(
@@ -96,15 +97,6 @@ def _tatoeba(source: str, target: str, folder: Path | None) -> Preparation:
     splits = {"train": PairReader(None, table).read([path], dropped)}
     languages = languages_of_pair(f"{source}-{target}")
     return Preparation("tatoeba", languages, splits, ["valid", "test"], {"train": dropped})
-
-
-def _tatoeba_code(language: str) -> str:
-    """Its files are named by three-letter codes, and its Chinese is Mandarin."""
-    import langcodes
-
-    if len(language) != 2 or not langcodes.tag_is_valid(language):
-        return language
-    return "cmn" if language == "zh" else langcodes.get(language).to_alpha3()
 
 
 def _find(folder: Path, corpus: str, *names: str) -> Path:
