@@ -1,14 +1,12 @@
-"""Our stored files, and the one rule for opening them: each is held to its checksum before it is used.
+"""Our stored files, and the one rule for opening them: each must match its checksum before it is used.
 
 A JSON file or a safetensors header has a format version and a checksum of its own. It also holds those of
 the arrays or files that it describes. The first format had fewer, and is checked as far as it can be.
 """
 
-import errno
 import hashlib
 import json
 import os
-import re
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,17 +17,22 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from minitransformer.system.errors import DamagedFile, UserError
 from minitransformer.system.sharing import patiently
-from minitransformer.system.writing import replacing, write_bytes
+from minitransformer.system.writing import create, replacing, write_bytes
 
 T = TypeVar("T")
 Array = np.ndarray[Any, Any]
 
 FORMAT_VERSIONS = {"data": 2, "model": 3, "run": 3, "checkpoint": 3, "ablation": 2}
 MAX_JSON_BYTES = 10_000_000
+
+# The types that a safetensors file can hold: NumPy's name for each, and the format's.
+_DTYPES = {"bool": "BOOL", "bfloat16": "BF16", "complex64": "C64"}
+_DTYPES |= {f"float{bits}": f"F{bits}" for bits in (16, 32, 64)}
+_DTYPES |= {f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES |= {f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)}
 
 
 def write_json(path: Path, kind: str, content: Mapping[str, Any]) -> None:
@@ -50,20 +53,27 @@ def as_record(content: Mapping[str, Any], record: type[T], path: Path) -> T:
 
 
 def write_arrays(path: Path, kind: str, arrays: Mapping[str, Array], content: Mapping[str, Any]) -> int:
-    """Returns the checksum of the arrays."""
+    """Write a safetensors file: the length of a JSON index, the index, and then the arrays' bytes.
+
+    The package's own writers either copy all the arrays first, or hide why a write failed.
+    Returns the checksum of the arrays.
+    """
     crc32 = _crc32(arrays)
     header = json.dumps(_stamped(kind, {**content, "crc32": crc32, "layout_crc32": _layout(arrays)}))
-    laid_out = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # strides are not saved
-    with replacing(path) as partial:
-        mode = partial.stat().st_mode
-        try:
-            safetensors.numpy.save_file(laid_out, partial, {"minitransformer": header})
-        except safetensors.SafetensorError as error:
-            if not (found := re.search(r"([^:]+) \(os error (\d+)\)", str(error))):
-                raise OSError(errno.EIO, str(error), str(path)) from None
-            number = int(found[2])  # given twice, since Windows reads its own numbers from the last place
-            raise OSError(number, found[1].strip(" ."), str(path), number) from None
-        partial.chmod(mode)  # safetensors leaves it readable by its owner alone
+    index: dict[str, Any] = {"__metadata__": {"minitransformer": header}}
+    names, end = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)), 0  # so each is aligned
+    for name in names:
+        array = arrays[name]
+        if array.dtype.name not in _DTYPES:
+            raise UserError(f"cannot save {name}, which is {array.dtype}: use one of {', '.join(_DTYPES)}")
+        start, end = end, end + array.nbytes
+        index[name] = {"dtype": _DTYPES[array.dtype.name], "shape": array.shape, "data_offsets": [start, end]}
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path) as partial, create(partial) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(_bytes(arrays[name]))
     return crc32
 
 
@@ -79,7 +89,7 @@ class ArrayFile:
             raise DamagedFile(path, str(error)) from None
 
     def read(self, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
-        """The arrays and the header, once. A file that another tool wrote has an empty header."""
+        """Return the arrays and the header, and close the file. Another tool's file has an empty header."""
         with self._file as file:
             header = (file.metadata() or {}).get("minitransformer")
             content = _parse(header, self.path, kind) if header else {}
@@ -117,7 +127,7 @@ class MappedFile:
         return hashlib.sha256(self._bytes.data).hexdigest()
 
     def check_unchanged(self) -> None:
-        """`cp` writes into a file that exists, and a mapping would follow that."""
+        """Raise if the file was overwritten in place, as by `cp`, since the mapping then changes too."""
         with suppress(OSError):
             now, seen = self.path.stat(), self._seen
             touched = now.st_size != seen.st_size or now.st_mtime_ns != seen.st_mtime_ns
@@ -128,7 +138,7 @@ class MappedFile:
 
 
 def check_files(files: Sequence[MappedFile], hashes: Mapping[str, str]) -> None:
-    """The first time, this reads them through, each on a thread. After that it costs next to nothing."""
+    """Compare the files with their hashes. Only the first call reads them, each on a thread."""
     for file in files:
         file.check_unchanged()
     if unread := [file for file in files if not file.hash]:
@@ -142,8 +152,13 @@ def check_files(files: Sequence[MappedFile], hashes: Mapping[str, str]) -> None:
 def _crc32(arrays: Mapping[str, Array]) -> int:
     checksum = 0
     for name in sorted(arrays):
-        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
+        checksum = zlib.crc32(_bytes(arrays[name]), checksum)
     return checksum
+
+
+def _bytes(array: Array) -> memoryview:
+    """In row-major order. It makes no copy of an array that is already laid out so."""
+    return array.ravel().view("u1").data
 
 
 def _layout(arrays: Mapping[str, Array]) -> int:
@@ -151,7 +166,7 @@ def _layout(arrays: Mapping[str, Array]) -> int:
 
 
 def _checksum(content: Mapping[str, Any]) -> int:
-    """Of the values, so that other spacing or line endings do no harm."""
+    """It covers the values and not the text, so that other spacing or line endings do no harm."""
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 

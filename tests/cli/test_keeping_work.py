@@ -5,14 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
+import numpy as np
 import pytest
-import safetensors
+import safetensors.numpy
 
 import minitransformer
 from minitransformer import UserError
 from minitransformer.data import Corpus, prepare_files
 from minitransformer.runs import monitor
+from minitransformer.system import storage
 from minitransformer.training import checkpoints
 from tests.helpers import (
     PROGRAM,
@@ -245,14 +248,15 @@ def test_average_keeps_hold_of_the_checkpoints_that_it_chose(run_copy, tmp_path,
     assert contents(tmp_path / "mean") == contents(tmp_path / "expected")
 
 
-# Dies in the middle of a save, with a temporary file beside its target, as safetensors makes one.
+# Dies in the middle of a save, when it has begun the file of the arrays.
 KILLED_IN_A_SAVE = """
-import os, pathlib, sys, safetensors.numpy
+import os, sys
 from minitransformer.cli import main
-def die(arrays, path, header):
-    pathlib.Path(path).with_name(".tmpAbC123").touch()
+from minitransformer.system import storage
+def die(path):
+    path.touch()
     os._exit(9)
-safetensors.numpy.save_file = die
+storage.create = die
 main(sys.argv[1:])
 """
 
@@ -264,7 +268,7 @@ def test_what_a_kill_leaves_is_removed_the_next_time(command, cli, data, run_cop
     monkeypatch.chdir(tmp_path)
     arguments = command.format(data="data").split()
     assert subprocess.run([sys.executable, "-c", KILLED_IN_A_SAVE, *arguments]).returncode == 9
-    assert list(tmp_path.rglob(".tmp*")) and cli(*arguments).status == 0
+    assert list(tmp_path.rglob("new.safetensors")) and cli(*arguments).status == 0
     assert [path.name for path in tmp_path.rglob(".*")] == [".lock"]
 
 
@@ -295,14 +299,33 @@ def test_a_full_disk_names_the_file_that_failed(command, room, name, data, run_c
     assert done.returncode == 1 and re.search(rf"error: cannot write (\S*/)?{name}: .*room.*\n$", done.stderr)
 
 
-def test_a_full_disk_is_known_by_this_systems_number_for_it(cli, trained, tmp_path, monkeypatch):
-    def fail(*arguments):
-        number = 112 if sys.platform == "win32" else 28
-        raise safetensors.SafetensorError(f"I/O error: It is full (os error {number})")
+def test_arrays_are_written_as_safetensors_itself_writes_them(tmp_path):
+    arrays = {
+        "flags": np.array([True, False, True]),
+        "transposed": np.arange(6, dtype="float32").reshape(2, 3).T,
+        "every other": np.arange(6, dtype="float16")[::2],
+        "count": np.array(7),
+        "empty": np.zeros((0, 3), "uint8"),
+    }
+    storage.write_arrays(tmp_path / "ours", "checkpoint", arrays, {})
+    with safetensors.safe_open(tmp_path / "ours", "numpy") as file:
+        laid_out = {name: np.array(array, order="C") for name, array in arrays.items()}
+        expected = safetensors.numpy.save(laid_out, file.metadata())
+    ours = (tmp_path / "ours").read_bytes()
+    assert dict(safetensors.deserialize(ours)) == dict(safetensors.deserialize(expected))
+    assert len(ours) == len(expected)
+    with pytest.raises(UserError, match="cannot save words, which is <U1: use one of bool"):
+        storage.write_arrays(tmp_path / "ours", "checkpoint", {"words": np.array(["a"])}, {})
 
-    monkeypatch.setattr("safetensors.numpy.save_file", fail)
-    result = cli("average", trained, "--last", 2, "--out", tmp_path / "mean")
-    assert "model.safetensors: It is full: make room" in result.err
+
+def test_writing_arrays_does_not_copy_them(tmp_path):
+    array = np.ones(5_000_000, "float32")
+    tracemalloc.start()
+    try:
+        storage.write_arrays(tmp_path / "large", "checkpoint", {"array": array}, {})
+        assert tracemalloc.get_traced_memory()[1] < array.nbytes / 10
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_corpus_that_was_opened_stays_the_same(data, corpus):
