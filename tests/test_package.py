@@ -1,11 +1,16 @@
+import ast
+import configparser
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from minitransformer import UserError
 from minitransformer.system.machine import memory_bytes
+from minitransformer.training.parallel import run_ranks
 from tests.helpers import PROGRAM, ROOT
 
 
@@ -45,6 +50,29 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
     for name in ("page.css", "page.js"):
         assert (ROOT / "minitransformer" / "plots" / name).read_text() in (tmp_path / "page.html").read_text()
+
+
+def test_a_plain_install_is_small_and_lists_all_that_the_library_imports():
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "setup.cfg", encoding="utf-8")
+    lines = settings["options"]["install_requires"].split()
+    assert len(lines) <= 15 and not [line for line in lines if re.search(r"\[|\.dev", line)]
+
+    imported = set()
+    for path in [*ROOT.glob("autograd/*.py"), *ROOT.glob("minitransformer/**/*.py")]:
+        if path.parent.name != "cuda":
+            for node in ast.parse(path.read_bytes()).body:  # an extra's package is imported in a function
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    imported.add(getattr(node, "module", node.names[0].name).partition(".")[0])
+    listed = {re.split(r"\W", line)[0] for line in lines}
+    assert imported - sys.stdlib_module_names - listed == {"autograd", "minitransformer"}
+
+
+@pytest.mark.parametrize("missing", ["cloudpickle", "loky.backend.process"])
+def test_starting_ranks_names_the_extra_that_it_needs(missing, monkeypatch):
+    monkeypatch.setitem(sys.modules, missing, None)
+    with pytest.raises(UserError, match=r"this needs (cloudpickle|loky): .*\.\[gpus\]"):
+        run_ranks(print, 2)
 
 
 def test_the_memory_of_this_machine_is_measured_and_not_guessed():

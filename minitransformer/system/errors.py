@@ -1,4 +1,4 @@
-"""What a user's mistake raises."""
+"""The errors that a user's mistake raises, and how they are explained."""
 
 import errno
 import importlib
@@ -30,13 +30,15 @@ def explain(error: BaseException) -> str | None:
 
 
 def gist(error: BaseException) -> str:
-    """CuPy's messages can fill a screen."""
+    """The first line of an error's message, since CuPy's can fill a screen."""
     lines = str(error.__cause__ or error).strip().splitlines()
     return lines[0][:150] if lines else type(error).__name__
 
 
 def from_extra(module: str, extra: str) -> Any:
+    """Import an optional package, or say which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise UserError(f'this needs {module}: in the clone, run `pip install -e ".[{extra}]"`') from None
+        package = module.partition(".")[0]
+        raise UserError(f'this needs {package}: in the clone, run `pip install -e ".[{extra}]"`') from None

@@ -14,7 +14,7 @@ from minitransformer.system.machine import core_count
 
 T = TypeVar("T")
 
-TIMEOUT = 600.0  # seconds. Ample for rank 0 to save big on a slow disk
+TIMEOUT = 600.0  # seconds: enough for rank 0 to save the paper's big model on a slow disk
 _TICK = 0.1
 
 
@@ -29,7 +29,7 @@ class Collectives(Protocol):
 
 
 class ProcessGroup:
-    """As it stands, a group of one. A subclass says how rank 0 talks to the others, and how to stop them."""
+    """This class is a group of one. A subclass says how rank 0 talks to the others, and how to stop them."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size = rank, size
@@ -40,7 +40,7 @@ class ProcessGroup:
             threading.Thread(target=self._watch, daemon=True).start()
 
     def all_gather(self, value: T, *, patient: bool = False) -> list[T]:
-        """Every rank's value, in order, so also a barrier. `patient` waits without a time limit."""
+        """Return every rank's value, in order. It is also a barrier. `patient` waits with no time limit."""
         waiting: Callable[[str], Any] = contextlib.nullcontext if patient else self.waiting_for
         if self.rank:
             with waiting("rank 0"):

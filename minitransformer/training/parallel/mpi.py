@@ -69,7 +69,7 @@ class MpiGroup(ProcessGroup):
 
     def _fail(self, error: BaseException) -> None:
         if self.rank:
-            time.sleep(2)  # if every rank has this error, rank 0 says it once and ends us
+            time.sleep(2)  # if every rank has this error, rank 0 reports it once and stops the others
         cause = explain(error) or "".join(traceback.format_exception(error)).strip()
         self.stop_all(f"rank {self.rank}: {cause}" if self.rank else cause)
 

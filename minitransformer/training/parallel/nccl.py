@@ -24,7 +24,7 @@ def load_nccl() -> Any:
 
 
 def require_gpus(count: int) -> None:
-    """Refuse before any process starts."""
+    """Check that there are enough GPUs, and NCCL, before any process starts."""
     if count > (visible := card_count()):
         chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
         raise UserError(
@@ -102,7 +102,7 @@ class Nccl:
         self._communicator.destroy()
 
     def _watch(self, group: ProcessGroup) -> None:
-        """Work that fails in the card's queue never ends. The thread that waits for it cannot ask why."""
+        """Poll for errors. A queued call that fails never ends, so the thread that waits cannot see them."""
         while not self._closing.wait(0.2):
             try:
                 with self._explained():

@@ -1,13 +1,14 @@
-"""Start one process a rank on this machine, and end them all when one fails.
+"""Start a process for each rank on this machine, and end them all when one fails.
 
 The parent only watches, so nothing that a rank does can leave it stuck. Ranks are fresh interpreters: CUDA
-does not survive a fork. They are loky's, since multiprocessing's would run the user's script again.
+does not survive a fork. loky starts them, since multiprocessing would run the user's script again.
 """
 
 import contextlib
 import copyreg
 import logging
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -18,41 +19,43 @@ from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar
 
-import cloudpickle
 from msgspec import Meta
 
 from autograd import plain_ops
 from autograd.ops import is_plain_only
+from minitransformer.system import user_code
 from minitransformer.system.console import messages_on_stderr
-from minitransformer.system.errors import UserError, explain
+from minitransformer.system.errors import UserError, explain, from_extra
 from minitransformer.system.signals import deferred_signals, exit_for
 from minitransformer.training.parallel.group import ProcessGroup
 
 T = TypeVar("T")
 
-# A user's settings go to the ranks with their limits, which msgspec does not pickle.
+# A user's settings are sent to the ranks with their bounds, which msgspec cannot pickle by itself.
 _LIMITS = "ge", "gt", "le", "lt", "description"
 copyreg.pickle(Meta, lambda meta: (partial(Meta, **{key: getattr(meta, key) for key in _LIMITS}), ()))
 
 
 def run_ranks(work: Callable[[ProcessGroup], T], size: int) -> list[T]:
     """Call `work(group)` in each of `size` new processes. A script's own classes go with it."""
-    from loky.backend.process import LokyProcess  # late, since most runs have one process
-
+    cloudpickle = from_extra("cloudpickle", "gpus")
+    Process = from_extra("loky.backend.process", "gpus").LokyProcess
+    for module in user_code.imported.values():  # a rank could not import these by their names
+        cloudpickle.register_pickle_by_value(module)
     ranks: list[Any] = []
     lines = [Pipe() for _ in range(size)]  # between the parent and each rank
     spokes = [Pipe() for _ in range(1, size)]  # between rank 0 and each other rank
     task = cloudpickle.dumps(work), logging.getLogger("minitransformer").getEffectiveLevel(), is_plain_only()
 
     def pass_on(number: int) -> None:
-        for process in filter(LokyProcess.is_alive, ranks):
+        for process in filter(Process.is_alive, ranks):
             os.kill(process.pid, number)
 
     try:
         with deferred_signals(pass_on) as received:
             for rank, (_, theirs) in enumerate(lines):
                 peers = [spokes[rank - 1][1]] if rank else [end for end, _ in spokes]
-                ranks.append(LokyProcess(target=_be_a_rank, args=(rank, size, theirs, peers, *task)))
+                ranks.append(Process(target=_be_a_rank, args=(rank, size, theirs, peers, *task)))
                 ranks[-1].start()
                 for end in (theirs, *peers):
                     end.close()
@@ -61,7 +64,7 @@ def run_ranks(work: Callable[[ProcessGroup], T], size: int) -> list[T]:
             return _results(ranks, [ours for ours, _ in lines], received)
     finally:
         pass_on(signal.SIGKILL)
-        for process in filter(LokyProcess.is_alive, ranks):
+        for process in filter(Process.is_alive, ranks):
             process.join()
 
 
@@ -93,7 +96,7 @@ class LocalGroup(ProcessGroup):
         self._reporting = threading.Lock()
 
     def send(self, value: object, rank: int) -> None:
-        with contextlib.suppress(OSError):  # found at the next `receive`
+        with contextlib.suppress(OSError):  # the next `receive` finds that the rank has gone
             self._peers[rank].send(value)
 
     def receive(self, rank: int) -> Any:
@@ -122,7 +125,7 @@ def _be_a_rank(
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     try:
         with messages_on_stderr(level), plain_ops() if plain else contextlib.nullcontext():
-            result = cloudpickle.loads(work)(group)
+            result = pickle.loads(work)(group)
     except (KeyboardInterrupt, SystemExit) as stop:
         result = stop
     except Exception as error:
@@ -136,7 +139,7 @@ def _be_a_rank(
 
 
 def _end_with(parent: Connection) -> None:
-    """The line closes however the parent ends, so no rank is left holding a GPU."""
+    """The pipe closes however the parent ends, so no rank is left holding a GPU."""
     with contextlib.suppress(EOFError, OSError):
         parent.recv()
     os._exit(1)
