@@ -19,7 +19,7 @@ require_own_engine()
 np.set_printoptions(precision=3, suppress=True, linewidth=100)
 warnings.filterwarnings("ignore", "IProgress not found")  # without widgets, progress bars are just plain
 for stream in (sys.stdout, sys.stderr):
-    if isinstance(stream, io.TextIOWrapper):  # whatever the code page: another would lose letters
+    if isinstance(stream, io.TextIOWrapper):  # a Windows code page would lose letters
         stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
 
 PICTURES = Path("pictures")

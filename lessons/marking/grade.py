@@ -1,8 +1,11 @@
 """`course.py grade`: mark submissions, several at a time."""
 
 import glob
+import itertools
 import json
+import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -26,6 +29,7 @@ from minitransformer import UserError
 from minitransformer.system.console import tell
 from minitransformer.system.machine import core_count
 from minitransformer.system.outputs import check_output, output_file
+from minitransformer.system.writing import replacing
 
 NOT_CONFINED = 3  # the exit status, so that a script can tell this refusal from any other
 EXTRA = ["IPython", "landlock", "pyseccomp"] if sys.platform == "linux" else ["IPython"]
@@ -159,9 +163,15 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], may_be_a_zip
 
 def _write(path: Path, content: bytes) -> None:
     """Marks and feedback are often edited by hand, so a file that differs in more than its dates is kept."""
-    differs = path.is_file() and gradebooks.undated(path.read_bytes()) != gradebooks.undated(content)
-    with output_file(path, keep_older=differs) as temporary:
+    with output_file(path) as temporary:
         temporary.write_bytes(content)
+        if path.is_file() and gradebooks.undated(path.read_bytes()) != gradebooks.undated(content):
+            real = path.resolve()
+            names = (real.with_stem(f"{real.stem}.older-{number}") for number in itertools.count(1))
+            older = next(itertools.filterfalse(os.path.lexists, names))
+            with replacing(older) as copy:
+                shutil.copy2(real, copy)
+            tell(f"warning: {path} was there already, and is kept as {older.name}")
 
 
 def _expanded(path: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from paper_run.job import PAPERS_PAIRS, PAPERS_TIME, Job
 
 
 def read_job(flags: list[str] | None, recipes: Path) -> Job:
-    """From the command line, unless `flags` are given. Only rank 0 prints from now on."""
+    """Read the command line, unless `flags` are given. Only rank 0 prints from now on."""
     parser = Parser(description="The paper's run, from the download to the score.")
     add = parser.add_argument
     add("--gpus", type=int, default=0, metavar="N", help="start, on this many GPUs of each machine")

@@ -50,7 +50,7 @@ class Job:
         self.run = self.folder / "run"
         self.settings = self.recipe | (SMALL if self.rehearse else {}) | self.changes
         self.hardware: dict[str, Any] = {"gpus": self.gpus, "rank_timeout": self.rank_timeout}
-        self.beam = 1 if self.rehearse and not self.gpus else 4  # or a laptop would do little else
+        self.beam = 1 if self.rehearse and not self.gpus else 4  # beam 4 is too slow for a laptop
         # Both have the paper's vocabulary, whatever the data's turns out to be.
         vocabulary = {"vocab_size": wmt14.VOCAB_SIZES[self.language]}
         self.papers_config = Config.preset(self.size, **vocabulary | self.recipe)
@@ -65,7 +65,7 @@ class Job:
         return (self.data / INDEX_FILE).exists()
 
     def wait_for_data(self) -> None:
-        """For as long as rank 0 takes to prepare it, and then for a network disk to show it."""
+        """Wait for rank 0 to prepare the data, and then for a network disk to show it."""
         find_group().all_gather(None, patient=True)
         deadline = time.monotonic() + 90
         while not self.has_data():
@@ -74,11 +74,11 @@ class Job:
             time.sleep(1)
 
     def step(self) -> int:
-        """Of the newest checkpoint."""
+        """The step of the newest checkpoint."""
         return max(map(checkpoint_step, list_checkpoints(self.run)), default=0)
 
     def is_trained(self) -> bool:
-        """As rank 0 sees it: the others' view of a network disk can lag."""
+        """Rank 0 answers for all, since the others' view of a network disk can lag."""
         group = find_group()
         done = group.rank == 0 and self.step() >= self.config.steps and (self.run / "model").exists()
         if done:
@@ -101,7 +101,7 @@ class Job:
 
 
 def rehearsal_files(job: Job) -> Path | None:
-    """The user's, or else the real test sets and the smallest part of the training text. None if offline."""
+    """The user's files, or else the test sets and the smallest training corpus. None if offline."""
     if job.files:
         return job.files
     if (named := os.environ.get("MINITRANSFORMER_DATA")) and Path(named, "wmt14").is_dir():

@@ -23,13 +23,13 @@ LENGTHS = 16, 28, 36, 56  # about as long as WMT14's sentences
 
 
 def estimated_seconds(config: Config, cards: int, operations_a_second: float) -> float:
-    """Of an update. Each weight does 2 operations a token going forward, and 4 going back."""
+    """The time of an update. Each weight does 2 operations a token going forward, and 4 going back."""
     operations = 6 * Transformer.count_parameters(config) * config.batch_tokens
     return max(operations / (cards * operations_a_second), HOST_SECONDS * sum(config.depths) / 12)
 
 
 def timed_seconds(config: Config, gpus: int, timeout: float) -> dict[int, float]:
-    """Of an update, by the number of cards: all of them, half of them, and so on down to one."""
+    """The time of an update, by the number of cards: all of them, half of them, and so on down to one."""
     work, group = functools.partial(_time_shares, config, timeout), find_group()
     return work(group) if group.size > 1 or gpus == 1 else run_ranks(work, gpus)[0]
 

@@ -10,7 +10,7 @@ _SAME = "layers", "encoder_layers", "decoder_layers", "d_model", "d_ff", "batch_
 
 
 def beside_published(corpus: Corpus, config: Config, step: int, scores: dict[str, float]) -> list[str]:
-    """Lines to show under a validation's. None for any other data or model."""
+    """Lines to show under a validation's scores. There are none for any other data or model."""
     base = Config.preset("base")
     is_base = all(getattr(config, key) == getattr(base, key) for key in _SAME)
     if not (scores and is_base and corpus.name == "wmt14" and corpus.languages == ("en", "de")):

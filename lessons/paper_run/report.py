@@ -24,7 +24,7 @@ PACKAGES = (
 
 
 def write_report(job: Job, model: Path, outputs: list[str], sacre: Score, papers: Score) -> str:
-    """report.md, its picture, and the same facts as report.json. Returns a summary to print."""
+    """Write report.md, its picture, and the same facts as report.json. Returns a summary to print."""
     corpus, config = Corpus(job.data), Recipe.load(job.run).config
     lines = [json.loads(line) for line in (job.run / "log.jsonl").read_text().splitlines()]
     last = [line for line in lines if "loss" in line][-1]
@@ -69,7 +69,7 @@ def write_report(job: Job, model: Path, outputs: list[str], sacre: Score, papers
 
 
 def _versions(job: Job, precision: str) -> dict[str, str]:
-    """Of the machine that finished the run."""
+    """The software and the devices of the machine that finished the run."""
     ranks = max(find_group().size, job.gpus, 1)
     device = open_device("cuda" if job.gpus else "cpu", precision).name
     found = {"ranks": f"{ranks}, on {device}", "system": platform.platform()}

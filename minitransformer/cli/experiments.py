@@ -27,5 +27,6 @@ def compare_layers(args: Namespace) -> None:
 
 
 def selftest(args: Namespace) -> None:
-    if failures := report(args.device, lambda line: print(line, flush=True)):
+    logging.getLogger("minitransformer").setLevel(logging.WARNING)  # the trainer's lines would bury ours
+    if failures := report(args.device):
         raise UserError(f"{failures} of the checks failed: please report this, with the lines above")

@@ -36,7 +36,8 @@ _PAPER = {
     "convolution": ("k·n·d²", "n/k"),
     "dilated convolution": ("k·n·d²", "log_k n"),
 }
-_RACES = (
+# The pairs of layers whose times are compared.
+_PAIRS = (
     ("self-attention", "recurrent"),
     ("self-attention", "convolution"),
     ("self-attention", "restricted"),
@@ -124,7 +125,7 @@ class LayerReport:
         self.by_length = {name: grid[:, column] for name, grid in seconds.items()}
         self.by_width = {name: grid[row] for name, grid in seconds.items()}
         self.at_both = {name: grid[row, column] for name, grid in seconds.items()}
-        self.crossings = {race: self._crossings(*race) for race in _RACES}
+        self.crossings = {pair: self._crossings(*pair) for pair in _PAIRS}
 
     def tables(self) -> str:
         costs = [
@@ -138,7 +139,7 @@ class LayerReport:
             for name in self.seconds
         ]
         columns = f"Exponent of n, at d = {self.d}", f"Exponent of d, at n = {self.n}", "Milliseconds at both"
-        crossings = [[" against ".join(race), *map(self._length, self.crossings[race])] for race in _RACES]
+        crossings = [[" against ".join(pair), *map(self._length, self.crossings[pair])] for pair in _PAIRS]
         depths = [[name, _PAPER[name][1], *map(str, found)] for name, found in self.depths.items()]
         return "\n\n".join(
             [

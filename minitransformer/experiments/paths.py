@@ -1,6 +1,7 @@
 """Table 1's last column, from the gradients: how many layers until the first position affects the last?"""
 
 import bisect
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +11,7 @@ from minitransformer.experiments import layers
 
 KERNEL = 3  # k
 REACH = 8  # so r is 17
-WIDTH = 4  # a path is as long at any d
+WIDTH = 4  # d. A path's length does not depend on it
 
 Stack = Callable[[Tensor, int], Tensor]  # (x, depth) -> the output of that many layers, or steps
 
@@ -21,12 +22,7 @@ def stacks() -> dict[str, Stack]:
     w, u, kernel = (Tensor(np.linalg.qr(rng.normal(size=(k * WIDTH, WIDTH)))[0]) for k in (1, 1, KERNEL))
 
     def stacked(layer: Callable[[Tensor, int], Tensor]) -> Stack:
-        def stack(x: Tensor, depth: int) -> Tensor:
-            for level in range(depth):
-                x = layer(x, level)
-            return x
-
-        return stack
+        return lambda x, depth: functools.reduce(layer, range(depth), x)
 
     return {
         "self-attention": stacked(lambda x, _: layers.self_attention(x)),
@@ -55,6 +51,5 @@ def path_length(stack: Stack, n: int) -> int:
         if enough >= n:
             raise ValueError(f"no gradient crosses {n} positions: there is no path, or it underflows float64")
         enough *= 2
-    return bisect.bisect_left(
-        range(enough), True, lo=enough // 2 + 1, key=lambda depth: influence(stack, n, depth) > 0
-    )
+    depths = range(enough // 2 + 1, enough + 1)
+    return depths[bisect.bisect_left(depths[:-1], True, key=lambda depth: influence(stack, n, depth) > 0)]

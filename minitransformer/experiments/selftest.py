@@ -1,15 +1,13 @@
 """Does everything work on this machine? It needs no data, and its report can go into a bug report."""
 
 import functools
-import importlib
-import logging
+import importlib.util
 import platform
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +34,13 @@ from minitransformer.training.workers import Workers
 
 Finding = tuple[bool, str]
 
-LEAST_RIGHT = 0.99  # of the toy corpus's test sentences. The CPU gets all, and other rounding may cost one
+LEAST_RIGHT = 0.99  # of the toy corpus's test sentences. The CPU gets all, but a GPU rounds differently
 NCCL_TIMEOUT = 90  # seconds
 BASE_TOKENS = {"cpu": 1024, "cuda": 25_000}
 
 
-def report(device: str, say: Callable[[str], None]) -> int:
-    """Say each finding as it comes. Returns how many checks failed."""
+def report(device: str) -> int:
+    """Print each check's result as it comes, and return how many failed."""
     began, failures = time.perf_counter(), 0
 
     def check(title: str, run: Callable[..., Finding], *args: Any) -> None:
@@ -52,12 +50,11 @@ def report(device: str, say: Callable[[str], None]) -> int:
         except Exception as error:  # the other checks can still tell something
             good, text = False, f"{type(error).__name__}: {gist(error)}"
         failures += not good
-        say(f"{'ok  ' if good else 'FAIL'}  {title}: {text}")
+        print(f"{'ok  ' if good else 'FAIL'}  {title}: {text}", flush=True)
 
     offered = precisions(device)
-    for line in _describe(device):
-        say(line)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _warnings_only():
+    print(*_describe(device), sep="\n", flush=True)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         corpus = prepare_named("toy", Path(scratch, "data"))
         for precision in offered:
             opened = open_device(device, precision)
@@ -68,7 +65,7 @@ def report(device: str, say: Callable[[str], None]) -> int:
         check("a step of base", time_base, device)
         if device == "cuda" and sys.platform == "linux":  # NCCL exists nowhere else
             check("NCCL", check_nccl)
-    say(f"{failures or 'none'} failed, in {time.perf_counter() - began:.0f} s")
+    print(f"{failures or 'none'} failed, in {time.perf_counter() - began:.0f} s")
     return failures
 
 
@@ -79,9 +76,8 @@ def check_plain_ops(device: Device) -> Finding:
         for op, cases in examples.items():
             where = device._replace(dtype=np.dtype("float32")) if op is adam_update else device
             gaps[op.name] = np.max([compare_op(op, op.plain, arguments, where) for arguments in cases])
-    if bad := [
-        f"{name} is off by {gap:.2g}" for name, gap in gaps.items() if not gap <= TOLERANCES[device.precision]
-    ]:
+    tolerance = TOLERANCES[device.precision]
+    if bad := [f"{name} is off by {gap:.2g}" for name, gap in gaps.items() if not gap <= tolerance]:
         return False, ", ".join(bad)
     return True, f"all {len(gaps)} agree with NumPy in float64, to {max(gaps.values()):.1e}"
 
@@ -127,14 +123,14 @@ def time_base(device: str) -> Finding:
 
 
 def check_nccl() -> Finding:
-    """With a rank on every card."""
+    """Check NCCL's sums and broadcasts, with one rank on each GPU."""
     cards = card_count()
-    if cards == 1 and not importlib.import_module("cupy.cuda.nccl").available:
+    has_launcher = all(map(importlib.util.find_spec, ["cloudpickle", "loky"]))  # the extra `gpus`
+    if cards == 1 and not (has_launcher and importlib.import_module("cupy.cuda.nccl").available):
         return True, "not installed, and one GPU does not need it"
     require_gpus(cards)
-    found = run_ranks(
-        functools.partial(exercise_nccl, Transformer.count_parameters(Config.preset("base"))), cards
-    )
+    size = Transformer.count_parameters(Config.preset("base"))
+    found = run_ranks(functools.partial(exercise_nccl, size), cards)
     if wrong := [str(rank) for rank, (right, _) in enumerate(found) if not right]:
         return False, f"wrong numbers reached rank {', '.join(wrong)}"
     return True, (
@@ -166,19 +162,11 @@ def primitive_examples() -> dict[Op, list[tuple[Any, ...]]]:
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 2, 3, 5))
     positive = abs(y) + 0.5
+    one_operand = primitives.exp, primitives.tanh, primitives.relu, primitives.sigmoid, primitives.absolute
     two_operands = primitives.add, primitives.subtract, primitives.multiply, primitives.divide
     return {
         **{op: [(x, positive)] for op in two_operands},
-        **{
-            op: [(x,)]
-            for op in (
-                primitives.exp,
-                primitives.tanh,
-                primitives.relu,
-                primitives.sigmoid,
-                primitives.absolute,
-            )
-        },
+        **{op: [(x,)] for op in one_operand},
         **{op: [(x, 1, False), (x, (0, 2), True)] for op in (primitives.total, primitives.largest)},
         primitives.power: [(positive, x), (x, 2)],
         primitives.maximum: [(x, y)],
@@ -207,14 +195,3 @@ def _describe(device: str) -> Iterator[str]:
             f"{card.mem_info[1] / 1e9:.0f} GB, CuPy {cupy.__version__}, "
             f"CUDA {runtime.runtimeGetVersion()}, driver for {runtime.driverGetVersion()}"
         )
-
-
-@contextmanager
-def _warnings_only() -> Iterator[None]:
-    logger = logging.getLogger("minitransformer")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

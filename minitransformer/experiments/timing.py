@@ -1,4 +1,4 @@
-"""Table 1's first column, by the clock: time each layer, fit its exponents, and find where curves cross."""
+"""Measure Table 1's first column: time each layer, fit its exponents, and find where the curves cross."""
 
 import math
 import time
@@ -20,7 +20,7 @@ LAYERS: dict[str, tuple[Callable[..., Tensor], tuple[int, ...]]] = {
     "convolution": (layers.convolution, (KERNEL,)),
     "self-attention with projections": (layers.projected_self_attention, (1, 1, 1, 1)),
 }
-FITTED = 3  # the largest sizes. At small ones the time is Python's, whatever the layer
+FITTED = 3  # an exponent is fitted to this many of the largest sizes. Python's overhead dominates small ones
 MOST_ROUNDS = 15
 ENOUGH_SECONDS = 0.4  # for a layer at one size. A slow pass is steadier, and needs no repeats
 
@@ -39,7 +39,7 @@ def time_layers(
 ) -> dict[str, Array]:
     """For each layer, the least seconds of a forward and backward pass: (len(lengths), len(widths)).
 
-    Each round goes through all sizes and layers, so that a slow spell of the machine spoils no one of them.
+    Each round goes through all sizes and layers, so that a busy moment on the machine biases none of them.
     """
     shape = len(lengths), len(widths)
     best, spent = ({name: np.full(shape, start) for name in LAYERS} for start in (math.inf, 0.0))

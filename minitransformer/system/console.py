@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 
 def tell(text: str) -> None:
-    """Print above any progress bar. A reader who has gone away is no reason to stop the work."""
+    """Print above any progress bar. If nothing reads standard error any more, the work goes on."""
     from tqdm import tqdm
 
     try:
@@ -45,7 +45,7 @@ def messages_on_stderr(level: int = logging.INFO) -> Iterator[None]:
 
 
 class _StandardOutput:
-    """Only here is it known that an error came from this stream, and so what the error means."""
+    """Names standard output in its errors. Further up, they could not be told from those of a file."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -70,9 +70,9 @@ class _StandardOutput:
 
 @contextmanager
 def results_on_stdout() -> Iterator[None]:
-    """A reader who has seen enough, as `head` does, ends the block quietly."""
+    """Print in UTF-8, and end the block quietly if the reader closes the pipe, as `head` does."""
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # whatever the code page: another would lose letters
+        if isinstance(stream, io.TextIOWrapper):  # a Windows code page would lose letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     with redirect_stdout(_StandardOutput(sys.stdout)), suppress(BrokenPipeError):
         try:

@@ -4,12 +4,9 @@ It never replaces an input, a read-only file, or a file of a stored corpus, mode
 file is replaced in one step, and keeps its permissions. A folder is always new: see `writing.new_folder`.
 """
 
-import filecmp
 import itertools
-import logging
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,20 +16,16 @@ from minitransformer.system import user_code
 from minitransformer.system.errors import UserError
 from minitransformer.system.writing import create_text, replacing
 
-log = logging.getLogger(__name__)
-
 PathLike = str | os.PathLike[str]
 Input = PathLike | int  # a file, a folder with all that it holds, or an open file's descriptor
 
 # Each kind of stored folder: the files by which it is known, and the other names that are taken in it.
+_SPLITS = r"\w+\.(source|target)\.(tokens|offsets|txt)"
 _STORED = {
-    "corpus": (["data.json", "sentencepiece.model"], r"\w+\.(source|target)\.(tokens|offsets|txt)"),
+    "corpus": (["data.json", "sentencepiece.model"], _SPLITS),
     "model": (["config.json", "sentencepiece.model"], r"model\.(safetensors|bin)|shared_vocabulary\.json"),
     "published model": (["config.json", "tokenizer.json"], r"model.*\.safetensors"),
-    "published model's corpus": (
-        ["data.json", "tokenizer.json"],
-        r"\w+\.(source|target)\.(tokens|offsets|txt)",
-    ),
+    "published model's corpus": (["data.json", "tokenizer.json"], _SPLITS),
     "run": (["run.json", "log.jsonl"], r"\.lock|config\.json|model|best|checkpoints(/.*)?"),
     "ablation": (["ablation.json"], r"\.lock|runs"),
 }
@@ -46,7 +39,8 @@ def check_output(name: PathLike, inputs: Iterable[Input] = ()) -> Path:
     if not path.parent.is_dir():
         raise UserError(f"cannot write {name}, since there is no folder {Path(name).parent}: make it first")
     for source in (*inputs, *user_code.imported):
-        if is_same_file(path, source) or (not isinstance(source, int) and _lies_in(path, source)):
+        is_inside = not isinstance(source, int) and path.is_relative_to(os.path.realpath(source))
+        if is_inside or is_same_file(path, source):
             raise UserError(f"writing {name} would overwrite the input: {cure}")
     for folder, (kind, (marks, others)) in itertools.product(path.parents[:2], _STORED.items()):
         inside = path.relative_to(folder).as_posix().lower()  # some file systems ignore case
@@ -58,23 +52,13 @@ def check_output(name: PathLike, inputs: Iterable[Input] = ()) -> Path:
 
 
 @contextmanager
-def output_file(name: PathLike, inputs: Iterable[Input] = (), keep_older: bool = False) -> Iterator[Path]:
-    """Yield a path to write to, which becomes `name` if all goes well.
-
-    `keep_older` is for files that people edit: if the one there differs, it is kept under another name.
-    """
+def output_file(name: PathLike, inputs: Iterable[Input] = ()) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `name` if all goes well."""
     if Path(name).exists() and not Path(name).is_file() and not Path(name).is_dir():
         yield Path(name)  # a device or a pipe holds nothing to lose, and cannot be replaced
         return
-    path = check_output(name, inputs)
-    with replacing(path) as partial:
+    with replacing(check_output(name, inputs)) as partial:
         yield partial
-        if keep_older and path.exists() and not filecmp.cmp(path, partial, shallow=False):
-            names = (path.with_stem(f"{path.stem}.older-{number}") for number in itertools.count(1))
-            older = next(itertools.filterfalse(os.path.lexists, names))
-            with replacing(older) as copy:
-                shutil.copy2(path, copy)
-            log.warning(f"{name} was there already, and is kept as {older.name}")
 
 
 def write_output(name: PathLike, text: str) -> None:
@@ -83,11 +67,7 @@ def write_output(name: PathLike, text: str) -> None:
 
 
 def is_same_file(first: Input, second: Input) -> bool:
-    """Under whatever names. A terminal or a pipe is no file."""
+    """Whether both are one regular file, by whatever names. A terminal or a pipe does not count."""
     with suppress(OSError):
         return os.path.samestat(found := os.stat(first), os.stat(second)) and stat.S_ISREG(found.st_mode)
     return False
-
-
-def _lies_in(path: Path, place: PathLike) -> bool:
-    return path.is_relative_to(os.path.realpath(place))

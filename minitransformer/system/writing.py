@@ -17,14 +17,14 @@ from minitransformer.system.errors import UserError
 from minitransformer.system.sharing import patiently
 
 PARTIAL = ".partial"  # ends the name of anything that is still being written
-_OWNER_FILE = "in-use"  # in a workshop, and locked for as long as its process lives
+_OWNER_FILE = "in-use"  # in a staging folder, and locked for as long as its process lives
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It becomes `path` in one step, and only if all went well."""
     _remove_abandoned(path, path.parent)
-    with _workshop(path, path.parent) as partial:
+    with _staged(path, path.parent) as partial:
         partial.touch()
         if path.exists():
             shutil.copymode(path, partial)
@@ -47,7 +47,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     place.mkdir(parents=True, exist_ok=True)
     if not _remove_abandoned(path, place):
         raise UserError(f"another process is making {path}: wait for it, or stop it")
-    with _workshop(path, place) as partial:
+    with _staged(path, place) as partial:
         partial.mkdir()
         yield partial
         files = sorted(partial.iterdir(), key=lambda file: file.suffix == ".json")  # the index goes last
@@ -82,7 +82,7 @@ def create_text(path: Path) -> io.TextIOWrapper:
 
 @contextmanager
 def naming(name: object) -> Iterator[None]:
-    """For a block that writes to nothing else."""
+    """Give this file name to any error of the block that has none."""
     try:
         yield
     except OSError as error:
@@ -91,7 +91,7 @@ def naming(name: object) -> Iterator[None]:
 
 
 def claim(file: BinaryIO) -> bool | None:
-    """Lock a file until it is closed or this process dies. False if it is taken. None: no locks here."""
+    """Lock a file until it is closed or this process dies. False if it is taken, None if locks fail here."""
     try:
         portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
     except portalocker.LockException as error:
@@ -113,23 +113,23 @@ def _remove_abandoned(path: Path, place: Path) -> bool:
 
 
 @contextmanager
-def _workshop(path: Path, place: Path) -> Iterator[Path]:
-    """Where to make `path`: inside a hidden folder, which also catches the temporary files of libraries."""
-    workshop = place / f".{path.name[:50]}.{secrets.token_hex(4)}{PARTIAL}"
-    partial = workshop / f"new{path.suffix}"
+def _staged(path: Path, place: Path) -> Iterator[Path]:
+    """Yield where to make `path`: in a hidden folder, which also catches libraries' temporary files."""
+    staging = place / f".{path.name[:50]}.{secrets.token_hex(4)}{PARTIAL}"
+    partial = staging / f"new{path.suffix}"
     try:
-        workshop.mkdir()
-        with create(workshop / _OWNER_FILE) as owner:
+        staging.mkdir()
+        with create(staging / _OWNER_FILE) as owner:
             claim(owner)
             yield partial
     except OSError as error:  # a user knows only the final name
         failed = Path(str(error.filename))
-        if failed.is_relative_to(workshop):
+        if failed.is_relative_to(staging):
             inside = failed.relative_to(partial) if failed.is_relative_to(partial) else ""
             error.filename = str(path / inside)
         raise
     finally:
-        shutil.rmtree(workshop, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _flush_to_disk(path: Path) -> None:

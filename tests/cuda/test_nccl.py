@@ -4,10 +4,12 @@ import os
 import re
 import shutil
 import signal
+import sys
 
 import pytest
 
 import minitransformer
+from minitransformer.experiments import selftest
 from tests.cuda.backend import STAND_IN, run_python
 from tests.helpers import ROOT, set_flags
 from tests.lessons import test_wmt14
@@ -162,6 +164,12 @@ def test_no_rank_outlives_the_launcher_and_a_signal_saves_first(begin, tmp_path,
     assert "Traceback" not in output
     if number != signal.SIGKILL:
         assert status == 128 + number and saved_steps(run) == column(run, "step")[-1:], output
+
+
+def test_selftest_on_one_card_does_not_need_the_extra_for_several(monkeypatch):
+    monkeypatch.setattr(selftest, "card_count", lambda: 1)
+    monkeypatch.setitem(sys.modules, "loky", None)
+    assert selftest.check_nccl() == (True, "not installed, and one GPU does not need it")
 
 
 def test_two_ranks_on_one_card_equal_one_cpu(corpus, on_the_cpu, tmp_path):
