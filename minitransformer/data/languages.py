@@ -53,7 +53,7 @@ def language_of(label: str) -> str | None:
         return None
     if (len(words) == 1 or " " not in label.strip()) and (tag := _standard_tag(words)):
         return tag
-    # The longest known name that it starts with, so that "Deutscher Text" and "English (US)" count too.
+    # The longest known name that it starts with, so that "Deutscher Text" and "English version" count too.
     by_name, name = _table()[1], " ".join(words).casefold().replace("’", "'")
     starts = [name, *(name[:end] for end in range(len(name) - 1, 3, -1))]
     return next((by_name[start].tag for start in starts if start in by_name), None)

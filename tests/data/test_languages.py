@@ -11,7 +11,7 @@ CODES = {
 }  # fmt: skip
 NAMES = {
     "German": "de", "Deutsch": "de", "allemand": "de", "德语": "de", "Kiswahili": "sw", "Ghomala": "bbj",
-    "Brazilian Portuguese": "pt-BR", "english_text": "en", "English (US)": "en", "Deutscher Text": "de",
+    "Brazilian Portuguese": "pt-BR", "english_text": "en", "English (US)": "en-US", "Deutscher Text": "de",
 }  # fmt: skip
 NEITHER = dict.fromkeys(["", "source", "xx", "en_name", "en_de_fr", "user_id", "German, please."])
 
