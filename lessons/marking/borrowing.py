@@ -79,7 +79,9 @@ def _is_excused(frame: FrameType | None, allowed: Sequence[str]) -> bool:
 def _library_file(filename: str) -> str:
     """As in `allowed`, or "" for other code. A faster version of an op counts as the plain op's file."""
     path = Path(os.path.realpath(filename))
+    if path.parent.name == "fast" and (plain := path.parents[1] / path.name).is_file():
+        path = plain
     for package, folder in FOLDERS.items():
         if path.is_relative_to(folder) and not filename.startswith("<"):
-            return f"{package}/{path.relative_to(folder).as_posix()}".replace("/fast_", "/")
+            return f"{package}/{path.relative_to(folder).as_posix()}"
     return ""
