@@ -7,7 +7,6 @@ from importlib import metadata
 from pathlib import Path
 
 from minitransformer.data import Corpus
-from minitransformer.experiments.wmt14 import PAPERS_PAIRS, Job
 from minitransformer.model.devices import open_device
 from minitransformer.plots import plot_runs, save_figure
 from minitransformer.runs.recipe import Recipe
@@ -15,6 +14,7 @@ from minitransformer.scoring.bleu import Score
 from minitransformer.system import __version__, writing
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints
 from minitransformer.training.parallel import find_group
+from paper_run.job import PAPERS_PAIRS, Job
 
 TABLE_2 = {("en-de", "base"): 27.3, ("en-de", "big"): 28.4, ("en-fr", "base"): 38.1, ("en-fr", "big"): 41.8}
 PACKAGES = (
@@ -24,7 +24,7 @@ PACKAGES = (
 
 
 def write_report(job: Job, model: Path, outputs: list[str], sacre: Score, papers: Score) -> str:
-    """report.md, its picture, and the same facts as report.json. Returns a summary to print."""
+    """Write report.md, its picture, and the same facts as report.json. Returns a summary to print."""
     corpus, config = Corpus(job.data), Recipe.load(job.run).config
     lines = [json.loads(line) for line in (job.run / "log.jsonl").read_text().splitlines()]
     last = [line for line in lines if "loss" in line][-1]
@@ -69,7 +69,7 @@ def write_report(job: Job, model: Path, outputs: list[str], sacre: Score, papers
 
 
 def _versions(job: Job, precision: str) -> dict[str, str]:
-    """Of the machine that finished the run."""
+    """The software and the devices of the machine that finished the run."""
     ranks = max(find_group().size, job.gpus, 1)
     device = open_device("cuda" if job.gpus else "cpu", precision).name
     found = {"ranks": f"{ranks}, on {device}", "system": platform.platform()}

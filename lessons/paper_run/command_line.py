@@ -8,15 +8,15 @@ from pathlib import Path
 
 from minitransformer.cli.flags import Parser
 from minitransformer.cli.settings import read_settings
-from minitransformer.experiments.wmt14 import PAPERS_PAIRS, PAPERS_TIME, Job
 from minitransformer.system.console import messages_on_stderr
 from minitransformer.system.errors import UserError, explain
 from minitransformer.training.parallel import find_group
 from minitransformer.training.parallel.group import TIMEOUT
+from paper_run.job import PAPERS_PAIRS, PAPERS_TIME, Job
 
 
 def read_job(flags: list[str] | None, recipes: Path) -> Job:
-    """From the command line, unless `flags` are given. Only rank 0 prints from now on."""
+    """Read the command line, unless `flags` are given. Only rank 0 prints from now on."""
     parser = Parser(description="The paper's run, from the download to the score.")
     add = parser.add_argument
     add("--gpus", type=int, default=0, metavar="N", help="start, on this many GPUs of each machine")
