@@ -24,7 +24,7 @@ def add_corpora(parser: ArgumentParser) -> None:
         _add_from(named, "read from here; download nothing")
     _files(_corpus(corpora, "files", "your own text", "to suit the text, up to 8000"))
     text = _corpus(corpora, "text", "for a language model: plain text", "to suit the text, up to 8000")
-    _add_splits(text, "one or more files", "passages")
+    _add_splits(text, "text files, JSON Lines with a `text` field, or folders of either", "documents")
 
     craft = _treebank(corpora, "craft", "30,830 trees of biomedical articles", "3000", "short")
     _add_from(craft, "a folder or an archive; download nothing")
@@ -58,7 +58,7 @@ def _add_splits(parser: ArgumentParser, train: str, examples: str, action: str |
     files: dict[str, Any] = {"action": action, "nargs": "+", "metavar": "FILE"}
     add = parser.add_argument
     add("--train", **files, required=True, help=train)
-    add("--valid", **files, help=f"the same; by default a few training {examples} are set aside")
+    add("--valid", **files, help=f"the same; by default up to 5%% of the training {examples} are set aside")
     add("--test", **files, help="the same; by default there is no test split")
     add_encoding(parser)
 

@@ -2,9 +2,9 @@
 
 from minitransformer.data.batching import Batch, batches
 from minitransformer.data.corpus import Corpus
+from minitransformer.data.documents import prepare_text
 from minitransformer.data.named import prepare_named
 from minitransformer.data.pairs import TableFormat, prepare_files
-from minitransformer.data.passages import prepare_text
 from minitransformer.data.published_vocabulary import PublishedVocabulary
 from minitransformer.data.vocabulary import Vocabulary
 

@@ -42,12 +42,10 @@ def fault_in_text(english: str, other: str, language: str) -> str | None:
     return None
 
 
-def check_lengths(
-    lengths: Array, rules: Sequence[str], longest: int = MAX_SENTENCE_TOKENS
-) -> tuple[Array, Counter[str]]:
-    """From their tokens (pairs, sides): which pairs to keep, and how many each rule drops."""
+def check_lengths(lengths: Array, rules: Sequence[str]) -> tuple[Array, Counter[str]]:
+    """Which pairs to keep, and how many each rule drops. `lengths` is in tokens, as (pairs, sides)."""
     shorter, longer = lengths.min(1), lengths.max(1)
-    fits = {TOO_LONG: longer > longest, UNEVEN: longer > MOST_RATIO * shorter + RATIO_SLACK}
+    fits = {TOO_LONG: longer > MAX_SENTENCE_TOKENS, UNEVEN: longer > MOST_RATIO * shorter + RATIO_SLACK}
     kept, dropped = np.ones(len(lengths), bool), Counter[str]()
     for rule in rules:
         dropped[rule] = int((fits[rule] & kept).sum())

@@ -2,8 +2,9 @@
 
 import hashlib
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from autograd import Array
-from minitransformer.data.held_out import Pair, describe_overlap
-from minitransformer.data.symbols import END, PAD
+from minitransformer.data.held_out import describe_overlap
+from minitransformer.data.symbols import PAD
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.system import storage, writing
 from minitransformer.system.errors import DamagedFile, UserError
@@ -22,6 +23,7 @@ from minitransformer.system.storage import MappedFile
 
 INDEX_FILE = "data.json"
 SIDES = ("source", "target")
+BOUNDARY = -1  # follows each sentence or document until it is stored, when the end symbol takes its place
 _OFFSET = np.dtype("<i8")
 
 
@@ -29,13 +31,14 @@ class Index(TypedDict):
     """data.json. The first format has none of the optional keys but `pair`."""
 
     name: str
-    pairs: dict[str, int]  # by split
+    pairs: dict[str, int]  # by split. For text, the number of documents
     dropped: dict[str, dict[str, int]]  # by split, then by reason
     vocabulary_sha256: str
     train_sha256: str
     pair: NotRequired[str]  # WMT14's, as in en-de
     languages: NotRequired[tuple[str, str] | None]
     seen_in_training: NotRequired[dict[str, int]]
+    lines: NotRequired[dict[str, int]]  # for text, how many were looked for in training
     normalised: NotRequired[list[str]]
     sha256: NotRequired[dict[str, str]]  # by file
 
@@ -46,10 +49,11 @@ def token_type(vocabulary: Vocabulary) -> np.dtype[Any]:
 
 @dataclass(frozen=True)
 class Sentences:
-    """Sentence i is tokens[offsets[i] : offsets[i + 1]], and ends with the end symbol."""
+    """Sentence or document i is tokens[offsets[i] : offsets[i + 1]], and ends with the end symbol."""
 
     tokens: Array
     offsets: Array
+    pad: int = PAD
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -61,7 +65,8 @@ class Sentences:
         """These sentences as one array (len(rows), longest)."""
         starts, stops = self.offsets[rows], self.offsets[rows + 1]
         places = starts[:, None] + np.arange((stops - starts).max())
-        return np.where(places < stops[:, None], self.tokens.take(places, mode="clip"), PAD).astype(np.int64)
+        tokens = self.tokens.take(places, mode="clip").astype(np.int64)  # signed, since `pad` may be -1
+        return np.where(places < stops[:, None], tokens, self.pad)
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Split:
 
 
 class Corpus:
-    """What `prepare` wrote. It is mapped, so neither its size matters, nor what later takes its name."""
+    """What `prepare` wrote. It is memory-mapped, so it may be of any size, and be replaced while in use."""
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
@@ -92,71 +97,91 @@ class Corpus:
         languages = self.index.get("languages") or self.index.get("pair", "").split("-")
         self.languages = (languages[0], languages[1]) if len(languages) == 2 else None
         self.files = _map_splits(self.folder)
-        self._splits: dict[str, Split] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Corpus, (self.folder,)  # another process maps the files for itself
 
     def split(self, name: str) -> Split:
-        """The pairs as tokens. Pairs with an empty or over-long side are not among them."""
-        files = self._checked(name, "tokens", "offsets")
-        if name not in self._splits:
-            types = token_type(self.vocabulary), _OFFSET
-            arrays = [file.array(dtype) for file, dtype in zip(files, types * 2, strict=True)]
-            split = Split(Sentences(*arrays[:2]), Sentences(*arrays[2:]))
-            if "sha256" not in self.index:
-                self._check_first_format(name, split, files)
-            self._splits[name] = split
-        return self._splits[name]
+        """The pairs as tokens, without those that have an empty or over-long side. Text has empty sources."""
+        if self.name == "text":
+            target, end = self.documents(name), self.vocabulary.symbols.end
+            return Split(Sentences(np.full(len(target), end), np.arange(len(target) + 1), target.pad), target)
+        split = Split(*self._sentences(name, SIDES))
+        if "sha256" not in self.index:
+            self._check_first_format(name, split)
+        return split
+
+    def documents(self, split: str) -> Sentences:
+        """All the documents of a split end to end, each followed by the end symbol."""
+        return self._sentences(split, ["target"])[0]
+
+    def document_texts(self, split: str) -> list[str]:
+        """The exact text of each document."""
+        documents = self.documents(split)
+        spans = itertools.pairwise(documents.offsets.tolist())
+        return [self.vocabulary.spell(documents.tokens[start : stop - 1].tolist()) for start, stop in spans]
 
     def text(self, name: str) -> tuple[list[str], list[str]]:
-        """Every source and reference of "valid" or "test". They have never been through the tokeniser."""
+        """Every source and reference of "valid" or "test". Pairs have never been through the tokeniser."""
         if name == "train":
             raise UserError("only the valid and test splits keep their text: choose one of them")
-        texts = (file.array("u1").tobytes().decode(errors="replace") for file in self._checked(name, "txt"))
+        if self.name == "text":
+            documents = self.document_texts(name)
+            return [""] * len(documents), documents
+        files = self._checked(name, SIDES, "txt")
+        texts = (file.array("u1").tobytes().decode(errors="replace") for file in files)
         source, target = (text.splitlines() for text in texts)
         if not len(source) == len(target) == self.pairs[name]:
             raise DamagedFile(self.folder, f"the text of {name} does not have {self.pairs[name]} lines")
         return source, target
 
     def seen_in_training(self, name: str) -> int | None:
-        """How many of a split's sources also occur in training. The first format did not count them."""
+        """How many of a split's sources, or lines of text, occur in training. Format 1 has no count."""
         return self.index.get("seen_in_training", {}).get(name)
 
     def overlap(self, name: str) -> str | None:
         """The line to show beside any score on this split."""
-        seen = self.seen_in_training(name)
-        return describe_overlap(name, seen, self.pairs[name]) if seen else None
+        if not (seen := self.seen_in_training(name)):
+            return None
+        if "lines" in self.index:
+            return describe_overlap(name, seen, self.index["lines"][name], "lines")
+        unit = "documents" if self.name == "text" else "sentences"  # format 2 compared whole documents
+        return describe_overlap(name, seen, self.pairs[name], unit)
 
-    def _checked(self, split: str, *kinds: str) -> list[MappedFile]:
+    def _sentences(self, split: str, sides: Sequence[str]) -> list[Sentences]:
+        files, dtype = self._checked(split, sides, "tokens", "offsets"), token_type(self.vocabulary)
+        return [
+            Sentences(tokens.array(dtype), offsets.array(_OFFSET), self.vocabulary.symbols.pad)
+            for tokens, offsets in zip(files[::2], files[1::2], strict=True)
+        ]
+
+    def _checked(self, split: str, sides: Sequence[str], *kinds: str) -> list[MappedFile]:
         if not self.pairs.get(split):
             raise UserError(
                 f"{self.folder} has no {split} split, only {' and '.join(self.pairs)}: "
                 f"choose another with --split, or prepare it again with --{split}"
             )
-        names = [f"{split}.{side}.{kind}" for side in SIDES for kind in kinds]
+        names = [f"{split}.{side}.{kind}" for side in sides for kind in kinds]
         if missing := [name for name in names if name not in self.files]:
             raise DamagedFile(self.folder, f"{missing[0]} is missing")
         storage.check_files([self.files[name] for name in names], self.index.get("sha256", {}))
         return [self.files[name] for name in names]
 
-    def _check_first_format(self, name: str, split: Split, files: list[MappedFile]) -> None:
+    def _check_first_format(self, name: str, split: Split) -> None:
         """It has one hash, of the training tokens. The rest must at least be made of whole sentences."""
-        if (
-            name == "train"
-            and fingerprint_of(self.vocabulary, files[0].hash, files[2].hash) != self.fingerprint
-        ):
+        if name == "train" and _fingerprint(self.vocabulary, self.files) != self.fingerprint:
             raise DamagedFile(self.folder, "train.source.tokens or train.target.tokens has changed")
         for side, one in zip(SIDES, (split.source, split.target), strict=True):
-            tokens, offsets = one.tokens, one.offsets
+            tokens, offsets, end = one.tokens, one.offsets, self.vocabulary.symbols.end
             fits = len(one) == len(split) >= 0 and offsets[0] == 0 and offsets[-1] == len(tokens)
-            if not (fits and (np.diff(offsets) > 0).all() and (tokens[offsets[1:] - 1] == END).all()):
+            if not (fits and (np.diff(offsets) > 0).all() and (tokens[offsets[1:] - 1] == end).all()):
                 raise DamagedFile(self.folder, f"{name}.{side}.tokens and {name}.{side}.offsets do not match")
 
 
-def fingerprint_of(vocabulary: Vocabulary, source_sha256: str, target_sha256: str) -> str:
-    """What a run knows its training data by."""
-    return hashlib.sha256((vocabulary.sha256 + source_sha256 + target_sha256).encode()).hexdigest()
+def _fingerprint(vocabulary: Vocabulary, files: Mapping[str, MappedFile]) -> str:
+    """The hash by which a run recognises its training data."""
+    tokens = [file.sha256() for name, file in files.items() if re.fullmatch(r"train\.\w+\.tokens", name)]
+    return hashlib.sha256("".join([vocabulary.sha256, *tokens]).encode()).hexdigest()
 
 
 def _map_splits(folder: Path) -> dict[str, MappedFile]:
@@ -171,44 +196,36 @@ def write_index(
     pairs: Mapping[str, int],
     dropped: Mapping[str, Counter[str]],
 ) -> None:
-    """Last, when all the other files are there."""
-    hashes = {name: file.sha256() for name, file in _map_splits(folder).items()}
+    """Call this last, when all the other files are there."""
+    files = _map_splits(folder)
     index = {
         **about,
         "pairs": pairs,
         "dropped": {split: dict(reasons) for split, reasons in dropped.items() if reasons},
         "vocabulary_sha256": vocabulary.sha256,
-        "train_sha256": fingerprint_of(vocabulary, *(hashes[f"train.{side}.tokens"] for side in SIDES)),
-        "sha256": hashes,
+        "train_sha256": _fingerprint(vocabulary, files),
+        "sha256": {name: file.sha256() for name, file in files.items()},
     }
     storage.write_json(folder / INDEX_FILE, "data", index)
 
 
-def write_text(folder: Path, split: str, pairs: Iterable[Pair]) -> None:
-    for side, lines in zip(SIDES, zip(*pairs, strict=True), strict=True):
-        with writing.create_text(folder / f"{split}.{side}.txt") as file:
-            print(*lines, sep="\n", file=file)
+class TokenWriter(ExitStack):
+    """Appends to the tokens and the offsets of one side of a split, which `stem` names."""
 
-
-class SplitWriter(ExitStack):
-    """Appends to the tokens and offsets of both sides of a split."""
-
-    def __init__(self, folder: Path, split: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, stem: Path, vocabulary: Vocabulary) -> None:
         super().__init__()
-        names = itertools.product(SIDES, ("tokens", "offsets"))
-        self._files = {
-            name: self.enter_context(writing.create(folder / ".".join([split, *name]))) for name in names
-        }
-        self._dtype, self.count = token_type(vocabulary), 0
-        for side in SIDES:
-            self._files[side, "offsets"].write(bytes(_OFFSET.itemsize))  # the first offset is 0
+        self._tokens = self.enter_context(writing.create(Path(f"{stem}.tokens")))
+        self._offsets = self.enter_context(writing.create(Path(f"{stem}.offsets")))
+        self._offsets.write(bytes(_OFFSET.itemsize))  # the first offset is 0
+        self._vocabulary = vocabulary
+        self.sentences = self.tokens = self.unknown = 0  # counts
 
-    def write(self, tokens: Array, counts: Array, kept: Array) -> None:
-        """Sentences in a row: a source, its target, and so on. `counts` (pairs, sides) includes each END."""
-        for column, side in enumerate(SIDES):
-            wanted = kept[:, None] & (np.arange(2) == column)  # (pairs, sides)
-            file = self._files[side, "tokens"]
-            offsets = file.tell() // self._dtype.itemsize + counts[wanted].cumsum()
-            file.write(tokens[wanted.ravel().repeat(counts.ravel())].astype(self._dtype).tobytes())
-            self._files[side, "offsets"].write(offsets.astype(_OFFSET).tobytes())
-        self.count += int(kept.sum())
+    def write(self, tokens: Array) -> None:
+        """BOUNDARY follows each sentence. A long document may come in several calls."""
+        symbols, stops = self._vocabulary.symbols, np.flatnonzero(tokens == BOUNDARY) + 1
+        tokens = np.where(tokens == BOUNDARY, symbols.end, tokens)
+        self._tokens.write(tokens.astype(token_type(self._vocabulary)).tobytes())
+        self._offsets.write((self.tokens + stops).astype(_OFFSET).tobytes())
+        self.sentences += len(stops)
+        self.tokens += len(tokens)
+        self.unknown += int((tokens == symbols.unknown).sum()) * (symbols.unknown != symbols.end)

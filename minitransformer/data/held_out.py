@@ -125,5 +125,5 @@ class HeldOut:
                 log.warning(describe_overlap(split, seen, len(self.pairs[split])))
 
 
-def describe_overlap(split: str, seen: int, size: int) -> str:
-    return f"{seen} of the {size} {split} sentences also occur in training, which flatters scores on them"
+def describe_overlap(split: str, seen: int, size: int, unit: str = "sentences") -> str:
+    return f"{seen} of the {size} {split} {unit} also occur in training, which flatters scores on them"

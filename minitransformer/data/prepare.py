@@ -14,10 +14,9 @@ from tqdm import tqdm
 
 from autograd import Array
 from minitransformer.data import cleaning
-from minitransformer.data.corpus import Corpus, SplitWriter, write_index, write_text
+from minitransformer.data.corpus import BOUNDARY, SIDES, Corpus, TokenWriter, write_index
 from minitransformer.data.held_out import HeldOut, Pair
 from minitransformer.data.languages import Languages
-from minitransformer.data.symbols import END, MAX_SENTENCE_TOKENS
 from minitransformer.data.text import clean, held
 from minitransformer.data.vocabulary import LONGEST_SAMPLE, MAX_VOCAB_SIZE, Vocabulary, suitable_size
 from minitransformer.system import writing
@@ -29,15 +28,15 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 SAMPLE_PAIRS = 300_000  # the vocabulary is learned from at most this many
+MOST_UNKNOWN = 0.05  # of one side's tokens. With more, a given vocabulary does not suit the language
 
 
 class Preparation:
-    """`write` is the one way to make a corpus. WMT14, trees and plain text replace a few of its steps."""
+    """`write` makes a corpus of pairs. WMT14 and trees replace a few of its steps."""
 
     unit = "pairs"
     vocab_size: int | None = None  # None suits the text
     block_pairs = 2000  # are tokenised at once
-    longest = MAX_SENTENCE_TOKENS
     length_rules: Sequence[str] = (cleaning.TOO_LONG,)
 
     def __init__(
@@ -57,8 +56,7 @@ class Preparation:
     def write(self, out: PathLike, vocabulary: int | Vocabulary | None = None) -> Corpus:
         """`vocabulary` is the size of the one to learn, or a model's, to use as it is."""
         vocabulary = self.vocab_size if vocabulary is None else vocabulary
-        if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
-            raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's largest is 37,000")
+        check_size(vocabulary)
         self.out = Path(out)
         with writing.new_folder(self.out) as folder:
             self.folder, self.spool = folder, folder / "train.tsv"
@@ -71,7 +69,8 @@ class Preparation:
             for split, pairs in self.held_out.pairs.items():
                 if pairs:  # they all count for BLEU, but only those that a model can take have tokens
                     counts[split] = len(pairs)
-                    write_text(folder, split, map(self.as_text, pairs))
+                    for side, lines in zip(SIDES, zip(*map(self.as_text, pairs), strict=True), strict=True):
+                        writing.write_bytes(folder / f"{split}.{side}.txt", "\n".join([*lines, ""]).encode())
                     self.write_tokens(split, filter(all, pairs))
             write_index(folder, self.about | self.held_out.facts(), self.vocabulary, counts, self.dropped)
         self.held_out.report()
@@ -88,7 +87,7 @@ class Preparation:
                         f"the {split} files hold no {self.unit}: check them, or leave out --{split}"
                     )
         with writing.create_text(self.spool) as file:
-            for pair in map(self.clean, self.with_progress(self.splits["train"], "reading")):
+            for pair in map(self.clean, progress(self.splits["train"], "reading", self.unit)):
                 if all(pair):
                     file.write(f"{pair[0]}\t{pair[1]}\n")
                     self.held_out.consider(pair)
@@ -104,7 +103,7 @@ class Preparation:
     def training_pairs(self) -> Iterator[Pair]:
         """A later pass, over the clean pairs. Those to be set aside are still among them."""
         with self.spool.open(encoding="utf-8", newline="\n") as file:
-            for line in self.with_progress(file, "preparing", self.total):
+            for line in progress(file, "preparing", self.unit, self.total):
                 source, _, target = line[:-1].partition("\t")
                 yield source, target
 
@@ -114,18 +113,14 @@ class Preparation:
         return [pair for pair in sample if not self.held_out.split_of(pair)]
 
     def learn(self, size: int | None) -> Vocabulary:
-        sentences = [sentence for pair in self.sample() for sentence in pair]
-        vocabulary = Vocabulary.learn(sentences, suitable_size(sentences) if size is None else size)
-        if size and (found := len(vocabulary)) < size:
-            log.warning(f"this text is too small for a vocabulary of {size}, so it is reduced to {found}")
-        return vocabulary
+        return learn_vocabulary([sentence for pair in self.sample() for sentence in pair], size)
 
     def use(self, vocabulary: Vocabulary) -> None:
         """Get ready to `encode`."""
         self.vocabulary = vocabulary
 
     def encode(self, sentences: list[str]) -> Array:
-        """All their tokens in a row, with END after each. Sources and targets alternate."""
+        """All their tokens in a row, with BOUNDARY after each. Sources and targets alternate."""
         return in_a_row(self.vocabulary.encode_exactly(sentences))
 
     def as_text(self, pair: Pair) -> Pair:
@@ -139,10 +134,6 @@ class Preparation:
                 f"there are no training {self.unit} ({reasons or 'the files are empty'}): check the files"
             )
 
-    def with_progress(self, items: Iterable[T], stage: str, total: int | None = None) -> Iterable[T]:
-        unit = f" {self.unit}"
-        return tqdm(items, stage, total, unit=unit, unit_scale=True, delay=2, leave=False, disable=None)
-
     def write_tokens(self, split: str, pairs: Iterable[Pair]) -> int:
         """One thread reads and cleans a block, while another tokenises the one before. Returns the count."""
         rules = self.length_rules if split == "train" else [cleaning.TOO_LONG]
@@ -150,19 +141,55 @@ class Preparation:
 
         def write(sentences: list[str]) -> Counter[str]:
             tokens = self.encode(sentences)
-            counts = np.diff(np.flatnonzero(tokens == END), prepend=-1).reshape(-1, 2)  # (pairs, sides)
-            kept, faults = cleaning.check_lengths(counts - 1, rules, self.longest)
-            writer.write(tokens, counts, kept)
+            counts = np.diff(np.flatnonzero(tokens == BOUNDARY), prepend=-1).reshape(-1, 2)  # (pairs, sides)
+            kept, faults = cleaning.check_lengths(counts - 1, rules)
+            for column, writer in enumerate((source, target)):
+                wanted = kept[:, None] & (np.arange(2) == column)  # (pairs, sides)
+                writer.write(tokens[wanted.ravel().repeat(counts.ravel())])
             return faults
 
         sentences = itertools.chain.from_iterable(pairs)
-        with SplitWriter(self.folder, split, self.vocabulary) as writer, ThreadPoolExecutor(1) as thread:
+        with (
+            TokenWriter(self.folder / f"{split}.source", self.vocabulary) as source,
+            TokenWriter(self.folder / f"{split}.target", self.vocabulary) as target,
+            ThreadPoolExecutor(1) as thread,
+        ):
             job = thread.submit(Counter[str])  # an empty job, for the first block to follow
             while block := list(itertools.islice(sentences, 2 * self.block_pairs)):
                 job, earlier = thread.submit(write, block), job
                 dropped.update(earlier.result())
             dropped.update(job.result())
-        return writer.count
+        if split == "train":
+            for side, writer in zip(SIDES, (source, target), strict=True):
+                if writer.unknown:
+                    self.check_unknown(side, writer.unknown, writer.tokens - writer.sentences)
+        return source.sentences
+
+    def check_unknown(self, side: str, unknown: int, tokens: int) -> None:
+        """A published vocabulary may lack some characters, and a model cannot learn to write those."""
+        found = f"{unknown:,} of the {tokens:,} {side} tokens are unknown to the vocabulary of --vocab-from"
+        if unknown > MOST_UNKNOWN * tokens:
+            raise UserError(
+                f"{found} ({unknown / tokens:.0%}), since it lacks this language's characters: "
+                "leave out --vocab-from to learn a vocabulary, or choose a model that knows the language"
+            )
+        log.warning(f"{found}, so the characters that they stand for are lost")
+
+
+def check_size(vocabulary: int | Vocabulary | None) -> None:
+    if isinstance(vocabulary, int) and vocabulary > MAX_VOCAB_SIZE:
+        raise UserError(f"--vocab-size is at most {MAX_VOCAB_SIZE:,}. The paper's largest is 37,000")
+
+
+def learn_vocabulary(sample: list[str], size: int | None, spacing: bool = False) -> Vocabulary:
+    vocabulary = Vocabulary.learn(sample, suitable_size(sample) if size is None else size, spacing)
+    if size and (found := len(vocabulary)) < size:
+        log.warning(f"this text is too small for a vocabulary of {size}, so it is reduced to {found}")
+    return vocabulary
+
+
+def progress(items: Iterable[T], stage: str, unit: str, total: int | None = None) -> Iterable[T]:
+    return tqdm(items, stage, total, unit=f" {unit}", unit_scale=True, delay=2, leave=False, disable=None)
 
 
 def even_sample(pairs: Iterable[Pair], draw_below: Callable[[int], int]) -> list[Pair]:
@@ -181,7 +208,7 @@ def shortened(pair: Pair) -> Pair:
 
 
 def in_a_row(sentences: list[list[int]]) -> Array:
-    """Their tokens as one array, with END after each."""
+    """Their tokens as one array, with BOUNDARY after each."""
     for tokens in sentences:
-        tokens.append(END)
+        tokens.append(BOUNDARY)
     return np.fromiter(itertools.chain.from_iterable(sentences), np.int32)

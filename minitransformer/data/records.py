@@ -19,7 +19,7 @@ from minitransformer.system.outputs import PathLike
 Record = tuple[int, dict[str, str]]  # the line's number, and its fields
 
 # Numbers keep their spelling. NaN is how pandas writes a missing value.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING = ("bpt", "ept", "it", "ph", "ut")  # TMX's elements for the codes of another format
 # Codes of HTML, RTF and plain text that end a word, and ones that may stand inside a word.
@@ -62,7 +62,7 @@ def json_records(lines: Iterable[str], name: PathLike) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                fields = _JSON.decode(line)
+                fields = JSON.decode(line)
                 fields = fields["translation"] if isinstance(fields.get("translation"), dict) else fields
                 yield number, {key: _text(value) for key, value in fields.items()}
         except (ValueError, AttributeError, RecursionError):

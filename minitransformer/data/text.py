@@ -4,10 +4,11 @@ import codecs
 import io
 import itertools
 import json
+import os
 import shlex
 import unicodedata
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 
 T = TypeVar("T")
+Files = PathLike | Sequence[PathLike]  # each a file or a folder
 Encoding = str | Mapping[Any, str] | None  # of all files, or by file or folder. Otherwise UTF-8
 
 MAX_LINE_BYTES = 1_000_000  # as UTF-8
@@ -47,6 +49,20 @@ def clean(text: str) -> str:
 def is_changed_by_cleaning(text: str) -> bool:
     """In more than its spacing."""
     return clean(text).split() != text.split()
+
+
+def files_in(files: Files) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it was found in a folder. Those come sorted, without any that are hidden."""
+    for path in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
+        if not path.exists():
+            raise UserError(f"there is no file {path}: check the name and the folder")
+        if not path.is_dir():
+            yield path, False
+            continue
+        for inner in sorted(path.iterdir(), key=lambda inner: inner.name):
+            is_folder = inner.is_dir() and not inner.is_symlink()  # a link could lead in a circle
+            if not inner.name.startswith(".") and (is_folder or inner.is_file()):
+                yield from ((file, True) for file, _ in files_in(inner))
 
 
 def read_lines(path: PathLike, encoding: Encoding = None) -> Iterator[str]:
@@ -155,6 +171,8 @@ def damaged(name: object, error: Exception) -> UserError:
 def _encoding_of(name: PathLike, encoding: Encoding) -> str:
     if not isinstance(encoding, Mapping):
         return encoding or "utf-8"
+    if set(encoding.values()) <= {"utf-8"}:  # spares resolving thousands of names for each file
+        return "utf-8"
     named, path = {Path(file).resolve(): one for file, one in encoding.items()}, Path(name).resolve()
     return next((named[place] for place in (path, *path.parents) if place in named), "utf-8")
 

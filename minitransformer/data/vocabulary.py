@@ -3,6 +3,7 @@
 import hashlib
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,21 @@ MAX_VOCAB_SIZE = 1_000_000
 LONGEST_SAMPLE = 2000  # characters. Longer lines do not help to learn a vocabulary
 TREES_MARK = "(trees:"
 _RESERVED = 4 + 256  # the symbols, and the bytes from which any character can be spelled
-# SentencePiece keeps two characters for itself. ▁ is its space, so a noncharacter stands in for a real one.
-# It skips any sentence with ▅, so that is hidden while it learns. Both are then spelled in bytes.
-_OWN_SPACE, _STAND_IN, _OWN_UNKNOWN = "▁", "\ufdd0", "▅"
-LINE_BREAK = "\ufdd1"  # another noncharacter, so that a passage of text is stored and learned as one line
-WITHOUT_STAND_INS = str.maketrans({_STAND_IN: _OWN_SPACE, LINE_BREAK: "\n"})
+# SentencePiece writes a space as ▁, and skips any training sentence that has ▅.
+_OWN_SPACE, _OWN_UNKNOWN = "▁", "▅"
+# Two Unicode noncharacters stand in for a real ▁ and for a line break. A NUL escapes a real one of those.
+_STAND_IN, _LINE_BREAK = "\ufdd0", "\ufdd1"
+WITHOUT_STAND_INS = str.maketrans({_STAND_IN: _OWN_SPACE, _LINE_BREAK: "\n"})
+_ESCAPES = {"\0": "\0\ufdd2", _STAND_IN: "\0" + _STAND_IN, _LINE_BREAK: "\0" + _LINE_BREAK}
+_ESCAPES |= {_OWN_SPACE: _STAND_IN, "\n": _LINE_BREAK}
+_UNESCAPES = {escape: character for character, escape in _ESCAPES.items()} | {"\0": ""}
+_ESCAPED = re.compile("|".join(_UNESCAPES))
+# The protocol buffer `normalizer_spec {remove_extra_whitespaces: false}`. Appended, it overrides the model's.
+_KEEP_SPACING = b"\x1a\x02\x20\x00"
 
 
 class Vocabulary:
-    """Text to token ids and back. Any text survives the round trip, apart from its spacing."""
+    """Text to token ids and back. Any text survives `encode_exactly` followed by `spell`."""
 
     file_name = VOCABULARY_FILE
     symbols = Symbols()
@@ -37,16 +44,18 @@ class Vocabulary:
     def __init__(self, serialised: bytes) -> None:
         self.serialised = serialised
         self.sha256 = hashlib.sha256(serialised).hexdigest()
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=serialised)
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=serialised + _KEEP_SPACING)
 
     @classmethod
-    def learn(cls, sentences: Sequence[str], size: int) -> "Vocabulary":
-        """At most `size` tokens: fewer if the sentences hold no more."""
-        sentences = [
-            one.replace(_OWN_SPACE, " ").replace(_OWN_UNKNOWN, " ").strip() or "." for one in sentences
-        ]
+    def learn(cls, sentences: Sequence[str], size: int, spacing: bool = False) -> "Vocabulary":
+        """At most `size` tokens: fewer if the sentences hold no more. With `spacing`, indents get tokens."""
+        sentences = [one.replace(_OWN_SPACE, " ").replace(_OWN_UNKNOWN, " ") for one in sentences]
+        sentences = [_escaped(one) if spacing else one.strip() or "." for one in sentences]
         alphabet = {" "}.union(*sentences)
-        enough = _RESERVED + len(alphabet)
+        # SentencePiece never merges tabs by itself.
+        tabs = [run for run in ("\t" * n for n in range(2, 7)) if any(run in one for one in sentences)]
+        indents = {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True}
+        enough = _RESERVED + len(alphabet) + len(tabs)
         too_small = UserError(
             f"a vocabulary of {size} is too small for this text, which needs room for {len(alphabet)} "
             f"characters and {_RESERVED} reserved tokens: use --vocab-size {enough} or more"
@@ -62,6 +71,7 @@ class Vocabulary:
                 character_coverage=0.9995 if large_alphabet else 1.0,
                 byte_fallback=True,
                 max_sentence_length=4 * LONGEST_SAMPLE,
+                **({**indents, "user_defined_symbols": tabs} if spacing else {}),
             )
         except RuntimeError:
             if size < enough:
@@ -112,22 +122,22 @@ class Vocabulary:
         return self.encode_exactly([clean(text)])[0]
 
     def encode_exactly(self, texts: list[str]) -> list[list[int]]:
-        """The same for many texts, as they stand, on all cores."""
-        texts = [text.replace(_OWN_SPACE, _STAND_IN).replace("\n", LINE_BREAK) for text in texts]
+        """The ids of many texts, which are not cleaned first. It uses all cores."""
+        texts = list(map(_escaped, texts))
         return self._processor.encode(texts) if len(texts) != 1 else [self._processor.encode(texts[0])]
 
     def encode_prompt(self, text: str) -> list[int]:
-        """The ids from which a model goes on. A last space is left out: it belongs to the next token."""
+        """The ids of a prompt. A final space is left out, since it belongs to the next token."""
         return self.encode_exactly([text.removesuffix(" ")])[0]
 
     def decode(self, ids: Iterable[int]) -> str:
         """Always one line, even where a model spells out the byte of a line break."""
-        return clean(self.spell(ids))
+        return clean(self.spell(ids).replace("\0", ""))
 
     def spell(self, ids: Iterable[int]) -> str:
-        """With its spacing and its lines."""
+        """The exact text, with its spacing and its line breaks."""
         text = self._processor.decode([int(token) for token in ids])
-        return text.replace("\0", "").translate(WITHOUT_STAND_INS)
+        return _ESCAPED.sub(lambda found: _UNESCAPES[found[0]], text)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """Each token as text. ▁ marks the start of a word, and <0xE2> is one byte of a character."""
@@ -144,6 +154,12 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()
+
+
+def _escaped(text: str) -> str:
+    for character, escape in _ESCAPES.items():
+        text = text.replace(character, escape)
+    return text
 
 
 def suitable_size(sentences: Sequence[str]) -> int:

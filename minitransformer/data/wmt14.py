@@ -13,6 +13,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from autograd import Array
 from minitransformer.data import cleaning, wmt14_files
 from minitransformer.data.corpus import token_type
@@ -20,7 +22,7 @@ from minitransformer.data.disk import require_room
 from minitransformer.data.download import cache_folder, fetch_all
 from minitransformer.data.held_out import Pair
 from minitransformer.data.pairs import announced
-from minitransformer.data.prepare import Preparation, even_sample, shortened
+from minitransformer.data.prepare import Preparation, even_sample, progress, shortened
 from minitransformer.data.text import clean
 from minitransformer.data.vocabulary import Vocabulary
 from minitransformer.data.wmt14_files import Folder
@@ -93,26 +95,29 @@ class Wmt14(Preparation):
         super().use(vocabulary)
         few = self._sample[:: len(self._sample) // 1000 + 1]
         del self._sample
-        tokens = super().encode([side for pair in few for side in pair])
+        sentences = [side for pair in few for side in pair]
+        tokens = super().encode(sentences)
         bytes_a_pair = len(tokens) * token_type(vocabulary).itemsize // len(few) + 16  # with two offsets
         require_room({self.out: self.total * bytes_a_pair})
-        self._cache = WordCache(vocabulary)
+        # The cache tokenises each word alone, which would lose the spaces in a vocabulary such as GPT-2's.
+        cached = WordCache(vocabulary).encode
+        self._encode = cached if np.array_equal(cached(sentences), tokens) else super().encode
 
     def training_pairs(self) -> Iterator[Pair]:
         log.info(f"cleaning and tokenising {self.total:,} pairs")
         rough = itertools.chain.from_iterable(source.pairs() for source in self.parts.values())
-        cleaned = self._cleaned(self.with_progress(rough, "tokenising", self.total), self.dropped["train"])
+        cleaned = self._cleaned(progress(rough, "tokenising", "pairs", self.total), self.dropped["train"])
         return announced(self._directed(cleaned), "train")
 
     def encode(self, sentences: list[str]) -> Array:
-        return self._cache.encode(sentences)
+        return self._encode(sentences)
 
     def _checked(self) -> Iterator[Pair]:
         """Every pair as it is. Each part's size and encoding are checked as it ends."""
         for part, source in self.parts.items():
             log.info(f"reading {source}")
             count, not_text = 0, list[int]()
-            for count, pair in enumerate(self.with_progress(source.pairs(), part.name, part.pairs), 1):
+            for count, pair in enumerate(progress(source.pairs(), part.name, "pairs", part.pairs), 1):
                 if "\0" in pair[0] or "\0" in pair[1]:
                     not_text.append(count)
                 yield pair

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import Array
-from minitransformer.data.symbols import END
+from minitransformer.data.corpus import BOUNDARY
 from minitransformer.data.vocabulary import Vocabulary
 
 SLOTS = 1 << 21
@@ -34,8 +34,8 @@ class WordCache:
         self._pool, self._used = np.empty(pool_tokens, np.int32), 0
 
     def encode(self, sentences: Sequence[str]) -> Array:
-        """All their tokens in a row, with END after each. They are `clean`, not empty, and hold no NUL."""
-        text = " \n ".join([*sentences, ""]).encode()  # a space ends each word, and the word "\n" is END
+        """All their tokens in a row, with BOUNDARY after each. They are clean, not empty, and have no NUL."""
+        text = " \n ".join([*sentences, ""]).encode()  # a space ends each word, and "\n" is BOUNDARY
         if self._used + len(text) > len(self._pool):  # no text has more tokens than bytes
             self._forget(max(POOL_TOKENS, len(text)))
         letters = np.frombuffer(text + bytes(_KEY_BYTES), np.uint8)
@@ -63,7 +63,7 @@ class WordCache:
         numbers = {b"\n": 0}
         rows = [numbers.setdefault(word, len(numbers)) for word in words]
         encoded = self._vocabulary.encode_exactly([word.decode() for word in numbers])
-        encoded[0] = [END]
+        encoded[0] = [BOUNDARY]
         counts = np.fromiter(map(len, encoded), np.int64)
         stops = self._used + counts.cumsum()
         self._pool[self._used : stops[-1]] = np.fromiter(itertools.chain.from_iterable(encoded), np.int32)

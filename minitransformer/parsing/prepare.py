@@ -3,8 +3,7 @@
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from autograd import Array
@@ -12,8 +11,7 @@ from minitransformer.data import Corpus, Vocabulary
 from minitransformer.data.held_out import Pair
 from minitransformer.data.pairs import announced
 from minitransformer.data.prepare import Preparation, in_a_row
-from minitransformer.data.symbols import UNKNOWN
-from minitransformer.data.text import Encoding
+from minitransformer.data.text import Encoding, Files, files_in
 from minitransformer.parsing.lexicon import Lexicon
 from minitransformer.parsing.moves import NOTATIONS, to_tokens
 from minitransformer.parsing.reading import read_trees
@@ -22,8 +20,6 @@ from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
-
-Files = PathLike | Sequence[PathLike]  # each a file of trees, or a folder of such files
 
 
 def prepare_trees(
@@ -44,12 +40,7 @@ def prepare_trees(
 
 
 def _trees_in(files: Files, encoding: Encoding) -> Iterator[Tree]:
-    paths = []
-    for path in map(Path, [files] if isinstance(files, str) or not isinstance(files, Sequence) else files):
-        if not path.exists():
-            raise UserError(f"there is no file {path}: check the name and the folder")
-        inside = (file for file in path.rglob("*") if file.is_file() and not file.name.startswith("."))
-        paths += sorted(inside) if path.is_dir() else [path]
+    paths = [path for path, _ in files_in(files)]
     return (tree for path in paths for tree in read_trees(path, encoding))
 
 
@@ -78,7 +69,7 @@ class _Treebank(Preparation):
     vocab_size = 3000
 
     def __init__(self, name: str, splits: Mapping[str, Iterable[Tree]], notation: str) -> None:
-        self.notation, self.moves, self.unknown_moves = notation, 0, 0
+        self.notation = notation
         pairs = {split: self._pairs(split, trees) for split, trees in splits.items()}
         super().__init__(name, None, pairs, [] if "valid" in splits else ["valid"])
 
@@ -113,20 +104,15 @@ class _Treebank(Preparation):
     def encode(self, sentences: list[str]) -> Array:
         encoded: list[list[int]] = []
         for source, target in zip(sentences[::2], sentences[1::2], strict=True):
-            moves = self.lexicon.encode_moves(_moves(target))
-            encoded += self.lexicon.encode_words(source.split()), moves
-            self.moves += len(moves)
-            self.unknown_moves += moves.count(UNKNOWN)
+            encoded += self.lexicon.encode_words(source.split()), self.lexicon.encode_moves(_moves(target))
         return in_a_row(encoded)
 
-    def write_tokens(self, split: str, pairs: Iterable[Pair]) -> int:
-        count = super().write_tokens(split, pairs)
-        if split == "train" and self.unknown_moves > self.moves / 50:
+    def check_unknown(self, side: str, unknown: int, tokens: int) -> None:
+        if side == "target" and unknown > tokens / 50:
             log.warning(
-                f"the vocabulary lacks {self.unknown_moves / self.moves:.0%} of the moves that build these "
+                f"the vocabulary lacks {unknown / tokens:.0%} of the moves that build these "
                 "trees, so a parser cannot learn those: prepare them with a larger --vocab-size"
             )
-        return count
 
     def as_text(self, pair: Pair) -> Pair:
         return pair[0], pair[1].partition("\t")[2]  # the tree, for `parse` and `score-trees`

@@ -28,7 +28,7 @@ from minitransformer.system.writing import replacing, write_bytes
 T = TypeVar("T")
 Array = np.ndarray[Any, Any]
 
-FORMAT_VERSIONS = {"data": 2, "model": 3, "run": 3, "checkpoint": 3, "ablation": 2}
+FORMAT_VERSIONS = {"data": 3, "model": 3, "run": 3, "checkpoint": 3, "ablation": 2}
 MAX_JSON_BYTES = 10_000_000
 
 

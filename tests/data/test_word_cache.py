@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minitransformer.data import word_cache
-from minitransformer.data.symbols import END
+from minitransformer.data.corpus import BOUNDARY
 from minitransformer.data.text import clean
 
 # Words that agree in their first bytes, up to the length of a key and past it.
@@ -22,7 +22,9 @@ def test_the_tokens_are_sentencepieces_whatever_collides_or_is_forgotten(corpus,
         patch.setattr(word_cache, "POOL_TOKENS", pool)
         cache = word_cache.WordCache(corpus.vocabulary)
         for block in blocks * 2:
-            wanted = [token for sentence in block for token in (*corpus.vocabulary.encode(sentence), END)]
+            wanted = [
+                token for sentence in block for token in (*corpus.vocabulary.encode(sentence), BOUNDARY)
+            ]
             assert cache.encode(block).tolist() == wanted
 
 
