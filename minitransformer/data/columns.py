@@ -1,4 +1,4 @@
-"""Which columns hold the source and the target. A header's names decide, or else plain evidence."""
+"""Which columns hold the source and the target. A header's names decide, or else the cells' contents."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _CODE = re.compile(r"\s*[!-~]+\s*")  # one word of ASCII
 
 
 def name_of(label: str) -> str:
-    """Alike for `en`, `eng` and `English`."""
+    """A column's name in a standard form, which is the same for `en`, `eng` and `English`."""
     return languages.language_of(label) or clean(label).lower()
 
 
@@ -25,7 +25,7 @@ def find(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 
 def is_header(first: list[str], body: list[list[str]]) -> bool | None:
-    """It names two languages or roles, or has a word above a column of ids. None if it is unclear."""
+    """A header names two languages or roles, or has a word above a column of ids. None means unclear."""
     named = [first[column].strip() for column in _named(first, body)]
     labels = [label for label, *cells in zip(first, *body, strict=True) if _are_ids(cells)]
     above_ids = any(label.strip() and not re.search(r"\d", label) for label in labels)

@@ -154,7 +154,7 @@ def _sample(spool: Spool, spans: list[Span]) -> list[str]:
 
 def _in_chunks(blocks: Iterable[str], vocabulary: Vocabulary) -> Iterator[list[Chunk]]:
     """The chunks that each block completes."""
-    context = rest = ""
+    context, rest, start = "", "", CHUNK - 2 * CONTEXT  # the next chunk's context begins at `start`
     for block in blocks:
         chunks = []
         for number, part in enumerate(block.split(_END_AS_TEXT)):
@@ -163,20 +163,18 @@ def _in_chunks(blocks: Iterable[str], vocabulary: Vocabulary) -> Iterator[list[C
                 context = rest = ""
             rest += part
             while len(rest) > CHUNK + CONTEXT:
-                cut = _token_boundary(rest, vocabulary)
+                cut = start + _token_boundary(rest[start : CHUNK + CONTEXT], vocabulary)
                 chunks.append((context, rest[:cut], False))
-                context, rest = rest[cut - CONTEXT : cut], rest[cut - CONTEXT :]
+                context, rest = rest[start:cut], rest[start:]
         yield chunks
 
 
 def _token_boundary(text: str, vocabulary: Vocabulary) -> int:
-    """A place near CHUNK that no token spans. The end of a word is tried first."""
-    places = range(CHUNK, CHUNK - CONTEXT, -1)
+    """A place in the middle third of the text that no token spans. The end of a word is tried first."""
+    (tokens,), places = vocabulary.encode_exactly([text]), range(2 * CONTEXT, CONTEXT, -1)
     for cut in sorted(places, key=lambda cut: text[cut - 1].isspace() or not text[cut].isspace()):
-        before, both = vocabulary.encode_exactly(
-            [text[cut - CONTEXT : stop] for stop in (cut, cut + CONTEXT)]
-        )
-        if both[: len(before)] == before:
+        (before,) = vocabulary.encode_exactly([text[:cut]])
+        if tokens[: len(before)] == before:
             return cut
     raise UserError(f"this vocabulary has a token of over {CONTEXT} characters: leave out --vocab-from")
 

@@ -1,4 +1,4 @@
-"""Downloads, checked and cached. They go on from where they stopped: within a run, and in the next one."""
+"""Downloads, checked and cached. An interrupted one resumes, within the same run or in the next."""
 
 import hashlib
 import logging
@@ -52,7 +52,7 @@ class Download:
         return digest.hexdigest() == expected
 
     def compare(self, path: Path) -> None:
-        """A user's own copy is taken even if it differs."""
+        """Warn if a user's own copy is not the published file. It is used all the same."""
         if path.name == self.name and not self.is_intact(path):
             log.warning(f"{path} is not the published file, so scores may not compare with published ones")
 
@@ -96,7 +96,7 @@ def fetch(download: Download, folder: Path, patient: bool = False) -> Path:
 
 
 def fetch_all(downloads: Sequence[Download], folder: Path) -> None:
-    """For gigabytes. Ask for every file first, so as not to learn of a missing one after an hour."""
+    """Ask the server for every file first, so as not to learn of a missing one after an hour."""
     for download in downloads:
         if not (folder / download.name).is_file():
             try:
@@ -111,7 +111,7 @@ def fetch_all(downloads: Sequence[Download], folder: Path) -> None:
 
 
 def _fill(download: Download, file: BinaryIO, patient: bool) -> None:
-    """Try for as long as the tries get further."""
+    """Download the rest, and retry for as long as the attempts make progress."""
     import requests
 
     inherited = furthest = _size(file)

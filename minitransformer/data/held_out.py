@@ -18,8 +18,8 @@ SHARE_SET_ASIDE = 0.05
 HARMLESS_SHARE = 0.002  # of a split. So few sentences seen in training are counted, but get no warning
 
 
-def _lot(source: str) -> int:
-    """A random number that all translations of one sentence share, whatever its case and its last mark."""
+def _hash(source: str) -> int:
+    """All translations of one sentence share it, whatever the sentence's case and final punctuation."""
     spelling = source.casefold().rstrip(".!?… ")
     return int.from_bytes(hashlib.blake2b(spelling.encode(), digest_size=8).digest())
 
@@ -29,19 +29,19 @@ _SIGNS = bytes(byte for byte in range(128) if chr(byte) not in string.ascii_lowe
 
 
 def _wording(source: str) -> str:
-    """A sentence, whatever its case, punctuation and spacing."""
+    """A sentence without its case, punctuation and spacing."""
     return _PUNCTUATION.sub("", source.casefold()) or source
 
 
 def _outline(source: str) -> bytes:
-    """Equal wherever the wording is, and quick enough for millions of sentences."""
+    """A quick first filter: two sentences with the same wording have the same ASCII letters and digits."""
     return source.casefold().encode("ascii", "ignore").translate(None, _SIGNS)
 
 
 class HeldOut:
     """Show it every training pair (`consider`), let it `choose`, then take its pairs out (`remove_from`).
 
-    The sources with the highest lots are set aside, so the choice does not depend on the file's order,
+    The sources with the highest hashes are set aside, so the choice does not depend on the file's order,
     and no other translation of a held-out sentence stays in training.
     """
 
@@ -50,14 +50,14 @@ class HeldOut:
         self.pairs: dict[str, list[Pair]] = {split: [] for split in to_set_aside}
         self._total = 0
         self._highest: list[int] = []  # a heap
-        self._counts: Counter[int] = Counter()  # pairs for each lot in the heap
+        self._counts: Counter[int] = Counter()  # pairs for each hash in the heap
         self._chosen: dict[int, str] = {}
-        self._sources: dict[int, str] = {}  # one for each lot in the heap
+        self._sources: dict[int, str] = {}  # one for each hash in the heap
         self._trained_on: set[str] = set()  # wordings that are held out, and in training too
         self._normalised: list[str] = []
 
     def keep(self, split: str, given: list[Pair], clean: Callable[[Pair], Pair]) -> None:
-        """A split that is given, not set aside."""
+        """Take a split that the user gave."""
         cleaned = list(map(clean, given))
         self.pairs[split] = list(filter(any, cleaned))
         if any(old.split() != new.split() for (_, old), (_, new) in zip(given, cleaned, strict=True)):
@@ -67,31 +67,31 @@ class HeldOut:
         if not self.to_set_aside:
             return
         self._total += 1
-        lot = _lot(pair[0])
-        if lot not in self._counts:
-            heapq.heappush(self._highest, lot)
-            self._sources[lot] = pair[0]
-        self._counts[lot] += 1
+        key = _hash(pair[0])
+        if key not in self._counts:
+            heapq.heappush(self._highest, key)
+            self._sources[key] = pair[0]
+        self._counts[key] += 1
         if len(self._highest) > MOST_SET_ASIDE * len(self.to_set_aside):
             lowest = heapq.heappop(self._highest)
             del self._counts[lowest], self._sources[lowest]
 
     def choose(self) -> None:
-        lots = sorted(self._highest)
+        keys = sorted(self._highest)
         for split in self.to_set_aside:
             room = min(MOST_SET_ASIDE, int(self._total * SHARE_SET_ASIDE))
-            while lots and room:
-                lot = lots.pop()
-                if self._counts[lot] <= room:
-                    self._chosen[lot] = split
-                    room -= self._counts[lot]
+            while keys and room:
+                key = keys.pop()
+                if self._counts[key] <= room:
+                    self._chosen[key] = split
+                    room -= self._counts[key]
 
     def split_of(self, pair: Pair) -> str | None:
-        return self._chosen.get(_lot(pair[0])) if self._chosen else None
+        return self._chosen.get(_hash(pair[0])) if self._chosen else None
 
     def remove_from(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         sources = [source for kept in self.pairs.values() for source, _ in kept]
-        sources += [self._sources[lot] for lot in self._chosen]
+        sources += [self._sources[key] for key in self._chosen]
         outlines, wordings = set(map(_outline, sources)), set(map(_wording, sources))
         for pair in pairs:
             if split := self.split_of(pair):
@@ -109,7 +109,7 @@ class HeldOut:
         }
 
     def facts(self) -> dict[str, object]:
-        """What a score on these splits has to say about itself."""
+        """What data.json records of these splits, to be shown beside their scores."""
         return {"seen_in_training": self.seen_in_training(), "normalised": self._normalised}
 
     def report(self) -> None:

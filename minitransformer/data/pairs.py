@@ -127,7 +127,7 @@ class PairReader:
         return itertools.chain(start, pairs)
 
     def _compare_words(self, start: list[Pair], name: str) -> None:
-        """Where names say nothing, the text can still show that a corpus runs the other way."""
+        """Refuse a corpus whose sources share their words with the first corpus's targets."""
         words = [{word for pair in start for word in pair[side].split()} for side in (0, 1)]
         self._words = self._words or words
         along, across = (

@@ -116,7 +116,7 @@ class Preparation:
         return learn_vocabulary([sentence for pair in self.sample() for sentence in pair], size)
 
     def use(self, vocabulary: Vocabulary) -> None:
-        """Get ready to `encode`."""
+        """Subclasses build here whatever their `encode` needs."""
         self.vocabulary = vocabulary
 
     def encode(self, sentences: list[str]) -> Array:

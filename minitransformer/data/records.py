@@ -25,7 +25,7 @@ _FORMATTING = ("bpt", "ept", "it", "ph", "ut")  # TMX's elements for the codes o
 # Codes of HTML, RTF and plain text that end a word, and ones that may stand inside a word.
 _BREAK = re.compile(r"</?(br|hr|p|div|li|t[dhr]|h\d)\b|\\(par|line|tab|cell)\b|\\[nrt]$|^\s+$", re.I)
 _STYLE = re.compile(r"</?([abisu]|em|strong|span|font|su[bp]|wbr)\b|&shy;|\xad|\\-", re.I)
-_NO_SPACE = re.compile(r"\0(?=[.,;:!?)\]])|(?<=[(\[])\0")  # beside such marks
+_NO_SPACE = re.compile(r"\0(?=[.,;:!?)\]])|(?<=[(\[])\0")  # a code beside these marks leaves no space
 
 
 def as_rows(records: Iterator[Record], asked_for: Sequence[str]) -> Iterator[Row]:
@@ -111,7 +111,7 @@ def _variants(unit: ElementTree.Element) -> Iterator[tuple[str, str]]:
 
 
 def _words(element: ElementTree.Element) -> str:
-    """Without the codes. One that separates words leaves a NUL, which XML itself cannot hold."""
+    """The text without formatting codes. A code that separates words leaves a NUL, which no XML holds."""
     if (tag := element.tag.rpartition("}")[2]) in _FORMATTING:
         code = "".join(element.itertext())
         stands_alone = tag in ("ph", "ut") and not _STYLE.search(code)  # the others come in pairs

@@ -29,7 +29,7 @@ class Text:
         return f"{self.member} in {self.path}" if self.member else str(self.path)
 
     def lines(self) -> Iterator[str]:
-        """Returns once the start is found. Bytes that are no text come as NUL."""
+        """This searches the archive before it returns. Bytes that do not decode become NUL."""
         lines = checked_lines(self._text(), str(self), rough=True)
         return itertools.chain(list(itertools.islice(lines, 1)), lines)
 

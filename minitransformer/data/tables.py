@@ -38,7 +38,7 @@ def table_rows(
                 f"{name}, line {number} has {len(cells)} cells where most have {width}: "
                 f"put quotes around cells that hold {delimiter!r}, or save the table with tabs"
             )
-        if len(cells) > 1 and (is_ragged or not has_extra):  # or else, which tab was part of a sentence?
+        if len(cells) > 1 and (is_ragged or not has_extra):  # an extra tab makes a row ambiguous
             yield number, (cells + [""] * width)[:width]
         else:
             dropped[_MISFIT] += 1
@@ -98,7 +98,7 @@ def _find_delimiter(sample: list[str], name: object) -> str:
 
 
 def _tabs_are_quoted(sample: list[str]) -> bool:
-    """Are the quotation marks a CSV writer's, or the sentences' own? Only a consistent writer counts."""
+    """Are the quotation marks CSV's, rather than part of the sentences? Only consistent quoting counts."""
     text = "\n".join(sample)
     tabs = {line.count("\t") for line in sample if line.strip()}
     inside = r'[^"\t\n]' if len(tabs) == 1 else r'[^"]'  # in a regular table, no cell hides a tab or a break

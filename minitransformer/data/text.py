@@ -23,7 +23,7 @@ Files = PathLike | Sequence[PathLike]  # each a file or a folder
 Encoding = str | Mapping[Any, str] | None  # of all files, or by file or folder. Otherwise UTF-8
 
 MAX_LINE_BYTES = 1_000_000  # as UTF-8
-MAX_BLANK_LINES = 1_000_000  # in a row. With the line limit, this ends a compressed file of nothing
+MAX_BLANK_LINES = 1_000_000  # in a row. With the line limit, this stops a decompression bomb
 MAX_HELD_LINES, MAX_HELD_CHARACTERS = 200_000, 50_000_000  # of what has to be in memory all at once
 
 # Bytes that do not decode become NUL, which no text holds. We can then say on which line they were.
@@ -39,7 +39,7 @@ class NotText(UserError):
 
 
 def clean(text: str) -> str:
-    """One spelling for one text: composed accents, single plain spaces, and none at the ends."""
+    """Normalise a sentence: composed accents (NFC), single plain spaces, and none at the ends."""
     text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
     if text.isprintable() and "  " not in text:  # the usual case: no white space is printable but " "
         return text.strip()
@@ -47,7 +47,7 @@ def clean(text: str) -> str:
 
 
 def is_changed_by_cleaning(text: str) -> bool:
-    """In more than its spacing."""
+    """Does `clean` change more than its spacing?"""
     return clean(text).split() != text.split()
 
 
@@ -111,7 +111,7 @@ def decoded(file: Any, name: PathLike, encoding: Encoding = None) -> Iterator[st
 
 
 def checked_lines(chunks: Iterable[str], name: PathLike, rough: bool = False) -> Iterator[str]:
-    """`rough` is for a corpus that may be dirty: bytes that are no text then come through, as NUL."""
+    """Lines without their endings. With `rough`, bytes that do not decode become NUL, and are no error."""
     blanks = 0
     for number, chunk in enumerate(chunks, 1):
         line = chunk.rstrip("\r\n").removeprefix("\ufeff")
@@ -130,7 +130,7 @@ def checked_lines(chunks: Iterable[str], name: PathLike, rough: bool = False) ->
 
 
 def held(items: Iterable[T], name: object, size: Callable[[Any], int] = len) -> list[T]:
-    """All of them in memory, up to the limit."""
+    """The items as a list. More than can safely be held in memory are refused."""
     kept, characters = [], 0
     for item in items:
         kept.append(item)

@@ -50,7 +50,7 @@ class Vocabulary:
     def learn(cls, sentences: Sequence[str], size: int, spacing: bool = False) -> "Vocabulary":
         """At most `size` tokens: fewer if the sentences hold no more. With `spacing`, indents get tokens."""
         sentences = [one.replace(_OWN_SPACE, " ").replace(_OWN_UNKNOWN, " ") for one in sentences]
-        sentences = [_escaped(one) if spacing else one.strip() or "." for one in sentences]
+        sentences = [(_escaped(one).rstrip("\r") if spacing else one.strip()) or "." for one in sentences]
         alphabet = {" "}.union(*sentences)
         # SentencePiece never merges tabs by itself.
         tabs = [run for run in ("\t" * n for n in range(2, 7)) if any(run in one for one in sentences)]

@@ -1,4 +1,4 @@
-"""The paper's data (section 5.1). It needs no spool: it is read twice, straight from its archives.
+"""The paper's data (section 5.1). It is read twice, straight from its archives, with no temporary copy.
 
 The first pass is quick: it finds whatever is wrong with the files, and draws a sample for the vocabulary.
 The second cleans, tokenises and writes.

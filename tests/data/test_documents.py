@@ -81,12 +81,17 @@ def test_every_byte_survives(read, tmp_path, vocabulary):
 
 @pytest.mark.parametrize("content", [PROSE, CODE * 3, CHINESE, ODD * 99], ids=range(4))
 def test_a_document_in_chunks_has_the_tokens_of_the_whole(tmp_path, monkeypatch, vocabulary, content):
-    monkeypatch.setattr(documents, "CHUNK", 401)
+    monkeypatch.setattr(documents, "CHUNK", 801)
     monkeypatch.setattr(documents, "BLOCK_BYTES", 997)
     path = write(tmp_path / "text", content)
     found = prepare_text(tmp_path / "data", path, path, vocabulary=vocabulary).documents("train")
     assert found.tokens.tolist() == [*vocabulary.encode_exactly([content])[0], vocabulary.symbols.end]
     assert found.offsets.tolist() == [0, len(found.tokens)] and isinstance(found.tokens.base.base, np.memmap)
+
+
+@pytest.mark.parametrize("character", "a \n\t\r")
+def test_a_long_run_of_one_character_survives(read, tmp_path, character):
+    assert read(write(tmp_path / "text", character * 25_001), vocabulary=None) == [character * 25_001]
 
 
 def test_indents_and_line_breaks_are_learned(ours):
