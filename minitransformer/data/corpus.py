@@ -30,6 +30,7 @@ _OFFSET = np.dtype("<i8")
 class Index(TypedDict):
     """data.json. The first format has none of the optional keys but `pair`."""
 
+    format_version: int
     name: str
     pairs: dict[str, int]  # by split. For text, the number of documents
     dropped: dict[str, dict[str, int]]  # by split, then by reason

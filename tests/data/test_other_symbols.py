@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data import Vocabulary, prepare_files, prepare_text
+from minitransformer.data import Vocabulary, prepare_files, prepare_named, prepare_text
 from minitransformer.model.symbols import NO_TOKEN, Symbols
+from tests.data.wmt14_in_small import TRAIN, as_extracted, members, write_files
 from tests.helpers import toy_pairs, write_lines, write_sides
 
 END, UNKNOWN = 200, 201
@@ -45,6 +46,14 @@ def test_documents_end_with_the_vocabularys_symbol(tmp_path, vocabulary):
     corpus = prepare_text(tmp_path / "data", files, files, vocabulary=vocabulary)
     assert corpus.documents("train").tokens.tolist() == [0, 3, 3, 55, END, 3, 55, END]
     assert corpus.document_texts("valid") == ["add\n", "d\n"]
+
+
+def test_wmt14_keeps_the_spaces_of_a_vocabulary_that_is_not_one_of_words(tmp_path, vocabulary):
+    folder = write_files(tmp_path / "given", as_extracted(members()))
+    source = (
+        prepare_named("wmt14", tmp_path / "data", folder=folder, vocabulary=vocabulary).split("train").source
+    )
+    assert vocabulary.spell(source.tokens).startswith(TRAIN["de"][0][0] + "~")
 
 
 @pytest.mark.parametrize("side", ["source", "target"])
