@@ -19,13 +19,13 @@ from minitransformer.system.outputs import PathLike
 Record = tuple[int, dict[str, str]]  # the line's number, and its fields
 
 # Numbers keep their spelling. NaN is how pandas writes a missing value.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING = ("bpt", "ept", "it", "ph", "ut")  # TMX's elements for the codes of another format
 # Codes of HTML, RTF and plain text that end a word, and ones that may stand inside a word.
 _BREAK = re.compile(r"</?(br|hr|p|div|li|t[dhr]|h\d)\b|\\(par|line|tab|cell)\b|\\[nrt]$|^\s+$", re.I)
 _STYLE = re.compile(r"</?([abisu]|em|strong|span|font|su[bp]|wbr)\b|&shy;|\xad|\\-", re.I)
-_NO_SPACE = re.compile(r"\0(?=[.,;:!?)\]])|(?<=[(\[])\0")  # beside such marks
+_NO_SPACE = re.compile(r"\0(?=[.,;:!?)\]])|(?<=[(\[])\0")  # a code beside these marks leaves no space
 
 
 def as_rows(records: Iterator[Record], asked_for: Sequence[str]) -> Iterator[Row]:
@@ -62,7 +62,7 @@ def json_records(lines: Iterable[str], name: PathLike) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                fields = _JSON.decode(line)
+                fields = JSON.decode(line)
                 fields = fields["translation"] if isinstance(fields.get("translation"), dict) else fields
                 yield number, {key: _text(value) for key, value in fields.items()}
         except (ValueError, AttributeError, RecursionError):
@@ -111,7 +111,7 @@ def _variants(unit: ElementTree.Element) -> Iterator[tuple[str, str]]:
 
 
 def _words(element: ElementTree.Element) -> str:
-    """Without the codes. One that separates words leaves a NUL, which XML itself cannot hold."""
+    """The text without formatting codes. A code that separates words leaves a NUL, which no XML holds."""
     if (tag := element.tag.rpartition("}")[2]) in _FORMATTING:
         code = "".join(element.itertext())
         stands_alone = tag in ("ph", "ut") and not _STYLE.search(code)  # the others come in pairs

@@ -4,10 +4,11 @@ import codecs
 import io
 import itertools
 import json
+import os
 import shlex
 import unicodedata
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -18,10 +19,11 @@ from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
 
 T = TypeVar("T")
+Files = PathLike | Sequence[PathLike]  # each a file or a folder
 Encoding = str | Mapping[Any, str] | None  # of all files, or by file or folder. Otherwise UTF-8
 
 MAX_LINE_BYTES = 1_000_000  # as UTF-8
-MAX_BLANK_LINES = 1_000_000  # in a row. With the line limit, this ends a compressed file of nothing
+MAX_BLANK_LINES = 1_000_000  # in a row. With the line limit, this stops a decompression bomb
 MAX_HELD_LINES, MAX_HELD_CHARACTERS = 200_000, 50_000_000  # of what has to be in memory all at once
 
 # Bytes that do not decode become NUL, which no text holds. We can then say on which line they were.
@@ -37,7 +39,7 @@ class NotText(UserError):
 
 
 def clean(text: str) -> str:
-    """One spelling for one text: composed accents, single plain spaces, and none at the ends."""
+    """Normalise a sentence: composed accents (NFC), single plain spaces, and none at the ends."""
     text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
     if text.isprintable() and "  " not in text:  # the usual case: no white space is printable but " "
         return text.strip()
@@ -45,8 +47,22 @@ def clean(text: str) -> str:
 
 
 def is_changed_by_cleaning(text: str) -> bool:
-    """In more than its spacing."""
+    """Does `clean` change more than its spacing?"""
     return clean(text).split() != text.split()
+
+
+def files_in(files: Files) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it was found in a folder. Those come sorted, without any that are hidden."""
+    for path in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
+        if not path.exists():
+            raise UserError(f"there is no file {path}: check the name and the folder")
+        if not path.is_dir():
+            yield path, False
+            continue
+        for inner in sorted(path.iterdir(), key=lambda inner: inner.name):
+            is_folder = inner.is_dir() and not inner.is_symlink()  # a link could lead in a circle
+            if not inner.name.startswith(".") and (is_folder or inner.is_file()):
+                yield from ((file, True) for file, _ in files_in(inner))
 
 
 def read_lines(path: PathLike, encoding: Encoding = None) -> Iterator[str]:
@@ -95,7 +111,7 @@ def decoded(file: Any, name: PathLike, encoding: Encoding = None) -> Iterator[st
 
 
 def checked_lines(chunks: Iterable[str], name: PathLike, rough: bool = False) -> Iterator[str]:
-    """`rough` is for a corpus that may be dirty: bytes that are no text then come through, as NUL."""
+    """Lines without their endings. With `rough`, bytes that do not decode become NUL, and are no error."""
     blanks = 0
     for number, chunk in enumerate(chunks, 1):
         line = chunk.rstrip("\r\n").removeprefix("\ufeff")
@@ -114,7 +130,7 @@ def checked_lines(chunks: Iterable[str], name: PathLike, rough: bool = False) ->
 
 
 def held(items: Iterable[T], name: object, size: Callable[[Any], int] = len) -> list[T]:
-    """All of them in memory, up to the limit."""
+    """The items as a list. More than can safely be held in memory are refused."""
     kept, characters = [], 0
     for item in items:
         kept.append(item)
@@ -155,6 +171,8 @@ def damaged(name: object, error: Exception) -> UserError:
 def _encoding_of(name: PathLike, encoding: Encoding) -> str:
     if not isinstance(encoding, Mapping):
         return encoding or "utf-8"
+    if set(encoding.values()) <= {"utf-8"}:  # spares resolving thousands of names for each file
+        return "utf-8"
     named, path = {Path(file).resolve(): one for file, one in encoding.items()}, Path(name).resolve()
     return next((named[place] for place in (path, *path.parents) if place in named), "utf-8")
 
