@@ -12,7 +12,7 @@ from kit import agree, heading, heat_map, new_figure, save, show
 
 from autograd import Array, Tensor
 from minitransformer import Config, Transformer, ops
-from minitransformer.model.layers import Pass
+from minitransformer.model import Pass
 
 # %% [markdown]
 # ## Padding

@@ -13,7 +13,7 @@ from kit import Backward, Grads, agree, heading, new_figure, save, show
 from autograd import Array, gradcheck, op
 from minitransformer import Adam, Config, Muon, Transformer, ops
 from minitransformer.data.symbols import END, START
-from minitransformer.model.layers import Pass
+from minitransformer.model import Pass
 from minitransformer.training import learning_rate
 from minitransformer.training.muon import orthogonalise
 

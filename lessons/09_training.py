@@ -24,7 +24,7 @@ from minitransformer import Adam, Config, Transformer, train
 from minitransformer.data import Batch, batches, prepare_named, toy
 from minitransformer.data.batching import micro_batches
 from minitransformer.data.symbols import END, PAD, START
-from minitransformer.model.layers import Pass
+from minitransformer.model import Pass
 from minitransformer.training import learning_rate
 from minitransformer.training.loop import training_loop
 from minitransformer.training.workers import Workers
@@ -216,7 +216,7 @@ training_loop(
     Adam(model.weights),
     zip(range(1, 11), stream, strict=False),
     schedule=lambda step: rate_at(step, short),
-    after_step=lambda step, loss: its_losses.append(loss and loss.smoothed / loss.tokens),
+    after_step=lambda step, totals: its_losses.append(totals and totals.loss),
 )
 agree("ten steps of our loop give the losses of the library's", our_losses, its_losses, 1e-3)
 

@@ -13,6 +13,7 @@ from minitransformer import Adam, Config, Transformer, ops
 from minitransformer.data.symbols import PAD
 from minitransformer.decoding import beam_search
 from minitransformer.model import Pass
+from minitransformer.model.fused import cross_entropy_of_rows
 from minitransformer.model.positions import sinusoids
 from minitransformer.ops.adam import adam_update
 from minitransformer.ops.dropout import Key
@@ -110,8 +111,10 @@ class Toolbox:
         return ops.dropout(x, self._config.dropout, next(self.keys))
 
     def loss(self, x: Tensor, table: Tensor, target: Array) -> Tensor:
-        loss = self._model.loss_from(x, table, target)
-        return loss.smoothed / loss.tokens
+        real = np.flatnonzero(target != PAD)
+        return cross_entropy_of_rows(x, table, target, real, self._config.label_smoothing, True)[0] / len(
+            real
+        )
 
     def causal_mask(self, length: int) -> Array:
         return np.tri(length, dtype=bool)

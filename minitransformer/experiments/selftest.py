@@ -114,7 +114,7 @@ def time_base(device: str) -> Finding:
                 return False, "the gradient is not finite"
             adam.step(1e-4)
             seconds.append(time.perf_counter() - began)
-            losses.append(totals.smoothed / totals.tokens)
+            losses.append(totals.loss)
     step = statistics.median(seconds[1:])
     return losses[-1] < losses[0], (
         f"{1000 * step:,.1f} ms for {batch.target_tokens:,} tokens on {model.device.name}; "

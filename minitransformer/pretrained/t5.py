@@ -18,6 +18,7 @@ import numpy as np
 
 from autograd import Array, Module, Parameter, Tensor
 from minitransformer import ops
+from minitransformer.data.languages import language_name
 from minitransformer.model import Config, Init, MultiHeadAttention, Pass, Transformer
 from minitransformer.system.errors import UserError
 
@@ -107,9 +108,7 @@ class T5(Transformer):
         return self.embedding if self.output_embedding is None else self.output_embedding
 
     def instruction(self, languages: tuple[str, str]) -> str:
-        import langcodes  # late, since it is slow to import
-
-        source, target = (langcodes.get(tag).language_name() for tag in languages)
+        source, target = map(language_name, languages)
         return f"translate {source} to {target}:"
 
     def _instructed(self, source: Array) -> Array:

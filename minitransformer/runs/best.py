@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from autograd import to_host
-from minitransformer.training.validation import NO_MERIT, Merit, Validation
 from minitransformer.stored.models import BEST_IN_RUN, describe_model, read_weights
 from minitransformer.system.errors import DamagedFile, UserError
+from minitransformer.training.validation import NO_MERIT, Merit, Validation
 from minitransformer.training.workers import Workers
 
 log = logging.getLogger(__name__)

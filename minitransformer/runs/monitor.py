@@ -110,8 +110,9 @@ class Monitor:
         """If a file is overwritten under the run, save what was learned before, and stop."""
         fault = None
         try:
-            for name in {"train", "valid"} & self.corpus.pairs.keys():
-                self.corpus.split(name)
+            for name, file in self.corpus.files.items():
+                if not name.startswith("test"):
+                    file.check_unchanged()
         except DamagedFile as error:
             fault = error.problem
         if fault := next(filter(None, self.group.all_gather(fault)), None):
