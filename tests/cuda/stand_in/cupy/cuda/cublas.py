@@ -17,7 +17,7 @@ def setMathMode(handle, mode):
     card.math_mode = mode
 
 
-def gemmEx(handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, computeType, algo):  # fmt: skip
+def gemmEx(handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, computeType, algo):  # fmt: skip  # noqa: E501
     matrices = A, Atype, lda, 0, B, Btype, ldb, 0, beta, C, Ctype, ldc, 0
     gemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *matrices, 1, computeType, algo)
 
