@@ -91,7 +91,6 @@ class Corpus:
             )
         self.index = storage.read_json(self.folder / INDEX_FILE, "data", Index)
         self.name = self.index["name"]
-        self.has_source = self.name != "text"
         self.pairs = self.index["pairs"]
         self.vocabulary = Vocabulary.load(self.folder, self.index["vocabulary_sha256"])
         self.fingerprint = self.index["train_sha256"]
