@@ -24,6 +24,7 @@ from kit import agree, heading, in_notebook, new_figure, save
 from paper_run.command_line import explained, read_job
 from paper_run.job import Job, describe_needs, rehearsal_files
 from paper_run.pace import HOST_SECONDS, describe_pace, estimated_seconds, timed_seconds
+from paper_run.published import Translation
 from paper_run.report import write_report
 
 from autograd import plain_ops
@@ -151,7 +152,7 @@ def get_trained(job: Job) -> None:
     if job.is_trained():
         print(f"already done: {job.run}")
     else:
-        train(job.data, job.run, job.settings, preset=job.size, resume=True, **job.hardware)
+        train(job.data, job.run, job.settings, preset=job.size, task=Translation, resume=True, **job.hardware)
 
 
 # %% [markdown]

@@ -12,8 +12,17 @@ if TYPE_CHECKING:
     from minitransformer.training import Adam, Muon, Optimiser, train
 
 __all__ = [
-    "Adam", "Config", "DecoderOnly", "Model", "Muon", "Optimiser", "Transformer", "UserError", "load", "train",
-]  # fmt: skip
+    "Adam",
+    "Config",
+    "DecoderOnly",
+    "Model",
+    "Muon",
+    "Optimiser",
+    "Transformer",
+    "UserError",
+    "load",
+    "train",
+]
 
 _HOMES = {
     "model": ["Config", "DecoderOnly", "Model", "Transformer"],

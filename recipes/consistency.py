@@ -23,7 +23,7 @@ def disagreement(logits: Array) -> tuple[Array, Backward]:
     """KL(p' ‖ p) + KL(p ‖ p'), summed over N tokens, from both passes' logits z and z' (2, N, V).
 
     Forward:   the sum is Σ (p - p') (log p - log p'). As p and p' each sum to 1, that is Σ (p - p') (z - z').
-    Backward:  with p' as a fixed target, KL(p' ‖ p) is a cross-entropy, so dz = p - p'. Likewise dz' = p' - p.
+    Backward:  with p' as a fixed target, KL(p' ‖ p) is a cross-entropy, so dz = p - p', and dz' = -dz.
     """
     xp, (p, _) = array_module(logits), ops.softmax.raw(logits)
     gap = p[0] - p[1]

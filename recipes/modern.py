@@ -79,7 +79,7 @@ class Modern(Transformer):
 
 
 class ModernLanguageModel(DecoderOnly):
-    """The same parts with no encoder, which is Llama's shape. Add --set kv_heads=2 for its grouped queries."""
+    """The same parts with no encoder, which is Llama's shape. --set kv_heads=2 groups its queries."""
 
     Config = ModernConfig
     self_attention = RotaryAttention

@@ -170,8 +170,7 @@ def linear(draw):
     return [floats(draw, *leading, inputs), floats(draw, inputs, outputs), bias]
 
 
-@case("attention")
-def attention(draw):
+def unbiased_attention(draw):
     queries, length, d_k, d_v = sizes(draw, 4)
     leading = draw(st.sampled_from([(), (2,), (1, 2), (2, 1)]))
     q, k, v = (floats(draw, *leading, *shape) for shape in [(queries, d_k), (length, d_k), (length, d_v)])
@@ -180,14 +179,14 @@ def attention(draw):
 
 @case("attention_output")
 def attention_output(draw):
-    return attention(draw)
+    return unbiased_attention(draw)
 
 
-@case("biased_attention")
-def biased_attention(draw):
-    q, k, v, *rest = attention(draw)
+@case("attention")
+def attention(draw):
+    q, k, v, *rest = unbiased_attention(draw)
     shape = (*q.shape[:-1], k.shape[-2])[-draw(st.integers(1, 3)) :]
-    return [q, k, v, floats(draw, *shape), *rest]
+    return [q, k, v, *rest, *[floats(draw, *shape)] * draw(st.booleans())]
 
 
 @case("gelu")
@@ -230,7 +229,19 @@ def embedding(draw):
 def projected_cross_entropy(draw):
     tokens, width, vocabulary = sizes(draw, 3, least=2)
     targets = draw(hnp.arrays(int, tokens, elements=st.integers(0, vocabulary - 1)))
-    return [floats(draw, tokens, width), floats(draw, vocabulary, width), targets, draw(rates)]
+    return [
+        floats(draw, tokens, width),
+        floats(draw, vocabulary, width),
+        targets,
+        draw(rates),
+        draw(st.booleans()),
+    ]
+
+
+@case("token_cross_entropy")
+def token_cross_entropy(draw):
+    x, table, targets, smoothing, _ = projected_cross_entropy(draw)
+    return [x @ table.T, targets, smoothing]
 
 
 @case("recurrence")

@@ -41,5 +41,5 @@ def test_the_settings_page_gives_every_presets_values():
         key: [cell.strip().replace(",", "") for cell in cells.split("|")[:5]] for key, cells in rows
     }
     presets = [Config.preset(name) for name in ("toy", "tiny", "tiny-paper", "base", "big")]
-    for field in dataclasses.fields(Config)[1:]:  # vocab_size comes from the data
+    for field in dataclasses.fields(Config)[1:-1]:  # vocab_size and symbols come from the data
         assert documented[field.name] == [str(getattr(preset, field.name)) for preset in presets], field.name

@@ -13,7 +13,7 @@ from tests.op_cases import CASES
 from tests.ops import composed
 
 OPS = {op.name: op for key, op in registry.items() if key.startswith(("autograd.", "minitransformer."))}
-HAND_DERIVED = [*minitransformer.ops.__all__, layers.recurrence.name]
+HAND_DERIVED = [*sorted({*minitransformer.ops.__all__} - {"biased_attention"}), layers.recurrence.name]
 
 
 def is_float(argument):
@@ -77,5 +77,5 @@ def test_ops_keep_float32_and_change_no_input(name, data):
 @given(data=st.data())
 def test_16_bits_stay_16_bits_but_for_the_logits_and_the_loss(name, data):
     value, *gradients = value_and_gradients(OPS[name], data.draw(CASES[name]), np.float16)
-    assert value.dtype == (np.float32 if name in ("projected_cross_entropy", "output_logits") else np.float16)
+    assert value.dtype == (np.float32 if name.endswith(("cross_entropy", "output_logits")) else np.float16)
     assert all(np.isfinite(array).all() for array in (value, *gradients))

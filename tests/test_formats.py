@@ -62,7 +62,8 @@ def test_an_ablation_opens_whole(fixture, tmp_path):
     folder = shutil.copytree(fixture, tmp_path / "copy")
     stored = json.loads((folder / "ablation/ablation.json").read_text(encoding="utf-8"))["results"]
     study = ablate(folder / "data", folder / "ablation", rows="baseline", seeds=2, threads=1, progress=False)
-    assert [vars(result) for result in study.results[:-1]] == stored != [] and study.results[-1].seed == 1
+    found = [vars(result) for result in study.results[:-1]]
+    assert found == [{"scores": {}} | result for result in stored] != [] and study.results[-1].seed == 1
 
 
 def test_a_model_opens_without_the_parameters_that_format_2_did_not_find(tmp_path, caplog):

@@ -99,3 +99,31 @@ def test_the_tests_collect_without_what_windows_lacks():
         [sys.executable, "-c", WITHOUT_POSIX], cwd=ROOT, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+CORE = """
+import sys
+
+class OnlyTheCore:
+    def find_spec(self, name, path=None, target=None):
+        core = {*sys.stdlib_module_names, "numpy", "msgspec", "autograd", "minitransformer"}
+        if name.partition(".")[0] not in core and not name.startswith("_sysconfigdata"):
+            raise ModuleNotFoundError(name, name=name)
+
+sys.meta_path.insert(0, OnlyTheCore())
+import numpy as np
+from minitransformer import Config, DecoderOnly, Muon, Transformer
+from minitransformer.decoding import beam_search, sampling, stepping
+from minitransformer.training import learning_rate
+
+for kind in (Transformer, DecoderOnly):
+    model, ids = kind(Config.preset("toy", vocab_size=9)), np.array([[5, 6, 3]])
+    model.loss(ids, ids).smoothed.backward()
+    Muon(model.parameters()).step(learning_rate(1, 64, 10))
+    print(len(beam_search(lambda *a: stepping.next_token(model, *a), model.first_state(ids), [4])))
+"""
+
+
+def test_the_core_runs_with_only_numpy_and_msgspec():
+    done = subprocess.run([sys.executable, "-c", CORE], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.split() == ["1", "1"], done.stderr

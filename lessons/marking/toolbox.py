@@ -112,9 +112,8 @@ class Toolbox:
 
     def loss(self, x: Tensor, table: Tensor, target: Array) -> Tensor:
         real = np.flatnonzero(target != PAD)
-        return cross_entropy_of_rows(x, table, target, real, self._config.label_smoothing, True)[0] / len(
-            real
-        )
+        summed, _ = cross_entropy_of_rows(x, table, target, real, self._config.label_smoothing, summed=True)
+        return summed / len(real)
 
     def causal_mask(self, length: int) -> Array:
         return np.tri(length, dtype=bool)

@@ -132,13 +132,14 @@ def _describe(corpus: data.Corpus) -> dict[str, Any]:
     splits = {name: corpus.split(name) for name in corpus.pairs}  # so that any damage shows
     for name in splits.keys() - {"train"}:
         corpus.text(name)
+    sides = ["target"] if corpus.name == "text" else ["source", "target"]
     return {
         "kind": "data",
         "name": corpus.name,
         "languages": corpus.languages,
         "vocab_size": len(corpus.vocabulary),
         "pairs": corpus.pairs,
-        "train_tokens": {side: len(one.tokens) for side, one in vars(splits["train"]).items()},
+        "train_tokens": {side: len(getattr(splits["train"], side).tokens) for side in sides},
         "dropped": corpus.index["dropped"],
         "seen_in_training": corpus.index.get("seen_in_training"),
     }

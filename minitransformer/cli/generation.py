@@ -31,8 +31,7 @@ def show_perplexity(loaded: decoding.LanguageModel, args: Namespace, origin: str
     for flag in ("output", "against", "references", "paper", "lowercase"):
         if getattr(args, flag):
             raise UserError(f"--{flag} is for translations, and a language model makes none: leave it out")
-    corpus, split, _ = origin
-    texts = corpus.text(split)[1]
+    _, texts = origin.corpus.text(origin.split)
     found = decoding.perplexity(loaded, texts, args.threads)
     text = "perplexity {perplexity:.2f}, or {bits_per_byte:.3f} bits a byte, over {tokens:,} tokens"
     streams.show_score(found | {"split": args.split}, text.format(**found), origin, args.json)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd import Array
+from autograd import Array, no_grad
 from minitransformer.data import Vocabulary
 from minitransformer.data.batching import document_windows, gather_windows
 from minitransformer.decoding.batches import padded, search_all
@@ -53,7 +53,8 @@ def generate(
         model, source = Translator.as_prompted(loaded, ids)  # type: ignore[arg-type]
         _require_room(model, len(source), tokens)
         step, start, ids = functools.partial(next_token, model), symbols.start, []
-        state = first_state_of(model)(padded([source], symbols))
+        with no_grad():
+            state = first_state_of(model)(padded([source], symbols))
     how = (temperature, top_k, top_p) if temperature else (1.0, 1, 1.0)
 
     def drawn() -> Iterator[int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array, no_grad, to_host
+from autograd import Array, to_host
 from minitransformer.decoding.beam import Hypothesis, Step, largest
 from minitransformer.system.errors import UserError
 
@@ -27,8 +27,7 @@ def draws(
     generators = [np.random.default_rng(seed) for seed in seeds]
     live, last, length = np.arange(len(limits)), np.full(len(limits), start), 0
     while len(live):
-        with no_grad():  # but not while the caller has its turn
-            log_p, state = step(state, last)  # (N, V)
+        log_p, state = step(state, last)  # (N, V)
         last, log_p = draw(log_p, [generators[row].random() for row in live], *how)
         yield live, last, log_p
         length += 1

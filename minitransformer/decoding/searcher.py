@@ -22,7 +22,7 @@ MAX_LINE_TOKENS = 20_000
 class Searcher(ABC):
     def __init__(self, model: Model) -> None:
         self.model, self.symbols = model, model.config.symbols
-        self.before_each_step: Callable[[], None] = lambda: None  # it may raise, to end a search
+        self.before_each_step: Callable[[], None] | None = None  # it may raise, to end a search
         self._first_state_of_ids = first_state_of(model)
 
     @abstractmethod
@@ -59,7 +59,8 @@ class Searcher(ABC):
         return self._first_state_of_ids(padded(batch, self.symbols), cache)
 
     def _step(self, state: Any, last_tokens: Array) -> tuple[Array, Any]:
-        self.before_each_step()
+        if self.before_each_step:
+            self.before_each_step()
         return next_token(self.model, state, last_tokens)
 
     def _beam_search(

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 CHECKED_STEPS = 256
 
 
+@no_grad()
 def next_token(model: Model, state: State, last_tokens: Array) -> tuple[Array, State]:
     logits, state = state.step(model, last_tokens)  # (N, V)
     log_p, symbols = widen(logits), model.config.symbols
@@ -34,7 +35,7 @@ def next_token(model: Model, state: State, last_tokens: Array) -> tuple[Array, S
 def first_state_of(model: Model) -> Callable[..., State]:
     """The model's own `first_state`, unless its cache gives wrong logits. A new layer may not know of it."""
     if is_tested(model) or type(model).first_state is Model.first_state or _cache_is_sound(model):
-        return no_grad()(model.first_state)
+        return model.first_state
     log.warning(
         f"{type(model).__name__} gives other logits step by step than in training, so it decodes without "
         "the cache. That is slow, and right only if it does not look ahead"

@@ -81,7 +81,7 @@ class Translator(Searcher):
             )
 
     def as_prompted(self, ids: list[int]) -> tuple[Model, Ids]:
-        """The model and its source for a prompt. A T5 that was told no languages reads the prompt as it is."""
+        """The model and its source for a prompt. A T5 with no languages reads the prompt as it is."""
         model = copy.copy(self.model)
         if self.takes_any_pair:
             model.trained_on = replace(model.trained_on, prefix=())

@@ -238,7 +238,7 @@ def _score(
     threads: int | None,
     progress: bool,
 ) -> Result:
-    """As in the paper: the last step, on the validation split, with no averaging. A translator searches a beam."""
+    """As in the paper: the last step, on the validation split, with no averaging."""
     corpus, model, translates = task.data, load(run / MODEL_IN_RUN).model, isinstance(task, Translation)
 
     def translations(of: Path) -> list[str]:

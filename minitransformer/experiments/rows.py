@@ -51,7 +51,7 @@ _TABLE: list[tuple[Any, ...]] = [
     ("D", "dropout",          0.2,    0.2,    0.2,    0.1,    0.2,    Published(4.95, 25.5)),
     ("D", "label_smoothing",  0.0,    0.0,    0.0,    0.0,    None,   Published(4.67, 25.3)),
     ("D", "label_smoothing",  0.2,    0.2,    0.2,    0.2,    0.2,    Published(5.47, 25.7)),
-    ("E", "positions",        *["learned"] * 4,       "sinusoidal",   Published(4.92, 25.7)),
+    ("E", "positions",        *["learned"] * 4,       "none", Published(4.92, 25.7)),
     ("big", _BIG, (1024, 4096, 16, 0.3), (256, 512, 8, 0.3), (128, 256, 8, 0.3), (128, 256, 8, 0.2),
                                           (256, 1024, 8, 0.3),        Published(4.33, 26.4, 213)),
 ]  # fmt: skip

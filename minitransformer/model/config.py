@@ -71,19 +71,15 @@ class Config:
     """The defaults are the paper's base model (sections 3 and 5). Values may be text, as from --set."""
 
     vocab_size: Annotated[int, Meta(ge=2, le=_MOST, description="a whole number, 2 or more")] = 37_000
-    symbols: Symbols = OUR_SYMBOLS  # the vocabulary decides these two
     layers: Count = 6  # in the encoder, and again in the decoder
     d_model: Count = 512
     d_ff: Count = 2048
     heads: Count = 8
     d_k: Whole = 0  # 0 becomes d_model / heads
     d_v: Whole = 0
-    kv_heads: Whole = 0  # heads of keys and values, each shared by a group of queries. 0: as many as `heads`
     positions: Literal["sinusoidal", "learned", "none"] = "sinusoidal"
     max_positions: Count = 512  # rows in the table of learned positions
-    context_length: Whole = 0  # the tokens that a language model reads at once. 0: max_positions
     norm: Literal["post", "pre"] = "post"
-    epsilon: Positive = EPSILON  # which a norm adds to the variance
     encoder_layers: Whole = 0  # 0: as many as `layers`
     decoder_layers: Whole = 0
 
@@ -112,6 +108,11 @@ class Config:
     keep_checkpoints: Count = 5
     fit_to_corpus: bool = False  # `train` suits the settings that you leave out to the corpus's size
     choose_alpha: bool = False  # `train` ends by choosing the length penalty on the valid split
+
+    kv_heads: Whole = 0  # heads of keys and values, each shared by a group of queries. 0: as many as `heads`
+    context_length: Whole = 0  # the tokens that a language model reads at once. 0: max_positions
+    epsilon: Positive = EPSILON  # which a norm adds to the variance
+    symbols: Symbols = OUR_SYMBOLS  # the vocabulary decides them, as it does vocab_size
 
     def __post_init__(self) -> None:
         for key, value in self.checked(vars(self)).items():

@@ -76,7 +76,7 @@ class Monitor:
         self._writer.wait()
 
     def batches(self) -> Iterator[tuple[int, Any]]:
-        """This rank's shard of each batch, with the number of its step. The number of ranks changes no batch."""
+        """This rank's shard of each batch, with the number of its step. All ranks make the same batches."""
         progress, shard = self.progress, slice(self.group.rank, None, self.group.size)
         stream = epoch_after_epoch(partial(self.task.batches, "train"), (progress.epoch, progress.batch))
         while not self.recipe.has_arrived(progress):
@@ -234,11 +234,12 @@ class Monitor:
             progress.validation_due = False
             return
         progress.validation_due = True
-        valid = Validation(self.workers, self.task.sample_size(config.valid_every * config.batch_tokens))
+        size = self.task.sample_size(config.valid_every * config.batch_tokens)
+        valid = Validation(self.workers, size, progress.step)
         if not math.isfinite(valid.means["loss"]):
             progress.validation_due = False
             return self._warn(f"the validation loss at step {progress.step} is not finite")
-        self._keep_if_best(valid.merit, valid.size)
+        self._keep_if_best(valid.merit, size)
         progress.validation_due = False
         self._write(
             {"step": progress.step} | {f"valid_{k}": x for k, x in (valid.means | valid.scores).items()}

@@ -45,6 +45,8 @@ def check_run(kind: type[Model], config: Config, corpus: Corpus, opened: Device,
             f"this card would use {opened.precision}, and rank 0's {precision}: set a precision that all have"
         )
     _check_files_once(corpus, group)
+    if "valid" in corpus.pairs:
+        corpus.split("valid")  # so that any damage shows now
 
 
 def _check_files_once(corpus: Corpus, group: ProcessGroup) -> None:

@@ -30,8 +30,8 @@ def check_task(task: Task) -> Any:
         )
     if not all(np.array_equal(*pair) for pair in zip(arrays_of(first), arrays_of(again), strict=True)):
         raise UserError(
-            f"{type(task).__name__} gives other batches each time, so ranks would disagree and a run could not "
-            "resume: draw them from np.random.default_rng((self.config.seed, epoch))"
+            f"{type(task).__name__} gives other batches each time, so a run could not resume: "
+            "draw them from np.random.default_rng((self.config.seed, epoch))"
         )
     return task.micro_batches(first, CHECKED_TOKENS, 1)[0]
 

@@ -49,7 +49,7 @@ class Description:
 
 
 class Frozen(NamedTuple):
-    """A run's frozen weights, which it stores once. Its checkpoints and models name them by their checksum."""
+    """A run's frozen weights, which it stores once. Its checkpoints and models hold their checksum."""
 
     path: Path
     crc32: int

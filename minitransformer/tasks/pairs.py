@@ -47,7 +47,7 @@ class Pairs(Task):
         model.trained_on = replace(model.trained_on, length_ratio=self.length_ratio())
 
     def length_ratio(self) -> float:
-        """For the cap on an output. It has a quarter to spare for all but one pair in 1,000, as some are misaligned."""
+        """For the cap on an output: a quarter more than 999 pairs in 1,000 need. Some are misaligned."""
         pairs = self.data.split("train")
         rows = np.arange(0, len(pairs), len(pairs) // 100_000 + 1)
         source, target = (

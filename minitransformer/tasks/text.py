@@ -17,7 +17,7 @@ VALID_BATCH_TOKENS = 32_000
 
 
 class Text(Task):
-    """A row of a batch is a window of the text: `target` (B, T), and in `source` (B, 1) the token before it."""
+    """A row is a window of the text, in `target` (B, T), and the token before it, in `source` (B, 1)."""
 
     model = GPT2
     preset = "lm"

@@ -1,4 +1,4 @@
-"""Translation (sections 5 and 6.1). The best model has the highest chrF, which still rises when the loss turns."""
+"""Translation (sections 5 and 6.1). The best model has the highest chrF."""
 
 import logging
 from dataclasses import replace
@@ -24,7 +24,7 @@ class Translation(Pairs):
         set_languages(model, self.data.vocabulary, self.data.languages)
 
     def validate(self, model: Model, valid: Validation) -> dict[str, float]:
-        """By greedy search."""
+        """By greedy search. chrF comes first, since it still rises after the loss has turned upward."""
         sources, references = self.sample(valid.size)
         if not sources:
             return {"perplexity": valid.perplexity}
@@ -50,7 +50,7 @@ class Translation(Pairs):
             alpha = best_alpha(Translator(model, self.data.vocabulary), sources, references, threads)
             model.trained_on = replace(model.trained_on, alpha=alpha)
             log.info(
-                f"step {model.trained_on.steps} translates with alpha {alpha}, the best on {len(sources)} valid sentences"
+                f"step {model.trained_on.steps} gets alpha {alpha}, the best on {len(sources)} sentences"
             )
 
 

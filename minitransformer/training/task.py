@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Task:
     """A subclass writes `batches`, and whichever of `count`, `loss` and `validate` it needs to change.
 
-    Threads share a task, so a call must not change it. Its numbers and texts are settings, which --set reaches.
+    Threads share a task, so a call must not change it. Its class's numbers and texts are settings.
     """
 
     model: type[Model] | None = None  # the class to train if none is named. None suits the data

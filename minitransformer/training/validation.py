@@ -19,8 +19,8 @@ NO_MERIT = -math.inf, -math.inf
 class Validation:
     """One validation, which every rank makes. A task's `validate` is given it."""
 
-    def __init__(self, workers: Workers, size: int | None = None) -> None:
-        self._workers, self.threads = workers, workers.threads
+    def __init__(self, workers: Workers, size: int | None = None, step: int = 0) -> None:
+        self._workers, self.threads, self.step = workers, workers.threads, step
         self.size = size  # of the sample to score. None is the whole split
         self.lines: list[str] = []  # to show under the scores, such as a translation
         task, group, totals = workers.task, workers.group, Totals()

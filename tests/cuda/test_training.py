@@ -170,7 +170,7 @@ def test_an_overflow_halves_the_scale_and_loses_no_update(corpus):
     gradients = []
     for scale in (2.0**8, 2.0**20):
         worker, batch = worker_and_batch(corpus, "fp16", Progress(loss_scale=scale), batch_tokens=64)
-        assert accumulate_gradients(worker, batch, step=1).tokens == batch.target_tokens
+        assert accumulate_gradients(worker, batch, step=1).count == batch.target_tokens
         gradients.append(to_host(worker.model.weights.grad))
     assert 2**8 < worker.loss_scale.progress.loss_scale < 2**17
     assert gradients[1] == pytest.approx(gradients[0], abs=2e-3 * float(abs(gradients[0]).max()))
@@ -230,7 +230,7 @@ def test_out_of_memory_retries_the_same_sentences_in_smaller_micro_batches(corpu
     limit_memory(40_000_000)
     totals = accumulate_gradients(worker, batch, step=1)
     assert "goes on with piece_tokens=" in caplog.text and worker.micro_batch_tokens < 512
-    assert totals[:3] == pytest.approx(
+    assert (*totals.sums.values(), totals.count) == pytest.approx(
         (float(expected.smoothed), expected.unsmoothed, expected.tokens), rel=1e-4
     )
     assert to_host(worker.model.weights.grad) == pytest.approx(reference.weights.grad, abs=1e-4)

@@ -10,7 +10,7 @@ import pytest
 import minitransformer
 from minitransformer.data.symbols import END
 from minitransformer.decoding.beam import length_penalty
-from minitransformer.decoding.sampling import sample
+from minitransformer.decoding.sampling import collect, draws
 from tests.helpers import write_lines, write_sides
 
 
@@ -75,6 +75,10 @@ def test_draws_follow_the_probabilities(options, shares):
         [0] * 4 + shares, abs=0.025
     )
     assert all(one.score == row[one.tokens[0]] for one in drawn)
+
+
+def sample(step, state, limits, seeds, temperature=1.0, top_k=0):
+    return collect(draws(step, state, limits, seeds, 2, [END], temperature, top_k), len(limits))
 
 
 def test_a_draw_stops_at_the_end_symbol_or_its_limit():

@@ -98,7 +98,7 @@ def test_a_row_that_fails_does_not_stop_the_rest_and_is_tried_again(corpus, tmp_
 
     monkeypatch.setattr(ablation, "write_picture", lambda *_: None)
     with monkeypatch.context() as patch:
-        patch.setattr(ablation, "validation_perplexity", lambda *_: math.exp(1000))
+        patch.setattr(ablation, "_validate", lambda *_: math.exp(1000))
         assert "OverflowError" in cli("ablate", *flags, "--rows", "E").out
     again = cli("ablate", *flags, "--rows", "E")
     assert again.status == 0 and "failed" not in again.out and "already passed" not in again.err

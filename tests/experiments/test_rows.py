@@ -73,7 +73,7 @@ def test_a_row_of_base_builds_and_takes_a_step(row):
 @pytest.mark.parametrize("preset", BASELINES)
 def test_each_small_row_moves_the_way_that_the_papers_does(preset):
     baseline, rows = Config(**BASELINES[preset]), table_rows(preset)
-    assert len({row.config(baseline) for row in rows}) == len(rows) == (18 if preset == "toy" else 20)
+    assert len({row.config(baseline) for row in rows}) == len(rows) == {"toy": 18, "lm": 19}.get(preset, 20)
     for row in rows:
         for key in row.change.keys() - {"positions"}:
             ours, papers = row.change[key], row.paper_change[key]

@@ -20,15 +20,11 @@ def linear(x, weight, bias=None):
     return x @ weight if bias is None else x @ weight + bias
 
 
-def attention(q, k, v, mask, rate, key):
-    return dropout(softmax(q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]), mask), rate, key) @ v
+def attention(q, k, v, mask, rate, key, bias=0):
+    return dropout(softmax(q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]) + bias, mask), rate, key) @ v
 
 
 attention_output = attention
-
-
-def biased_attention(q, k, v, bias, mask, rate, key):
-    return dropout(softmax(q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]) + bias, mask), rate, key) @ v
 
 
 def gelu(x):
@@ -75,9 +71,15 @@ def embedding(table, ids, scale):
     return np.eye(len(table))[ids] @ table * scale
 
 
-def projected_cross_entropy(x, table, targets, smoothing):
-    wanted = np.where(np.eye(len(table))[targets], 1 - smoothing, smoothing / (len(table) - 1))
-    return -(wanted * softmax(x @ table.T).log()).sum()
+def token_cross_entropy(logits, targets, smoothing):
+    size = logits.shape[1]
+    wanted = np.where(np.eye(size)[targets], 1 - smoothing, smoothing / (size - 1))
+    return -(wanted * softmax(logits).log()).sum(-1)
+
+
+def projected_cross_entropy(x, table, targets, smoothing, summed=True):
+    losses = token_cross_entropy(x @ table.T, targets, smoothing)
+    return losses.sum() if summed else losses
 
 
 def recurrence(a, u):

@@ -95,7 +95,7 @@ def test_an_epoch_of_5_batches_on_2_ranks_and_an_exact_resume(train, corpus, tmp
 
 def test_no_two_micro_batches_share_their_dropout():
     model, keys = small_model(piece_tokens=1), []
-    model.loss = lambda *batch, key, loss=model.loss: keys.append(key) or loss(*batch)
+    model.loss = lambda source, target, key, loss=model.loss: keys.append(key) or loss(source, target)
     for rank in range(3):
         group = ProcessGroup(rank)
         group.size, group.all_gather = 3, lambda value: [value]
@@ -131,7 +131,7 @@ def test_one_token_on_one_rank_and_three_on_another():
         with Workers(model, 1, group=group) as workers:
             totals = accumulate_gradients(workers, Batch(*(side[group.rank :: 2] for side in batch)), 1)
         if group.rank:
-            print(totals.smoothed / totals.tokens, *model.weights.grad)
+            print(totals.loss, *model.weights.grad)
     """
     printed = subprocess.check_output([*mpiexec(2), sys.executable, "-c", code], cwd=ROOT, timeout=300)
     np.testing.assert_allclose(

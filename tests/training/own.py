@@ -6,6 +6,7 @@ from autograd import Module, Parameter, concatenate
 from minitransformer import Adam, Config, Model, Optimiser, Transformer, ops
 from minitransformer.data.symbols import START
 from minitransformer.model import MultiHeadAttention
+from minitransformer.tasks import Task
 
 
 class Settings(Config):
@@ -90,3 +91,34 @@ class Momentum(Optimiser):
         self.velocity = [0.9 * v + p.grad for v, p in zip(velocity, self.parameters, strict=True)]
         for p, v in zip(self.parameters, self.velocity, strict=True):
             p.data[...] -= rate * v
+
+
+class Preferences(Task):
+    """A sentence's own translation should be likelier than its neighbour's. The loss is a mean over pairs."""
+
+    sharpness: float = 0.5
+
+    def batches(self, split, epoch):
+        pairs = self.data.split(split)
+        order = np.random.default_rng((self.config.seed, epoch)).permutation(len(pairs))
+        for rows in np.array_split(order, len(order) // 20):
+            chosen, rejected = (pairs.target.padded(one) for one in (rows, np.roll(rows, 1)))
+            yield {"source": pairs.source.padded(rows), "chosen": chosen, "rejected": rejected}
+
+    def count(self, batch):
+        return len(batch["source"])
+
+    def loss(self, model, batch, key):
+        chosen, rejected = (
+            model.log_probabilities(batch["source"], batch[side], key).sum(1)
+            for side in ("chosen", "rejected")
+        )
+        margin = self.sharpness * 0.1 * (chosen - rejected)
+        return -margin.sigmoid().log().sum(), {
+            "right": (margin > 0).sum(),
+            "margin": margin.sum(),
+            "rows": len(margin),
+        }
+
+    def validate(self, model, valid):
+        return {"accuracy": valid.means["right"]}

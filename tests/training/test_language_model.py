@@ -1,20 +1,21 @@
 """From plain text to a model that writes."""
 
+import itertools
 import json
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import minitransformer
-from minitransformer.data import prepare_text
-from minitransformer.data.passages import PASSAGE_BYTES, passages, with_line_breaks
-from minitransformer.data.text import clean
+from minitransformer import Config
+from minitransformer.data import Corpus, prepare_text
 from minitransformer.decoding import generate, perplexity
 from minitransformer.decoding.sampling import draw
 from minitransformer.plots import attention_of
+from minitransformer.pretrained import GPT2
+from minitransformer.tasks import Text
 from tests.helpers import read_log, set_flags, toy_pairs, write_lines
 
 VERSE = "Row {} rows the boat,\ngently down the stream, नमस्ते.\n\n"
@@ -30,11 +31,54 @@ def lm(tmp_path_factory):
     return folder
 
 
-@given(st.lists(st.text("ab न🙂 ", max_size=900) | st.text("aन", min_size=600, max_size=900), max_size=6))
-def test_passages_fit_and_lose_nothing(lines):
-    found = list(map(with_line_breaks, passages(lines)))
-    assert all(0 < len(passage.encode()) <= PASSAGE_BYTES for passage in found)
-    assert "".join("".join(found).split()) == "".join("".join(map(clean, lines)).split())
+@pytest.mark.parametrize("context", [7, 64, 5000])
+def test_an_epoch_has_every_token_once_in_windows_of_the_context(lm, context):
+    corpus = Corpus(lm / "data")
+    task, tokens = (
+        Text(corpus, Config(context_length=context, batch_tokens=600)),
+        corpus.documents("train").tokens,
+    )
+    first, second = (list(task.batches("train", epoch)) for epoch in range(2))
+    assert max(batch.target.shape[1] for batch in first) == context
+    assert not all(np.array_equal(a.target, b.target) for a, b in zip(first, second, strict=False))
+    rows = [row[row != 0] for batch in first for row in np.hstack(batch)]
+    found = Counter(pair for row in rows for pair in itertools.pairwise(row.tolist()))
+    assert found == Counter(itertools.pairwise([3, *tokens.tolist()]))
+
+
+def test_it_writes_past_its_context_and_from_a_longer_prompt(lm):
+    loaded = minitransformer.load(lm / "run")
+    text = "".join(generate(loaded, VERSE.format(12) * 30, 6 * loaded.model.context_length, temperature=0))
+    assert len(loaded.vocabulary.encode_exactly([text])[0]) > 5 * loaded.model.context_length
+    assert "rows the boat,\ngently down the stream, नमस्ते." in text[-150:]
+
+
+def test_a_space_at_the_end_of_a_prompt_is_not_doubled(cli, lm):
+    done = cli("generate", lm / "run", "Row 12 rows ", "--temperature", 0, "--tokens", 20)
+    assert done.out.startswith("Row 12 rows the boat"), done
+
+
+def test_ablate_gives_a_table_of_perplexities_with_seeds(cli, lm, tmp_path):
+    sizes = set_flags({"layers": 1, "d_model": 16, "d_ff": 16, "batch_tokens": 256})
+    command = "ablate", lm / "data", "--out", tmp_path, "--rows", "E", "--seeds", 2, "--steps", 3, *sizes
+    done = cli(*command)
+    assert done.status == 0 and "positions none" in done.out and "BLEU" not in done.out, done
+    assert "The baseline's PPL is the mean of" in done.out and (tmp_path / "table3.png").exists()
+    scored = cli(
+        "evaluate", tmp_path / "runs/baseline-seed-1/model", lm / "data", "--split", "valid", "--json"
+    )
+    assert f"{json.loads(scored.out)['perplexity']:.2f}" in done.out and cli(*command).out == done.out
+
+
+def test_a_subclass_with_its_own_logits_has_one_perplexity(lm, tmp_path, caplog):
+    class Warmer(GPT2):
+        def logits(self, source, target, key=None):
+            return super().logits(source, target, key) * 3
+
+    corpus, sizes = Corpus(lm / "data"), {"layers": 1, "d_model": 16, "d_ff": 16, "steps": 10}
+    minitransformer.train(corpus, tmp_path, sizes, model=Warmer, threads=1, progress=False)
+    found = perplexity(minitransformer.load(tmp_path, model=Warmer), corpus.document_texts("valid"))
+    assert found["perplexity"] == pytest.approx(read_log(tmp_path)[-1]["valid_perplexity"], rel=1e-4)
 
 
 def test_it_writes_its_text_with_its_lines(cli, lm):
@@ -51,8 +95,11 @@ def test_a_seed_decides_the_text(lm):
 def test_evaluate_gives_the_perplexity_of_validation(cli, lm):
     scores = json.loads(cli("evaluate", lm / "run", lm / "data", "--split", "valid", "--json").out)
     assert scores["perplexity"] == pytest.approx(read_log(lm / "run")[-1]["valid_perplexity"], rel=1e-4)
-    found = perplexity(minitransformer.load(lm / "run"), ["Row न"])
-    assert found["bits_per_byte"] * 8 == pytest.approx(found["tokens"] * math.log2(found["perplexity"]))
+    loaded, text = minitransformer.load(lm / "run"), " Row  न\r\n"
+    log_p = loaded.model.log_probabilities(None, np.array(loaded.vocabulary.encode_exactly([text]))).data
+    assert perplexity(loaded, text)["bits_per_byte"] * 11 == pytest.approx(
+        -log_p.sum() / math.log(2), rel=1e-5
+    )
 
 
 def test_its_attention_is_drawn(lm, tmp_path):
@@ -70,8 +117,6 @@ def test_top_p_keeps_the_fewest_that_reach_it(top_p, kept):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["A", "--tokens", 600], "room for 510 tokens"),
-        (["न " * 600], "the prompt has"),
         (["A", "--top-p", 0], "top-p must be above 0"),
         (["A", "--temperature", -1], "temperature must be 0 or more"),
         (["\udcff"], "not UTF-8"),
@@ -111,7 +156,6 @@ def test_one_string_is_one_text_and_what_has_no_perplexity_is_refused(lm, traine
     assert perplexity(loaded, text) == perplexity(loaded, [text])
     for model, texts, message in [
         (loaded, [], "no text"),
-        (loaded, text * 500, "over 511 tokens"),
         (minitransformer.load(trained), [text], "a translator has no perplexity"),
     ]:
         with pytest.raises(minitransformer.UserError, match=message):

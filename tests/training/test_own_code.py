@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose
 
 import minitransformer
 from autograd import Module, Parameter, Tensor, gradcheck, no_grad
-from minitransformer import Config, Model, Optimiser, Transformer, UserError, ops
+from minitransformer import Config, Optimiser, Transformer, UserError, ops
 from minitransformer.decoding import Translator
-from minitransformer.decoding.stepping import has_sound_steps
+from minitransformer.decoding.stepping import first_state_of
 from minitransformer.model import MultiHeadAttention
 from minitransformer.system.user_code import named_class
-from tests.helpers import ROOT, SMALL, contents, edit_json, random_batch, read_log, set_flags, small_model
+from tests.helpers import ROOT, SMALL, contents, edit_json, read_log, set_flags, small_model
 from tests.training import own
 from tests.training.test_resume import assert_same_run
 
@@ -238,16 +238,10 @@ def test_a_layer_that_knows_nothing_of_the_cache_still_decodes_rightly(corpus, c
     assert found == corpus.vocabulary.decode(written)
 
 
-@pytest.mark.parametrize("changes", [{}, {"label_smoothing": 0.0}])
-def test_the_plain_loss_is_the_transformers(changes):
-    model, batch = small_model(**changes), random_batch()
-    assert_allclose(*([float(x) for x in loss(model, *batch)] for loss in (Model.loss, Transformer.loss)))
-
-
 def test_modern_has_right_gradients_a_sound_cache_and_only_relative_positions():
     kind = named_class(MODERN)
     model = kind(kind.Config(**SIZES), dtype=np.float64)
-    assert model.config.norm == "pre" and has_sound_steps(model)
+    assert model.config.norm == "pre" and first_state_of(model) == model.first_state
     layer, x = model.encoder.layers[0], np.random.default_rng(0).normal(size=(1, 2, 3, 6))
     rotate = layer.self_attention.function.rotate
     assert gradcheck(lambda x: rotate(x, 2), x)

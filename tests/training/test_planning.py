@@ -10,6 +10,7 @@ import minitransformer
 from minitransformer import Config
 from minitransformer.runs import monitor
 from minitransformer.runs.recipe import Recipe
+from minitransformer.tasks import Translation
 from minitransformer.training import learning_rate, loop
 from minitransformer.training.checkpoints import list_checkpoints
 from tests.helpers import SMALL, contents, read_log, weights_of
@@ -126,10 +127,10 @@ def test_the_defaults_follow_the_corpus(tokens, limits, expected):
 
     split = SimpleNamespace(target=SimpleNamespace(tokens=range(tokens)))
     corpus, start = (
-        SimpleNamespace(split=lambda _: split, has_source=True),
+        SimpleNamespace(split=lambda _: split),
         Config.preset("tiny", batch_tokens=1000),
     )
-    config = planned(start, open_settings(start, []), corpus, **limits)
+    config = planned(start, open_settings(start, []), corpus, Translation, **limits)
     assert [config.steps, config.warmup, config.valid_every, config.dropout] == expected
 
 

@@ -40,7 +40,7 @@ def test_uneven_micro_batches_give_the_gradient_of_the_whole_batch(threads, piec
     with Workers(model, threads) as workers:
         totals = accumulate_gradients(workers, batch, step=1)
     assert workers.count == threads
-    assert totals[:3] == pytest.approx((float(loss.smoothed), loss.unsmoothed, 13))
+    assert (*totals.sums.values(), totals.count) == pytest.approx((float(loss.smoothed), loss.unsmoothed, 13))
     assert_allclose(model.weights.grad, expected, atol=1e-12)
 
 
@@ -82,10 +82,10 @@ def test_base_takes_real_steps():
     assert model.weights.data.size == 63_045_632
     adam, batch = Adam(model.weights), random_batch(vocab_size=37_000)
     with Workers(model, threads=2) as workers:
-        before = workers.measure(batch).smoothed
+        before = workers.measure(batch).loss
         for step in (1, 2):
             update(workers, batch, step, adam, 1e-4)
-        assert workers.measure(batch).smoothed < 0.9 * before
+        assert workers.measure(batch).loss < 0.9 * before
 
 
 @pytest.mark.long

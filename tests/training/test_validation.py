@@ -11,8 +11,8 @@ import minitransformer
 from minitransformer import UserError
 from minitransformer.data import prepare_files
 from minitransformer.decoding import Translation
-from minitransformer.runs import length, validation
 from minitransformer.scoring import score
+from minitransformer.tasks import pairs, translation
 from tests.helpers import SMALL, contents, read_log, toy_pairs, weights_of, write_sides
 
 
@@ -28,15 +28,15 @@ def chrfs(monkeypatch):
     def chrfs(*values):
         scores = iter(values)
 
-        def validation_scores(corpus, workers, size):
-            if (weights := workers.weights.data.tobytes()) not in known:
+        def validate(self, model, valid):
+            if (weights := model.weights.data.tobytes()) not in known:
                 known[weights] = next(scores)
             sample, whole = np.broadcast_to(known[weights], 2).tolist()
-            return {"valid_bleu": 1.0, "valid_chrf": sample if size < corpus.pairs["valid"] else whole}, []
+            return {"chrf": sample if valid.size else whole, "bleu": 1.0, "perplexity": valid.perplexity}
 
-        monkeypatch.setattr(validation, "validation_scores", validation_scores)
+        monkeypatch.setattr(translation.Translation, "validate", validate)
 
-    monkeypatch.setattr(validation, "FEWEST", 5)
+    monkeypatch.setattr(pairs, "FEWEST", 5)
     chrfs.forget = known.clear
     return chrfs
 
@@ -53,10 +53,12 @@ def test_the_logged_scores_are_those_of_greedy_search(run_copy, corpus, train):
     assert report.bleu > 0 and all(one["grad_norm"] > 0 for one in read_log(run_copy) if "loss" in one)
 
 
-def test_the_sample_grows_with_the_training_between_validations(corpus):
+def test_the_sample_grows_with_the_training_between_validations(corpus, monkeypatch):
     mean = corpus.split("valid").target.lengths().mean()
-    sizes = [validation.sample_size(corpus, tokens * mean) for tokens in (10, 20_001, 10**9)]
-    assert sizes == [20, 300, 1000]
+    task = translation.Translation(corpus, None)
+    assert task.sample_size(10 * mean) is None  # the whole split is no larger than the smallest sample
+    monkeypatch.setitem(corpus.pairs, "valid", 5000)
+    assert [task.sample_size(tokens * mean) for tokens in (10, 20_001, 10**9)] == [20, 300, 1000]
 
 
 def test_a_run_means_its_best_model_everywhere(train, corpus, chrfs, cli, caplog, tmp_path):
@@ -161,13 +163,13 @@ def test_the_alpha_with_the_best_bleu_is_chosen():
             return [[Translation("a b c d", 0, -4.0, 5), Translation("a b c d e f", 0, -5.0, 7)]]
 
     # The longer wins once (12 / 10) ** alpha is over 5 / 4, which is at 1.22.
-    assert length.best_alpha(Fixed(), ["x"], ["a b c d e f"], 1) == 1.4
-    assert length.best_alpha(Fixed(), ["x"], ["a b c d"], 1) == 0.6
+    assert translation.best_alpha(Fixed(), ["x"], ["a b c d e f"], 1) == 1.4
+    assert translation.best_alpha(Fixed(), ["x"], ["a b c d"], 1) == 0.6
 
 
 def test_a_model_translates_with_its_stored_alpha(train, run_copy, corpus, cli, monkeypatch):
-    monkeypatch.setattr(length, "FEWEST", 20)
-    monkeypatch.setattr(length, "ALPHAS", [2.6])
+    monkeypatch.setattr(translation, "FEWEST_FOR_ALPHA", 20)
+    monkeypatch.setattr(translation, "ALPHAS", [2.6])
     train("run", None, {"choose_alpha": True, "valid_every": 121}, resume=True, steps=121)
     for model in (run_copy, run_copy / "model"):
         assert json.loads(cli("evaluate", model, corpus.folder, "--json").out)["alpha"] == 2.6
