@@ -20,12 +20,12 @@ from kit import agree, heading, new_figure, save, show
 from autograd import Tensor, gradcheck, no_grad
 from minitransformer import UserError, load, ops, train
 from minitransformer.data import Vocabulary, prepare_text
-from minitransformer.data.symbols import END, START
-from minitransformer.decoding import Translator, perplexity
+from minitransformer.data.symbols import END
+from minitransformer.decoding import LanguageModel, perplexity
 from minitransformer.pretrained import GPT2
 
 rng = np.random.default_rng(0)
-published: Translator | None
+published: LanguageModel | None
 try:
     published = load("openai-community/gpt2")
 except UserError as reason:
@@ -78,8 +78,8 @@ def forward(w: Mapping[str, Tensor], ids: list[int], heads: int) -> tuple[Tensor
 heading("Drop the encoder")
 assert gradcheck(ops.gelu, np.linspace(-3, 3, 13))
 model, text = GPT2(GPT2.Config.preset("lm", vocab_size=500)), rng.integers(END + 1, 500, 24).tolist()
-ours = forward(model.weights, [END, *text[:-1]], model.config.heads)[0]  # GPT-2 uses END as START too
-theirs = model.logits(None, np.array([text])).data[0]  # None: there is no source
+ours = forward(model.weights, [END, *text[:-1]], model.config.heads)[0]  # a document starts after an END
+theirs = model.logits(None, np.array([text])).data[0]  # None: no text comes before it
 agree("our model is the library's", ours.data, theirs, 1e-5)
 
 # %% [markdown]
@@ -137,7 +137,8 @@ agree("small weights start at log V", losses[0], np.log(500), 0.2)
 # ## Training
 #
 # We need a text that every reader has, so we take the reference manual that comes inside Python.
-# `prepare_text` cuts it into passages, and the trainer is that of lesson 09. Our score is lesson 11's
+# The trainer is that of lesson 09, and each row of a batch is a *window*: a stretch of the text as long as
+# the model's **context**, which is how many tokens it can read at once. Our score is lesson 11's
 # *perplexity*, $e$ to the mean loss. We set it beside that of a model which knows only how common each token
 # is. To beat that one, ours has to read the tokens that came before.
 
@@ -148,14 +149,13 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
     Path(scratch, "manual.txt").write_text("\n".join(lines), encoding="utf-8")
     corpus = prepare_text(Path(scratch, "data"), Path(scratch, "manual.txt"), vocabulary=1500)
     settings = {"layers": 2, "batch_tokens": 1024, "steps": 300, "valid_every": 0}
-    small = Translator(train(corpus, Path(scratch, "run"), settings, progress=False), corpus.vocabulary)
-    counts = np.bincount(corpus.split("train").target.tokens, minlength=len(corpus.vocabulary)) + 1
-    by_counting = np.exp(-np.log(counts / counts.sum())[corpus.split("valid").target.tokens].mean())
-    unseen = corpus.text("valid")[1]
+    train(corpus, Path(scratch, "run"), settings, progress=False)
+    small = load(Path(scratch, "run"))
+    counts = np.bincount(corpus.documents("train").tokens, minlength=len(corpus.vocabulary)) + 1
+    by_counting = np.exp(-np.log(counts / counts.sum())[corpus.documents("valid").tokens].mean())
+    unseen = corpus.document_texts("valid")
 scores = perplexity(small, unseen)
-print(
-    f"Perplexity on unseen passages: {by_counting:.0f} by counting, and {scores['perplexity']:.0f} for ours."
-)
+print(f"Perplexity on unseen text: {by_counting:.0f} by counting, and {scores['perplexity']:.0f} for ours.")
 assert scores["perplexity"] < by_counting
 
 # %% [markdown]
@@ -173,14 +173,15 @@ assert scores["perplexity"] < by_counting
 def write(
     w: Mapping[str, Tensor], heads: int, words: Vocabulary, prompt: str, temperature: float, top_k: int
 ) -> str:
-    ids = [END, *words.encode(prompt)]
+    end = words.symbols.end  # each vocabulary has its own id for it
+    ids = [end, *words.encode(prompt)]
     for _ in range(30):
         with no_grad():  # it reads the whole text again for each token. The library has lesson 10's cache
             logits = forward(w, ids, heads)[0].data[-1].astype(float)
-        logits[: START + 1] = -np.inf  # PAD, <unk> and START are in no text
+        logits[list(words.symbols.suppressed)] = -np.inf  # such as padding, which is in no text
         logits[np.argsort(-logits)[top_k:]] = -np.inf
         p = ops.softmax.raw(logits / temperature)[0]
-        if (token := int(rng.choice(len(p), p=p))) == END:
+        if (token := int(rng.choice(len(p), p=p))) == end:
             break
         ids.append(token)
     return words.decode(ids[1:])
@@ -209,11 +210,12 @@ if published:
     ids = words.encode("The Transformer was first built to translate")
     with no_grad():
         theirs = published.model.logits(None, np.array([ids])).data[0]
-        agree("our code runs GPT-2", forward(weights, [END, *ids[:-1]], 12)[0].data, theirs, 1e-2)
+        ours = forward(weights, [words.symbols.end, *ids[:-1]], 12)[0]
+    agree("our code runs GPT-2", ours.data, theirs, 1e-2)
     for way, knobs in WAYS.items():
         print(f"{way:>12}: {write(weights, 12, words, 'The best way to learn is', *knobs)}")
-    bits = [perplexity(each, unseen[:10])["bits_per_byte"] for each in (small, published)]
-    show("bits a byte, on ten unseen passages of the manual", bits, columns=["ours", "GPT-2"], style=".2f")
+    bits = [perplexity(each, unseen[0][:4000])["bits_per_byte"] for each in (small, published)]
+    show("bits a byte, on an unseen part of the manual", bits, columns=["ours", "GPT-2"], style=".2f")
 else:
     print("Left out, for want of its weights.")
 

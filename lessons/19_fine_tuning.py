@@ -107,7 +107,8 @@ table.data = learned
 
 # %%
 def batch(pairs: list[tuple[str, str]]) -> list[Array]:
-    return [padded([tuple(words.encode(text)) for text in side]) for side in zip(*pairs, strict=True)]
+    sides = zip(*pairs, strict=True)
+    return [padded([tuple(words.encode(text)) for text in side], words.symbols) for side in sides]
 
 
 def copy_of_start(kind: type[T5]) -> T5:
@@ -244,5 +245,5 @@ save(figure, "19_fine_tuning", "The loss on unseen sentences falls, both in full
 # 2. Set `RANK` to 1, and to 64. Then fine-tune in full at a rate of 1e-2. Which of the three does most harm?
 # 3. Keep the model that is fine-tuned in full, and take the change in one `w2`. Plot its singular values,
 #    from `np.linalg.svd`. Is its rank low?
-# 4. `ops.linear` still computes dW for a frozen W, and the engine drops it. What does that waste?
+# 4. `ops.linear` computes no dW for a frozen W. How much of the layer's arithmetic does that save?
 # 5. Fine-tune on real data, with the commands in `docs/pretrained.md`. Why do they evaluate twice?

@@ -171,7 +171,7 @@ def _plan(
         return dataclasses.replace(study, task=task.__name__, task_settings=settings_of(task, task_settings))
 
     study, cure = Study.load(folder, kind), "Its rows would not compare: keep that, or choose another --out"
-    require_same_task(study.task, task, folder)
+    require_same_task(study.task, task, corpus, folder)
     if (optimiser := own_optimiser or study.baseline.optimiser.title()) != study.optimiser:
         raise UserError(f"{folder} was made with the optimiser {study.optimiser}, not {optimiser}. {cure}")
     if (corpus.fingerprint, valid_sha256) != (study.train_sha256, study.valid_sha256):

@@ -82,7 +82,7 @@ def _notes(study: Study) -> list[str]:
         f"It has {describe({key: getattr(config, key) for key in keys})}.",
         f"Every run took {config.steps:,} steps of {config.batch_tokens:,} tokens.",
     ]
-    if study.task not in ("Translation", "Text"):
+    if study.task not in (None, "Translation", "Text"):
         notes.append(f"The task is {study.task}. {describe(study.task_settings)}".strip())
     if "bleu" in study.measures:
         notes.append(f"Ours are on the valid split, with beam 4 and no averaging: `{results[0].signature}`.")

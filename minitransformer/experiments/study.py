@@ -46,7 +46,7 @@ class Study:
     overlap: str | None = None  # what to say of validation sentences that also occur in training
     model_class: str | None = None
     optimiser: str = "Adam"
-    task: str = "Translation"
+    task: str | None = None  # format 2 has none, and its data decides
     task_settings: dict[str, Any] = field(default_factory=dict)
 
     @property

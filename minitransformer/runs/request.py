@@ -117,7 +117,7 @@ class Request:
             raise UserError(
                 f"the preset cannot change from {stored.preset} to {self.preset} on resuming: {cure}"
             )
-        require_same_task(stored.task or task_for(self.corpus).__name__, self.task, self.folder)
+        require_same_task(stored.task, self.task, self.corpus, self.folder)
         before = stored.config.to_dict() | settings_of(self.task, stored.task_settings)
         for key, value in (self.settings | self.task_settings).items():
             if (key in _FIXED or is_users_setting(key)) and value != (kept := before[key]):
@@ -148,8 +148,8 @@ def task_class(task: Any, corpus: Corpus) -> type[Task]:
     return kind
 
 
-def require_same_task(stored: str, task: type[Task], folder: Path) -> None:
-    if stored != task.__name__:
+def require_same_task(stored: str | None, task: type[Task], corpus: Corpus, folder: Path) -> None:
+    if (stored := stored or task_for(corpus).__name__) != task.__name__:
         raise UserError(
             f"{folder} was made with the task {stored}, not {task.__name__}: "
             "give the same --task FILE.py:CLASS as then (in Python, task=), or choose another --out"

@@ -25,7 +25,7 @@ from minitransformer.system.writing import create, replacing, write_bytes
 T = TypeVar("T")
 Array = np.ndarray[Any, Any]
 
-FORMAT_VERSIONS = {"data": 3, "model": 3, "run": 3, "checkpoint": 3, "ablation": 2}
+FORMAT_VERSIONS = {"data": 3, "model": 3, "run": 3, "checkpoint": 3, "ablation": 3}
 MAX_JSON_BYTES = 10_000_000
 
 # The types that a safetensors file can hold: NumPy's name for each, and the format's.

@@ -141,7 +141,7 @@ def test_beam_search_gives_numpys_translations(corpus, device):
 
 def test_a_search_ranks_logits_that_16_bits_would_tie(device):
     model = Transformer(Config.preset("toy", vocab_size=500, precision=device.precision), device="cuda")
-    logits, _ = model.step(model.first_state(np.array([[9, 8, 3]])), np.array([2]))
+    logits, _ = model.first_state(np.array([[9, 8, 3]])).step(model, np.array([2]))
     assert logits.dtype == "float32" and len(np.unique(to_host(logits))) == 500
 
 
@@ -254,7 +254,7 @@ def test_with_no_room_for_a_sentence_it_stops_and_keeps_the_checkpoint(train, mo
 
     before = weights_of(run := train("run", 1, QUICK))
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"single sentence.*d_model=16"):
-        patch.setattr(Transformer, "loss", no_room)
+        patch.setattr(Workers, "loss", no_room)
         train("run", 2, {})
     assert weights_of(run) == before and len(losses(train("run", 2, {}))) == 2
 
