@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import torch
-from minitransformer.runs.length import store_alpha
 
 from benchmarks.peer import Peer, PeerTrainer
 from minitransformer import Config, Transformer
@@ -18,6 +17,7 @@ from minitransformer.runs.planning import open_settings, planned
 from minitransformer.stored.models import MODEL_IN_RUN, save_model
 from minitransformer.system import writing
 from minitransformer.system.machine import core_count
+from minitransformer.tasks import Translation
 from minitransformer.training.schedule import horizon_by_clock
 
 
@@ -33,7 +33,7 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     corpus = Corpus(args.data)
     config = Config.preset(args.preset, vocab_size=len(corpus.vocabulary))
-    config = planned(config, open_settings(config, []), corpus, minutes=args.minutes)
+    config = planned(config, open_settings(config, []), corpus, Translation, minutes=args.minutes)
     trainer = PeerTrainer(Peer(Transformer(config)))
     with writing.new_folder(args.out / MODEL_IN_RUN) as folder:
         began, tokens, horizon = time.perf_counter(), 0, None
@@ -45,9 +45,8 @@ def main() -> None:
             if seconds >= 60 * args.minutes:
                 break
         model = Transformer(config, trainer.peer.arrays())
+        Translation(corpus, config).finish(model, tokens, args.threads)
         save_model(folder, model, corpus.vocabulary)
-    if config.choose_alpha:
-        store_alpha(args.out / MODEL_IN_RUN, model, corpus, tokens, args.threads)
     print(f"{step} steps (horizon {horizon}), {tokens:,} target tokens, last loss {loss:.3f}")
 
 

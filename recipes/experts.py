@@ -49,7 +49,7 @@ class Experts(Module):
         run.add_loss("balance", config.balance * config.experts * (gates * (load * real[..., None])).sum())
 
         tokens, gates = x.reshape(-1, config.d_model), gates.reshape(-1, config.experts).astype(x.dtype)
-        y = 0
+        y = 0 * tokens
         for number, expert in enumerate(self.experts):
             if len(rows := xp.asarray(np.flatnonzero(routed[..., number]))):
                 update = expert(ops.embedding(tokens, rows)) * gates[rows, number : number + 1]

@@ -18,6 +18,7 @@ HELPERS = (
     "autograd/tensor.py",
     "minitransformer/__init__.py",
     "minitransformer/ops/rows.py",
+    "minitransformer/system/front_door.py",
 )
 HELPING_FUNCTIONS = ("length_penalty",)
 # All that these call is excused too: arithmetic on a Tensor, and the choice of an op's version.

@@ -21,7 +21,7 @@ CHECKED_STEPS = 256
 
 @no_grad()
 def next_token(model: Model, state: State, last_tokens: Array) -> tuple[Array, State]:
-    logits, state = state.step(model, last_tokens)  # (N, V)
+    logits, state = model.step(state, last_tokens)  # (N, V)
     log_p, symbols = widen(logits), model.config.symbols
     log_p -= ops.log_sum_exp.raw(log_p)[0]
     ruled_out = symbols.suppressed
@@ -55,7 +55,7 @@ def _cache_is_sound(model: Model) -> bool:
     state, last_tokens = model.first_state(source)[np.zeros(2, int)], np.full(2, model.config.symbols.start)
     with suppress(ValueError, IndexError):  # shapes that do not fit
         for t in range(length):
-            logits, state = state.step(model, last_tokens)
+            logits, state = model.step(state, last_tokens)
             if not agree(to_host(widen(logits)), expected[:, t], model):
                 return False
             last_tokens = target[:, t]

@@ -99,6 +99,10 @@ class Model(CheckedModel):
         """Where a search for the targets of these sources starts."""
         return Prefixes(source, source[:, :0])
 
+    def step(self, state: State, last_tokens: Array) -> tuple[Array, State]:
+        """The logits (N, V) of each hypothesis's next token, and the new state."""
+        return state.step(self, last_tokens)
+
     def instruction(self, languages: tuple[str, str]) -> str:
         """For a model that must be told what to do: the text whose ids become `trained_on.prefix`."""
         return ""

@@ -49,7 +49,7 @@ def printed(output, label):
 
 
 def the_language_model_writes_like_the_manual(output):
-    by_counting, ours = map(int, re.findall(r"\d+", printed(output, "Perplexity on unseen passages")))
+    by_counting, ours = map(int, re.findall(r"\d+", printed(output, "Perplexity on unseen text")))
     assert ours < by_counting / 4
     manual = " ".join(" ".join(topics.values()).split())
     greedy, drawn, wild = (printed(output, way).split() for way in ("greedy", "0.8, top 20", "1.5, all"))
