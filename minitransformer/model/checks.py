@@ -18,7 +18,7 @@ from minitransformer.system.errors import UserError
 Layer = TypeVar("Layer", bound=type[Module])
 
 # Each family's `fingerprint` as it was tested. tests/model/test_one_path.py says when one is out of date.
-TESTED = {"Transformer": "71ec90a6", "DecoderOnly": "c6504e38", "GPT2": "4c43b32a", "T5": "0aeb7190"}
+TESTED = {"Transformer": "71ec90a6", "DecoderOnly": "c6504e38", "GPT2": "a07fed8a", "T5": "d35f87bd"}
 
 
 def table_rows(ids: Array, config: Config) -> Array:

@@ -16,7 +16,7 @@ from autograd import Array, Module, Tensor
 from minitransformer import ops
 from minitransformer.model import Config, DecoderOnly, Init, MultiHeadAttention, Pass
 from minitransformer.model.layers import Stack
-from minitransformer.system.errors import UserError
+from minitransformer.pretrained.conversion import ACTIVATIONS, Activation, activation, require, tied_table
 
 
 class GPT2Config(Config):
@@ -25,6 +25,8 @@ class GPT2Config(Config):
     label_smoothing = 0.0
     epsilon = 1e-5
     init_std: float = 0.02
+    activation: Activation = "gelu"
+    embedding_dropout: float | None = None  # None: the same as `dropout`
 
     @property
     def residual_std(self) -> float:
@@ -37,9 +39,11 @@ class FeedForward(Module):
         width, wide = config.d_model, config.d_ff
         self.w1, self.b1 = init.normal(width, wide, std=config.init_std), init.zeros(wide)
         self.w2, self.b2 = init.normal(wide, width, std=config.residual_std), init.zeros(width)
+        self.config = config
 
     def __call__(self, x: Tensor) -> Tensor:
-        return ops.linear(ops.gelu(ops.linear(x, self.w1, self.b1)), self.w2, self.b2)
+        hidden = ACTIVATIONS[self.config.activation](ops.linear(x, self.w1, self.b1))  # (B, T, d_ff)
+        return ops.linear(hidden, self.w2, self.b2)
 
 
 class Attention(MultiHeadAttention):
@@ -71,40 +75,56 @@ class GPT2(DecoderOnly):
             self.positions = init.table(config.max_positions, config.d_model, std=config.init_std / 2)
         self.decoder = Stack(self.decoder_layer, config.depths[1], self, config, init)
 
+    def embed(self, ids: Array, start: int, run: Pass) -> Tensor:
+        if self.config.embedding_dropout is None:
+            return super().embed(ids, start, run)
+        x = super().embed(ids, start, Pass())  # a pass with no key has no dropout
+        return ops.dropout(x, self.config.embedding_dropout, run.next_key())
+
     # The rest reads the published files.
 
     @staticmethod
     def settings_from(theirs: Mapping[str, Any]) -> dict[str, Any]:
-        usual = {"activation_function": "gelu_new", "scale_attn_weights": True, "tie_word_embeddings": True}
-        for key, value in (usual | {"scale_attn_by_inverse_layer_idx": False}).items():
-            if theirs.get(key, value) != value:
-                raise UserError(f"this GPT-2 has {key}={theirs[key]}, and we have only {value}")
+        width, heads, layers, length = (theirs[f"n_{key}"] for key in ("embd", "head", "layer", "positions"))
+        require(theirs, scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False)
+        require(theirs, tie_word_embeddings=True, hidden_size=width, max_position_embeddings=length)
+        require(theirs, num_attention_heads=heads, num_hidden_layers=layers)
+        dropout, embedding_dropout = theirs.get("resid_pdrop", 0.1), theirs.get("embd_pdrop", 0.1)
         return {
-            "layers": theirs["n_layer"], "heads": theirs["n_head"], "max_positions": theirs["n_positions"],
-            "d_model": theirs["n_embd"], "d_ff": theirs.get("n_inner") or 4 * theirs["n_embd"],
-            "epsilon": theirs["layer_norm_epsilon"], "lr_scale": 0.01,
+            "layers": layers, "heads": heads, "max_positions": length,
+            "d_model": width, "d_ff": theirs.get("n_inner") or 4 * width,
+            "activation": activation("activation_function", theirs.get("activation_function", "gelu_new")),
+            "dropout": dropout, "attention_dropout": theirs.get("attn_pdrop", 0.1),
+            "embedding_dropout": None if embedding_dropout == dropout else embedding_dropout,
+            "epsilon": theirs.get("layer_norm_epsilon", 1e-5), "lr_scale": 0.01,
         }  # fmt: skip
 
     @staticmethod
-    def weights_from(theirs: Mapping[str, Array], config: GPT2Config, order: Array) -> dict[str, Array]:
-        """They keep Q, K and V in one matrix. `order` has their id for each of our tokens."""
+    def weights_from(theirs: Mapping[str, Array], config: GPT2Config) -> dict[str, Array]:
         theirs = {name.removeprefix("transformer."): array for name, array in theirs.items()}
-        ours = {"embedding": theirs["wte.weight"][order], "positions": theirs["wpe.weight"]}
-        ours |= {"decoder.gain": theirs["ln_f.weight"], "decoder.bias": theirs["ln_f.bias"]}
-        pairs = {  # each of their modules has a weight and a bias
-            "ln_1": "self_attention gain bias", "attn.c_proj": "self_attention w_o b_o",
-            "ln_2": "feed_forward gain bias", "mlp.c_fc": "feed_forward w1 b1",
-            "mlp.c_proj": "feed_forward w2 b2",
-        }  # fmt: skip
-        for n in range(config.layers):
-            for module, names in pairs.items():
-                sublayer, weight, bias = names.split()
-                ours[f"decoder.{n}.{sublayer}.{weight}"] = theirs[f"h.{n}.{module}.weight"]
-                ours[f"decoder.{n}.{sublayer}.{bias}"] = theirs[f"h.{n}.{module}.bias"]
-            weights, biases = (
-                np.split(theirs[f"h.{n}.attn.c_attn.{part}"], 3, -1) for part in ("weight", "bias")
-            )
-            for letter, w, b in zip("qkv", weights, biases, strict=True):
-                ours[f"decoder.{n}.self_attention.w_{letter}"] = w
-                ours[f"decoder.{n}.self_attention.b_{letter}"] = b.reshape(config.heads, 1, -1)
+        theirs["wte.weight"] = tied_table(theirs, "wte.weight", "lm_head.weight")
+        ours = {name: theirs[published] for name, published in published_names(config).items()}
+        for layer in range(config.layers):
+            for place, letter in enumerate("qkv"):  # they keep the three side by side
+                w, b = (f"decoder.{layer}.self_attention.{kind}_{letter}" for kind in "wb")
+                ours[w] = np.array_split(ours[w], 3, axis=-1)[place]
+                ours[b] = np.array_split(ours[b], 3)[place].reshape(config.heads, 1, -1)
         return ours
+
+
+def published_names(config: GPT2Config) -> dict[str, str]:
+    """Their name for each of our weights."""
+    in_a_layer = {
+        "self_attention.gain": "ln_1.weight",           "self_attention.bias": "ln_1.bias",
+        "self_attention.w_q":  "attn.c_attn.weight",    "self_attention.b_q":  "attn.c_attn.bias",
+        "self_attention.w_k":  "attn.c_attn.weight",    "self_attention.b_k":  "attn.c_attn.bias",
+        "self_attention.w_v":  "attn.c_attn.weight",    "self_attention.b_v":  "attn.c_attn.bias",
+        "self_attention.w_o":  "attn.c_proj.weight",    "self_attention.b_o":  "attn.c_proj.bias",
+        "feed_forward.gain":   "ln_2.weight",           "feed_forward.bias":   "ln_2.bias",
+        "feed_forward.w1":     "mlp.c_fc.weight",       "feed_forward.b1":     "mlp.c_fc.bias",
+        "feed_forward.w2":     "mlp.c_proj.weight",     "feed_forward.b2":     "mlp.c_proj.bias",
+    }  # fmt: skip
+    names = {"embedding": "wte.weight", "positions": "wpe.weight"}
+    for layer in range(config.layers):
+        names |= {f"decoder.{layer}.{ours}": f"h.{layer}.{theirs}" for ours, theirs in in_a_layer.items()}
+    return names | {"decoder.gain": "ln_f.weight", "decoder.bias": "ln_f.bias"}

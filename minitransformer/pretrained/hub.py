@@ -9,18 +9,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
+import numpy as np
+import safetensors
 from tqdm import tqdm
 
 from autograd import Array
-from minitransformer.data import PublishedVocabulary
 from minitransformer.system.errors import DamagedFile, UserError, from_extra, gist
 from minitransformer.system.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
-CONFIG, TOKENIZER = "config.json", PublishedVocabulary.file_name
-WEIGHTS = "model*.safetensors"  # a large model has several. Other formats are pickles, which can run code
+CONFIG, TOKENIZER = "config.json", "tokenizer.json"
+GENERATION, TOKENIZER_CONFIG = "generation_config.json", "tokenizer_config.json"  # a model may lack these
+WEIGHTS = "model.safetensors"  # other formats are pickles, which can run code
+INDEX = "model.safetensors.index.json"  # a large model has this instead, which names its shards
+
+# Some files also hold their masks, as bytes. NumPy has no bfloat16, so that is read as its bits.
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?", "U8": "u1"}
 
 
 def is_name(path: PathLike) -> bool:
@@ -35,50 +40,52 @@ def is_published(path: PathLike) -> bool:
     return False
 
 
-def files(path: PathLike, pattern: str) -> list[Path]:
-    """They are fetched only if they are not in the Hub's cache."""
+def at_hand(path: PathLike, name: str) -> Path | None:
+    """The file in the model's folder, or in the Hub's cache."""
     if not is_name(path):
-        found = sorted(Path(path).glob(pattern))
-    elif not _is_whole(found := _fetch(str(path), pattern, offline=True)):
-        _announce(str(path))
-        found = _fetch(str(path), pattern, offline=False)
-    if not _is_whole(found):
-        raise UserError(
-            f"{path} lacks {pattern}: a published model needs {CONFIG}, {TOKENIZER} and {WEIGHTS}"
-        )
-    return found
+        return Path(path, name) if Path(path, name).is_file() else None
+    with suppress(ValueError):  # the Hub has no such name, as fetching it will say
+        cached = from_extra("huggingface_hub", "pretrained").try_to_load_from_cache(path, name)
+        return Path(cached) if isinstance(cached, str) else None
+    return None
 
 
-def _is_whole(found: list[Path]) -> bool:
-    return bool(found) and all(int(n) <= len(found) for n in re.findall(r"-of-(\d+)", found[0].name))
+def find(path: PathLike, *names: str, along: tuple[str, ...] = ()) -> Path:
+    """The first of these files that the model has. If it must be downloaded, those `along` come with it."""
+    if is_name(path) and not any(at_hand(path, name) for name in names):
+        _download(str(path), names, along)
+    for name in names:
+        if found := at_hand(path, name):
+            return found
+    raise UserError(f"{path} lacks {names[0]}: a published model needs {CONFIG}, {TOKENIZER} and {WEIGHTS}")
 
 
 @functools.cache  # once for all of a model's files
-def _announce(name: str) -> None:
-    log.info(f"there is no folder {name} here, so it is downloaded from the Hugging Face Hub")
+def _announce(model: str) -> None:
+    log.info(f"there is no folder {model} here, so it is downloaded from the Hugging Face Hub")
 
 
-def _fetch(name: str, pattern: str, offline: bool) -> list[Path]:
+def _download(model: str, names: tuple[str, ...], along: tuple[str, ...]) -> None:
     hub, shown = from_extra("huggingface_hub", "pretrained"), list[Any]()
+    _announce(model)
 
     class OneBar(tqdm):  # type: ignore[type-arg]
         """The library makes several. Only the first for the weights' bytes shows, and only on a terminal."""
 
         def __init__(self, *arguments: Any, name: object = None, **options: Any) -> None:
-            if pattern == WEIGHTS and options.get("unit") == "B" and not shown:
+            if wanted[0].endswith(".safetensors") and options.get("unit") == "B" and not shown:
                 shown.append(self)
             options["disable"] = None if shown and shown[0] is self else True
             super().__init__(*arguments, **options)
 
     try:
-        options = {"allow_patterns": pattern, "local_files_only": offline, "tqdm_class": OneBar}
-        with warnings.catch_warnings(action="ignore"):  # on Windows, a paragraph on symbolic links
-            return sorted(Path(hub.snapshot_download(name, **options)).glob(pattern))
+        offered = hub.list_repo_files(model)
+        if wanted := [name for name in names if name in offered][:1]:
+            with warnings.catch_warnings(action="ignore"):  # on Windows, a paragraph on symbolic links
+                hub.snapshot_download(model, allow_patterns=[*wanted, *along], tqdm_class=OneBar)
     except Exception as error:  # it raises its own kinds, and those of its HTTP library
-        if offline:
-            return []
         raise UserError(
-            f"there is no model at {name}, and it cannot be downloaded ({gist(error)}): "
+            f"there is no model at {model}, and it cannot be downloaded ({gist(error)}): "
             "check the name and the network, or give a folder"
         ) from None
     finally:
@@ -86,37 +93,45 @@ def _fetch(name: str, pattern: str, offline: bool) -> list[Path]:
             bar.close()
 
 
-def read_config(path: PathLike) -> dict[str, Any]:
-    (file,) = files(path, CONFIG)
+def read_json(file: Path | None) -> dict[str, Any]:
+    if file is None:
+        return {}
     try:
         return dict(json.loads(file.read_bytes()))
     except (ValueError, TypeError):
         raise DamagedFile(file, "it is not a JSON object") from None
 
 
-def read_vocabulary(path: PathLike, size: int) -> PublishedVocabulary:
-    """With a spare token for each row of the embedding that has none."""
-    (file,), tokenizers = files(path, TOKENIZER), from_extra("tokenizers", "pretrained")
-    try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(file))
-        tokenizer.add_special_tokens([f"<spare_{n}>" for n in range(tokenizer.get_vocab_size(), size)])
-        vocabulary = PublishedVocabulary(tokenizer.to_str().encode())
-    except Exception as error:  # the library raises no narrower kind
-        raise UserError(
-            f"{file} is no tokeniser of T5's kind or GPT-2's ({gist(error)}): fetch it again"
-        ) from None
-    if len(vocabulary) != size:
-        raise DamagedFile(file, f"it has {len(vocabulary)} tokens, and the model {size}")
-    return vocabulary
+def read_config(path: PathLike) -> dict[str, Any]:
+    return read_json(find(path, CONFIG, along=(GENERATION, TOKENIZER_CONFIG)))
 
 
 def read_weights(path: PathLike) -> dict[str, Array]:
-    arrays: dict[str, Array] = {}
-    for file in files(path, WEIGHTS):
-        try:
-            arrays |= safetensors.numpy.load_file(file)
-        except safetensors.SafetensorError as error:
-            raise DamagedFile(file, str(error)) from None
-        except (TypeError, AttributeError):
-            raise UserError(f"NumPy lacks the type of the weights in {file}: save them as float32") from None
+    if (file := find(path, WEIGHTS, INDEX)).name == WEIGHTS:
+        return _read_arrays(file)
+    if not isinstance(places := read_json(file).get("weight_map"), dict):
+        raise DamagedFile(file, "it has no weight_map")
+    shards = tuple(sorted(set(map(str, places.values()))))
+    files = [find(path, shard, along=shards) for shard in shards]
+    return {name: array for file in files for name, array in _read_arrays(file).items()}
+
+
+def _read_arrays(file: Path) -> dict[str, Array]:
+    """A safetensors file is the length of a JSON header, the header, and the arrays' bytes."""
+    try:
+        with safetensors.safe_open(file, "numpy") as checked:  # it checks the header, but cannot read bf16
+            names = checked.keys()
+    except safetensors.SafetensorError as error:
+        raise DamagedFile(file, str(error)) from None
+    content = np.asarray(np.memmap(file, "u1", "r"))
+    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    header, arrays = json.loads(content[8:start].tobytes()), {}
+    for name in names:
+        kind, shape, offsets = (header[name][key] for key in ("dtype", "shape", "data_offsets"))
+        if kind not in _DTYPES:
+            raise UserError(f"{name} in {file} has the type {kind}: save the model as float32 or bfloat16")
+        array = content[start:][slice(*offsets)].view(_DTYPES[kind]).reshape(shape)
+        if kind == "BF16":  # which is the upper half of a float32
+            array = np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
+        arrays[name] = array
     return arrays

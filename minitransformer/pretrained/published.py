@@ -1,16 +1,24 @@
 """From a published model's files to our classes."""
 
+import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from autograd import Array
-from minitransformer.data import Vocabulary
+from minitransformer.data import PublishedVocabulary, Vocabulary
 from minitransformer.model import Config, Model
+from minitransformer.model.config import converted
+from minitransformer.model.symbols import NO_TOKEN, Symbols
 from minitransformer.pretrained import hub
+from minitransformer.pretrained.conversion import require
 from minitransformer.pretrained.gpt2 import GPT2
 from minitransformer.pretrained.t5 import T5
-from minitransformer.system.errors import UserError
+from minitransformer.system.errors import DamagedFile, UserError, from_extra, gist
 from minitransformer.system.outputs import PathLike
+
+log = logging.getLogger(__name__)
 
 FAMILIES: dict[str, type[T5 | GPT2]] = {"t5": T5, "gpt2": GPT2}  # by the published `model_type`
 
@@ -20,6 +28,14 @@ FINE_TUNING = {
     "cooldown": 0.5, "steps": 500, "valid_every": 250, "save_every": 250, "keep_checkpoints": 2,
 }  # fmt: skip
 
+# Rules of a search that `transformers` would apply, each with the value at which it does nothing.
+SEARCH_SETTINGS: dict[str, Any] = {
+    "repetition_penalty": 1, "encoder_repetition_penalty": 1, "min_length": 0, "min_new_tokens": 0,
+    "no_repeat_ngram_size": 0, "encoder_no_repeat_ngram_size": 0, "exponential_decay_length_penalty": None,
+    "forced_bos_token_id": None, "forced_eos_token_id": None, "begin_suppress_tokens": [],
+    "bad_words_ids": [], "sequence_bias": [], "stop_strings": [],
+}  # fmt: skip
+
 
 def family_of(path: PathLike) -> type[T5 | GPT2]:
     if (name := str(hub.read_config(path).get("model_type"))) not in FAMILIES:
@@ -27,22 +43,81 @@ def family_of(path: PathLike) -> type[T5 | GPT2]:
     return FAMILIES[name]
 
 
-def read_config(path: PathLike, kind: type[Model]) -> Config:
+def read_config(path: PathLike, kind: type[Model], vocabulary: Vocabulary) -> Config:
     theirs = hub.read_config(path)
+    require(theirs, quantization_config=None, pruned_heads={}, transformers_weights=hub.WEIGHTS)
     with _whole(path):
-        settings = family_of(path).settings_from(theirs) | {"vocab_size": theirs["vocab_size"]}
-    return kind.Config.of(FINE_TUNING | settings)
+        settings = family_of(path).settings_from(theirs)
+    tokens = {"vocab_size": len(vocabulary), "symbols": vocabulary.symbols}
+    return kind.Config.of(FINE_TUNING | settings | tokens)
+
+
+def read_weights(path: PathLike, config: Any) -> dict[str, Array]:
+    with _whole(path):
+        return family_of(path).weights_from(hub.read_weights(path), config)
 
 
 def read_vocabulary(path: PathLike) -> Vocabulary:
     family_of(path)
-    return hub.read_vocabulary(path, hub.read_config(path).get("vocab_size", 0))
-
-
-def read_weights(path: PathLike, config: Config) -> dict[str, Array]:
-    order = read_vocabulary(path).order  # type: ignore[attr-defined]
+    from_extra("tokenizers", "pretrained")
+    theirs, file = _generation_config(path), hub.find(path, hub.TOKENIZER)
     with _whole(path):
-        return family_of(path).weights_from(hub.read_weights(path), config, order)  # type: ignore[arg-type]
+        size = converted("vocab_size", theirs["vocab_size"], int)
+    names = hub.read_json(hub.at_hand(path, hub.TOKENIZER_CONFIG))
+    try:
+        content = json.loads(serialised := file.read_bytes())
+        if (count := len(content["model"]["vocab"])) > size:
+            raise DamagedFile(file, f"it has {count} tokens, and the model {size}")
+        # A token such as [PAD] is often added with no row in the embedding, so the model cannot read it.
+        added = [token for token in content["added_tokens"] if token["id"] < size]
+        if added != content["added_tokens"]:
+            serialised = json.dumps(content | {"added_tokens": added}).encode()
+        special = {token["content"]: token["id"] for token in added if token["special"]}
+        is_bytes = (content["decoder"] or {}).get("type") == "ByteLevel"
+        return PublishedVocabulary(serialised, _symbols(theirs, names, special, size, is_bytes), size)
+    except UserError:
+        raise
+    except Exception as error:  # the library raises no narrower kind
+        raise UserError(f"{file} is no tokeniser that we can read ({gist(error)}): fetch it again") from None
+
+
+def _symbols(
+    theirs: dict[str, Any], names: dict[str, Any], special: dict[str, int], size: int, is_bytes: bool
+) -> Symbols:
+    """From the ids in the model's settings, or else from the names in its tokeniser's."""
+
+    def ids(key: str) -> list[int]:
+        """A model with a vocabulary of its own may have kept GPT-2's 50256, which is then no token."""
+        given: Any = theirs.get(key)
+        return [one for one in (given if isinstance(given, list) else [given]) if one in range(size)]
+
+    def named(key: str, *usual: str) -> list[int]:
+        name = given["content"] if isinstance(given := names.get(key), dict) else given
+        return [special[one] for one in (name, *usual) if one in special]
+
+    ends = ids("eos_token_id") or named("eos_token", "<|endoftext|>", "</s>")[:1]
+    if not ends:
+        raise UserError(f"this model has no end token: give its id as eos_token_id in {hub.CONFIG}")
+    end, *other_ends = sorted(ends, key=lambda one: one not in special.values())  # best one that no text has
+    unknown, *_ = [NO_TOKEN] if is_bytes else [*named("unk_token", "<unk>"), NO_TOKEN]
+    pads = ids("pad_token_id") + named("pad_token", "<pad>")
+    start, *_ = ids("decoder_start_token_id") or ids("bos_token_id") or pads or [end]
+    pad = next((one for one in pads if one in special.values() and one not in (*ends, unknown)), NO_TOKEN)
+    return Symbols(pad, unknown, start, end, tuple(other_ends), tuple(ids("suppress_tokens")))
+
+
+def _generation_config(path: PathLike) -> dict[str, Any]:
+    """It overrules config.json, where older models keep the same settings."""
+    theirs, later = hub.read_config(path), hub.read_json(hub.at_hand(path, hub.GENERATION))
+    return theirs | {key: value for key, value in later.items() if value is not None}
+
+
+def warn_of_search_settings(path: PathLike) -> None:
+    theirs = _generation_config(path)
+    if keys := [key for key, idle in SEARCH_SETTINGS.items() if theirs.get(key) not in (None, idle)]:
+        log.warning(
+            f"our search ignores this model's {', '.join(keys)}, so `transformers` may write otherwise"
+        )
 
 
 @contextmanager

@@ -5,11 +5,11 @@
 3. Neither the embeddings nor the scores are scaled: the first weights are sized to make up for it.
 4. The feed-forward network has no biases. In later models it is gated, and the output has a table of its own.
 5. One model does many tasks, so each source starts with an instruction.
-
-We leave out its dropout inside the feed-forward network, and after each stack.
+6. Dropout also falls inside the feed-forward network, and after each stack.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -20,15 +20,21 @@ from autograd import Array, Module, Parameter, Tensor
 from minitransformer import ops
 from minitransformer.data.languages import language_name
 from minitransformer.model import Config, Init, MultiHeadAttention, Pass, Transformer
-from minitransformer.system.errors import UserError
+from minitransformer.pretrained.conversion import ACTIVATIONS, Activation, activation, require, tied_table
 
 
 class T5Config(Config):
     norm = "pre"
     gated: bool = False
+    activation: Activation | None = None  # None: GELU in a gate, and otherwise max(0, x)
+    inner_dropout: bool = False  # dropout inside the feed-forward network and after each stack, too
     tied: bool = True  # the embedding serves for the output too
     buckets: int = 32
     max_distance: int = 128  # all beyond it share a bucket
+
+
+def inner_dropout(x: Tensor, config: T5Config, run: Pass | None) -> Tensor:
+    return ops.dropout(x, config.dropout, run.next_key()) if run and config.inner_dropout else x
 
 
 class RMSNorm(Module):
@@ -43,11 +49,13 @@ class FeedForward(Module):
     def __init__(self, config: T5Config, init: Init) -> None:
         self.w_gate = init.glorot(config.d_model, config.d_ff) if config.gated else None
         self.w1, self.w2 = init.glorot(config.d_model, config.d_ff), init.glorot(config.d_ff, config.d_model)
+        self.config = config
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, run: Pass | None = None) -> Tensor:
+        activate = ACTIVATIONS[self.config.activation or ("gelu" if self.config.gated else "relu")]
         hidden = ops.linear(x, self.w1)  # (B, T, d_ff)
-        hidden = hidden.relu() if self.w_gate is None else hidden * ops.gelu(ops.linear(x, self.w_gate))
-        return ops.linear(hidden, self.w2)
+        hidden = activate(hidden) if self.w_gate is None else hidden * activate(ops.linear(x, self.w_gate))
+        return ops.linear(inner_dropout(hidden, self.config, run), self.w2)
 
 
 @functools.lru_cache(maxsize=256)
@@ -84,9 +92,8 @@ class T5(Transformer):
     scales_embeddings = False
 
     def build(self, config: T5Config, init: Init) -> None:
-        self.encoder_positions, self.decoder_positions = (
-            init.zeros(config.buckets, config.heads) for _ in "ed"
-        )
+        self.encoder_positions = init.zeros(config.buckets, config.heads)
+        self.decoder_positions = init.zeros(config.buckets, config.heads)
         self.output_embedding = None if config.tied else init.glorot(config.vocab_size, config.d_model)
         super().build(config, init)
         for stack, table in ((self.encoder, self.encoder_positions), (self.decoder, self.decoder_positions)):
@@ -98,10 +105,10 @@ class T5(Transformer):
         return x  # attention sees to them
 
     def encode(self, source: Array, run: Pass) -> Tensor:
-        return super().encode(self._instructed(source), run)
+        return inner_dropout(super().encode(self._instructed(source), run), self.config, run)
 
     def decode(self, inputs: Array, memory: Tensor, source: Array, run: Pass) -> Tensor:
-        x = super().decode(inputs, memory, self._instructed(source), run)
+        x = inner_dropout(super().decode(inputs, memory, self._instructed(source), run), self.config, run)
         return x * self.config.d_model**-0.5 if self.config.tied else x
 
     def output_table(self) -> Tensor:
@@ -118,43 +125,54 @@ class T5(Transformer):
 
     @staticmethod
     def settings_from(theirs: Mapping[str, Any]) -> dict[str, Any]:
-        if (kind := theirs.get("feed_forward_proj", "relu")) not in ("relu", "gated-gelu"):
-            raise UserError(f"this T5's feed-forward network is {kind}, and we have relu and gated-gelu")
+        layers, heads, d_model, d_k = (theirs[key] for key in ("num_layers", "num_heads", "d_model", "d_kv"))
+        require(theirs, is_encoder_decoder=True, num_hidden_layers=layers, num_attention_heads=heads)
+        require(theirs, hidden_size=d_model, head_dim=d_k)
+        network, dropout = str(theirs.get("feed_forward_proj", "relu")), theirs.get("dropout_rate", 0.1)
+        function = "gelu_new" if network == "gated-gelu" else network.removeprefix("gated-")
+        key = "dense_act_fn" if "dense_act_fn" in theirs else "feed_forward_proj"
         return {
-            "layers": theirs["num_layers"], "decoder_layers": theirs.get("num_decoder_layers") or 0,
-            "d_model": theirs["d_model"], "d_ff": theirs["d_ff"], "gated": kind != "relu",
-            "heads": theirs["num_heads"], "d_k": theirs["d_kv"], "d_v": theirs["d_kv"],
+            "layers": layers, "decoder_layers": theirs.get("num_decoder_layers") or 0,
+            "d_model": d_model, "d_ff": theirs["d_ff"], "heads": heads, "d_k": d_k, "d_v": d_k,
+            "gated": theirs.get("is_gated_act", network.startswith("gated-")),
+            "activation": activation(key, theirs.get("dense_act_fn", function)),
             "tied": theirs.get("scale_decoder_outputs", theirs.get("tie_word_embeddings", True)),
-            "buckets": theirs["relative_attention_num_buckets"], "epsilon": theirs["layer_norm_epsilon"],
-            "max_distance": theirs.get("relative_attention_max_distance", 128), "lr_scale": 0.05,
+            "buckets": theirs.get("relative_attention_num_buckets", 32),
+            "max_distance": theirs.get("relative_attention_max_distance", 128),
+            "dropout": dropout, "attention_dropout": dropout, "inner_dropout": True,
+            "epsilon": theirs.get("layer_norm_epsilon", 1e-6), "lr_scale": 0.05,
         }  # fmt: skip
 
     @staticmethod
-    def weights_from(theirs: Mapping[str, Array], config: T5Config, order: Array) -> dict[str, Array]:
-        """Their matrices are (outputs, inputs). `order` has their id for each of our tokens."""
-        ours = {"embedding": theirs["shared.weight"][order]}
-        if not config.tied:
-            ours["output_embedding"] = theirs.get("lm_head.weight", theirs["shared.weight"])[order]
-        attention = {f"w_{letter}": letter for letter in "qkvo"}
-        network = {"w_gate": "wi_0", "w1": "wi_1", "w2": "wo"} if config.gated else {"w1": "wi", "w2": "wo"}
-        first, last = (
-            ("self_attention", "SelfAttention", attention),
-            ("feed_forward", "DenseReluDense", network),
-        )
-        stacks = {
-            "encoder": [first, last],
-            "decoder": [first, ("cross_attention", "EncDecAttention", attention), last],
+    def weights_from(theirs: Mapping[str, Array], config: T5Config) -> dict[str, Array]:
+        tables = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
+        if config.tied or theirs.keys().isdisjoint(tables):
+            tables.append("lm_head.weight")
+        table = tied_table(theirs, *tables)
+        theirs = {"shared.weight": table, "lm_head.weight": table, **theirs}
+        return {  # their matrices are (outputs, inputs)
+            name: theirs[published].T if ".w" in name else theirs[published]
+            for name, published in published_names(config).items()
         }
-        for (stack, sublayers), depth in zip(stacks.items(), config.depths, strict=True):
-            ours[f"{stack}.gain"] = theirs[f"{stack}.final_layer_norm.weight"]
-            ours[f"{stack}_positions"] = theirs[
-                f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
-            ]
-            for layer in range(depth):
-                for place, (name, module, matrices) in enumerate(sublayers):
-                    here, there = f"{stack}.{layer}.{name}", f"{stack}.block.{layer}.layer.{place}"
-                    ours[f"{here}.gain"] = theirs[f"{there}.layer_norm.weight"]
-                    ours |= {
-                        f"{here}.{a}": theirs[f"{there}.{module}.{b}.weight"].T for a, b in matrices.items()
-                    }
-        return ours
+
+
+def published_names(config: T5Config) -> dict[str, str]:
+    """Their name for each of our weights."""
+    attention = {"w_q": "q", "w_k": "k", "w_v": "v", "w_o": "o"}
+    network = {"w_gate": "wi_0", "w1": "wi_1", "w2": "wo"} if config.gated else {"w1": "wi", "w2": "wo"}
+    sublayers = {
+        "self_attention": ("SelfAttention", attention),
+        "cross_attention": ("EncDecAttention", attention),
+        "feed_forward": ("DenseReluDense", network),
+    }
+    stacks = {"encoder": ["self_attention", "feed_forward"], "decoder": list(sublayers)}
+    names = {"embedding": "shared"} | ({} if config.tied else {"output_embedding": "lm_head"})
+    for stack, depth in zip(stacks, config.depths, strict=True):
+        names[f"{stack}_positions"] = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias"
+        names[f"{stack}.gain"] = f"{stack}.final_layer_norm"
+        for layer, (place, sublayer) in itertools.product(range(depth), enumerate(stacks[stack])):
+            here, there = f"{stack}.{layer}.{sublayer}", f"{stack}.block.{layer}.layer.{place}"
+            module, matrices = sublayers[sublayer]
+            names[f"{here}.gain"] = f"{there}.layer_norm"
+            names |= {f"{here}.{ours}": f"{there}.{module}.{theirs}" for ours, theirs in matrices.items()}
+    return {ours: f"{theirs}.weight" for ours, theirs in names.items()}

@@ -1,9 +1,6 @@
 """Open a model of any kind: one that we stored, whatever built-in class it has, or a published one."""
 
-import json
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from minitransformer.data import Vocabulary
@@ -22,12 +19,15 @@ from minitransformer.stored.models import (
     find_model,
     load_model,
     load_vocabulary,
+    locate,
     model_class,
     stored_config,
 )
+from minitransformer.system import storage
 from minitransformer.system.errors import UserError
 from minitransformer.system.outputs import PathLike
-from minitransformer.system.sharing import patiently
+
+BUILT_IN = {kind.__name__: kind for kind in (DecoderOnly, *published.FAMILIES.values())}
 
 
 def load(
@@ -60,13 +60,15 @@ def open_model(
     path: PathLike, device: str = "cpu", precision: str | None = None, model: ModelClass = None
 ) -> tuple[Model, Vocabulary]:
     if not hub.is_published(path):
-        return load_model(path, device, precision, class_of(path, model))
+        return load_model(path, device, precision, class_of(find_model(path), model))
     family = published.family_of(path)
     if model_class(model or family) is not family:
         raise UserError(f"{path} is a {family.__name__}: leave out --model, or train yours with --init-from")
-    config = replace(open_config(path, family), precision=precision or "auto")  # type: ignore[arg-type]
-    opened, vocabulary = open_device(device, config.precision), published.read_vocabulary(path)
-    weights = published.read_weights(path, config)
+    vocabulary = published.read_vocabulary(path)
+    config: Any = published.read_config(path, family, vocabulary)
+    config = replace(config, precision=precision or "auto")
+    opened, weights = open_device(device, config.precision), published.read_weights(path, config)
+    published.warn_of_search_settings(path)
     return family(config, weights, device=opened, init=Init(0, shapes_only=True)), vocabulary
 
 
@@ -74,7 +76,7 @@ def open_config(path: PathLike, kind: type[Model]) -> Config:
     if not hub.is_published(path):
         about = describe_model(path, kind)
         return stored_config(about.config, about.model_class, kind, find_model(path) / CONFIG_FILE)
-    return published.read_config(path, kind)
+    return published.read_config(path, kind, published.read_vocabulary(path))
 
 
 def open_vocabulary(path: PathLike) -> Vocabulary:
@@ -87,9 +89,9 @@ def class_of(path: PathLike, given: ModelClass = None) -> type[Model]:
         return model_class(given)
     if hub.is_published(path):
         return published.family_of(path)
-    for file in (RECIPE_FILE, CONFIG_FILE, f"{MODEL_IN_RUN}/{CONFIG_FILE}"):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # any fault is named when it is opened
-            return {kind.__name__: kind for kind in (DecoderOnly, *published.FAMILIES.values())}[
-                json.loads(patiently(Path(path, file).read_bytes))["model_class"]
-            ]
-    return Transformer
+    folder, name = locate(path), None
+    if (folder / RECIPE_FILE).is_file():  # a run has it before it has a model
+        name = storage.read_json(folder / RECIPE_FILE, "run", dict[str, Any]).get("model_class")
+    elif (folder / CONFIG_FILE).is_file() or (folder / MODEL_IN_RUN).is_dir():
+        name = describe_model(folder).model_class
+    return BUILT_IN.get(str(name), Transformer)

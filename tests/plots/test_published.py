@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import minitransformer
-from minitransformer.data.symbols import END
 from minitransformer.plots import attention_of
 from minitransformer.plots.labels import find_word
 from tests.pretrained.published import publish, their_model
@@ -38,12 +37,12 @@ def path(request, tmp_path_factory):
     )
 
 
-def their_pass(path, loaded, **ids):
+def their_pass(path, **ids):
     theirs = their_model(path)
     for part in theirs.modules():  # only this implementation gives its weights
         if hasattr(part, "set_attn_implementation"):
             part.set_attn_implementation("eager")
-    inputs = {name: torch.tensor(loaded.vocabulary.order[row])[None] for name, row in ids.items()}
+    inputs = {name: torch.tensor([row]) for name, row in ids.items()}
     with torch.no_grad():
         return theirs(**inputs, output_attentions=True)
 
@@ -53,7 +52,7 @@ def their_pass(path, loaded, **ids):
 def test_gpt2s_weights_are_those_of_transformers(path, text):
     loaded = minitransformer.load(path)
     (ids,) = loaded.vocabulary.encode_exactly([text])
-    expected = torch.cat(their_pass(path, loaded, input_ids=[END, *ids]).attentions)
+    expected = torch.cat(their_pass(path, input_ids=[loaded.vocabulary.symbols.end, *ids]).attentions)
     np.testing.assert_allclose(attention_of(loaded, text).weights["decoder"], expected, atol=1e-4)
 
 
@@ -96,13 +95,11 @@ def test_gpt2s_labels_are_the_users_characters(path, tmp_path):
 )
 def test_t5_reads_one_instruction(path, pair, typed, instruction):
     loaded = minitransformer.load(path, pair=pair)
-    before = loaded.model.trained_on
+    before, end = loaded.model.trained_on, loaded.vocabulary.symbols.end
     found = attention_of(loaded, f"{typed} The king sings.", "Der König singt.")
-    source = [*loaded.vocabulary.encode(f"{instruction} The king sings."), END]
+    source = [*loaded.vocabulary.encode(f"{instruction} The king sings."), end]
     assert len(found.source) == len(source) and loaded.model.trained_on == before
-    theirs = their_pass(
-        path, loaded, input_ids=source, labels=[*loaded.vocabulary.encode(found.translation), END]
-    )
+    theirs = their_pass(path, input_ids=source, labels=[*loaded.vocabulary.encode(found.translation), end])
     for kind, weights in found.weights.items():
         np.testing.assert_allclose(weights, torch.cat(theirs[f"{kind}_attentions"]), atol=1e-4)
 

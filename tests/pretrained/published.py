@@ -1,9 +1,15 @@
 """Tiny models with random weights, as `transformers` publishes them."""
 
+import json
+from pathlib import Path
+
+import numpy as np
 import tokenizers
 import torch
 import transformers
 
+import minitransformer
+from minitransformer.decoding import generate
 from tests.helpers import toy_pairs
 
 T5 = {"d_model": 16, "d_ff": 24, "d_kv": 5, "num_heads": 3, "num_layers": 2, "decoder_start_token_id": 0}
@@ -13,20 +19,20 @@ GPT2 = {"n_embd": 12, "n_head": 3, "n_layer": 2, "n_positions": 512, "bos_token_
 KINDS = "t5", "flan", "gpt2"
 
 
-def publish(kind, folder):
+def publish(kind, folder, **settings):
     text = [side for pair in toy_pairs(200) for side in pair] + ["translate English to German French:"]
     torch.manual_seed(0)
     if kind == "gpt2":
         tokenizer = tokenizers.ByteLevelBPETokenizer()
         tokenizer.train_from_iterator(text, 350, show_progress=False, special_tokens=["<|endoftext|>"])
         model = transformers.GPT2LMHeadModel(
-            transformers.GPT2Config(vocab_size=tokenizer.get_vocab_size(), **GPT2)
+            transformers.GPT2Config(vocab_size=tokenizer.get_vocab_size(), **GPT2 | settings)
         )
     else:
         tokenizer = tokenizers.SentencePieceBPETokenizer()
         tokenizer.train_from_iterator(text, 200, 1, ["<pad>", "</s>", "<unk>"], show_progress=False)
         config = transformers.T5Config(
-            vocab_size=tokenizer.get_vocab_size() + 3, **T5 if kind == "t5" else FLAN
+            vocab_size=tokenizer.get_vocab_size() + 3, **(T5 if kind == "t5" else FLAN) | settings
         )
         model = transformers.T5ForConditionalGeneration(config)
         if kind == "flan":
@@ -34,6 +40,8 @@ def publish(kind, folder):
     with torch.no_grad():
         for parameter in model.parameters():  # so that no bias is 0, and no gain 1
             parameter += 0.2 * torch.randn_like(parameter)
+        if kind == "t5":  # a random tied model repeats its input, which at first is the padding
+            model.shared.weight[0] *= 0.01
     model.save_pretrained(folder, max_shard_size="20KB" if kind == "flan" else "1GB")
     tokenizer.save(str(folder / "tokenizer.json"))
     return folder
@@ -43,3 +51,43 @@ def their_model(path):
     is_t5 = transformers.AutoConfig.from_pretrained(path).model_type == "t5"
     kind = transformers.T5ForConditionalGeneration if is_t5 else transformers.GPT2LMHeadModel
     return kind.from_pretrained(path, dtype=torch.float32).eval()
+
+
+def their_tokenizer(path):
+    if not Path(path).exists():
+        return transformers.AutoTokenizer.from_pretrained(path)
+    return transformers.PreTrainedTokenizerFast(tokenizer_file=str(Path(path, "tokenizer.json")))
+
+
+def edit_config(folder, file="config.json", **changes):
+    """None takes a key out."""
+    config = json.loads((folder / file).read_text()) | changes
+    (folder / file).write_text(json.dumps({key: x for key, x in config.items() if x is not None}))
+
+
+def assert_same_logits(path):
+    model, theirs = minitransformer.load(path).model, their_model(path)
+    source, target = np.random.default_rng(0).integers(3, model.config.vocab_size, (2, 1, 7))
+    if theirs.config.is_encoder_decoder:
+        whole = np.hstack([[model.trained_on.prefix], source])
+        expected = theirs(torch.tensor(whole), labels=torch.tensor(target)).logits
+    else:
+        expected = theirs(torch.tensor(np.hstack([source, target]))).logits[:, 6:-1]
+    np.testing.assert_allclose(model.logits(source, target).data, expected.detach(), atol=1e-4)
+
+
+def their_greedy_ids(path, prompt):
+    theirs, ids = their_model(path), their_tokenizer(path).encode(prompt, add_special_tokens=False)
+    ids += [theirs.config.eos_token_id] * theirs.config.is_encoder_decoder
+    ids = torch.tensor([ids])
+    written = theirs.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=20, do_sample=False)
+    return written[0, 1 if theirs.config.is_encoder_decoder else ids.shape[1] :].tolist()
+
+
+def assert_same_text(path, prompt):
+    loaded, ids = minitransformer.load(path), their_greedy_ids(path, prompt)
+    symbols = loaded.vocabulary.symbols
+    expected = their_tokenizer(path).decode([one for one in ids if one not in (*symbols.ends, symbols.pad)])
+    found = "".join(generate(loaded, prompt, 20, temperature=0))
+    assert found == expected.replace("<unk>", "⁇").rstrip("\ufffd")
+    return found

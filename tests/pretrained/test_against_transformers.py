@@ -7,13 +7,13 @@ from transformers.models.t5.modeling_t5 import T5Attention
 
 import minitransformer
 from autograd import no_grad
-from minitransformer.data.symbols import END, PAD, START, UNKNOWN
 from minitransformer.decoding import generate
 from minitransformer.decoding.batches import padded
 from minitransformer.decoding.stepping import next_token
-from minitransformer.model import Init
+from minitransformer.model import DecoderOnly, Init
 from minitransformer.pretrained.t5 import distance_buckets
-from tests.pretrained.published import KINDS, their_model
+from tests.helpers import write_sides
+from tests.pretrained.published import KINDS, assert_same_text, their_model
 
 pytestmark = pytest.mark.extras
 
@@ -39,7 +39,7 @@ def gap(ours, theirs):
 def test_logits_and_every_gradient(tiny, name, bits):
     """With real weights, PyTorch's float32 gradients are themselves over 1e-3 from its float64 ones."""
     loaded, theirs = minitransformer.load(tiny.get(name, name)), their_model(tiny.get(name, name))
-    model, order = loaded.model, loaded.vocabulary.order
+    model, symbols = loaded.model, loaded.vocabulary.symbols
     if bits == 64:
         model, theirs = (
             type(model)(model.config, model.weights, np.float64, init=Init(0, np.float64, True)),
@@ -47,20 +47,22 @@ def test_logits_and_every_gradient(tiny, name, bits):
         )
         model.trained_on = loaded.model.trained_on
     source, target = (
-        padded([tuple(loaded.vocabulary.encode(text)) for text in side]) for side in zip(*PAIRS, strict=True)
+        padded([tuple(loaded.vocabulary.encode(text)) for text in side], symbols)
+        for side in zip(*PAIRS, strict=True)
     )
-    real, labels = target != PAD, torch.tensor(order[target])
-    if model.has_source:
+    real, labels = target != symbols.pad, torch.tensor(target.clip(0))
+    if not isinstance(model, DecoderOnly):
         whole = np.hstack([[model.trained_on.prefix] * 2, source])
-        logits = theirs(torch.tensor(order[whole]), torch.tensor(whole != PAD), labels=labels).logits
+        logits = theirs(torch.tensor(whole), torch.tensor(whole != symbols.pad), labels=labels).logits
     else:
-        logits = theirs(torch.hstack([torch.full((2, 1), order[END]), labels[:, :-1]])).logits
+        source = None
+        logits = theirs(torch.hstack([torch.full((2, 1), symbols.end), labels[:, :-1]])).logits
     torch.nn.functional.cross_entropy(logits[real], labels[real], reduction="sum").backward()
     model.loss(source, target).smoothed.backward()
 
-    gaps = {"logits": gap(model.logits(source, target).data[real], logits.detach().numpy()[real][:, order])}
+    gaps = {"logits": gap(model.logits(source, target).data[real], logits.detach().numpy()[real])}
     grads = {key: weight.grad.numpy() for key, weight in theirs.named_parameters() if weight.grad is not None}
-    expected = model.weights_from(grads, model.config, order)
+    expected = model.weights_from(grads, model.config)
     assert expected.keys() == model.weights.keys()
     for key, weight in model.weights.items():
         if key.endswith("b_k"):  # it moves a whole row of scores, so its gradient is 0 but for rounding
@@ -72,32 +74,31 @@ def test_logits_and_every_gradient(tiny, name, bits):
 
 
 @each_model
-def test_greedy_text(tiny, name):
-    loaded, theirs = minitransformer.load(tiny.get(name, name)), their_model(tiny.get(name, name))
-    model, vocabulary, prompt = loaded.model, loaded.vocabulary, PAIRS[0][0]
-    ids = [*model.trained_on.prefix, *vocabulary.encode(prompt), *[END] * model.has_source]
-    never = vocabulary.order[list(model.never_written)].tolist()
-    written = theirs.generate(
-        torch.tensor(vocabulary.order[ids])[None],
-        max_new_tokens=20,
-        min_new_tokens=1,
-        do_sample=False,
-        suppress_tokens=never,
-    )[0].tolist()
-    found = "".join(generate(loaded, prompt, 20, temperature=0))
-    expected = vocabulary._tokenizer.decode(written).rstrip("\ufffd")
-    assert len(found) > 10 and prompt * (not model.has_source) + found == expected
-    if model.has_source:
-        assert loaded.translate([prompt, "A dog."], beam=1, warn=False)[0].startswith(" ".join(found.split()))
+@pytest.mark.parametrize("prompt", [PAIRS[0][0], "A dog sings, and "])
+def test_greedy_text(tiny, name, prompt):
+    assert len(assert_same_text(tiny.get(name, name), f"translate English to German: {prompt}")) > 10
 
 
-def test_t5_may_write_its_unknown_token_which_is_spelled_as_nothing(tiny):
+def test_t5_may_write_any_token_and_its_unknown_one_shows(tiny):
     """It has no "Ö", and was taught to write that token there. Without it, a search loses its way."""
     loaded = minitransformer.load(tiny["t5"])
+    model, vocabulary, symbols = loaded.model, loaded.vocabulary, loaded.vocabulary.symbols
     with no_grad():
-        log_p, _ = next_token(loaded.model, loaded.model.first_state(np.array([[9, END]])), np.array([START]))
-    assert np.isfinite(log_p[0, :END]).tolist() == [token == UNKNOWN for token in range(END)]
-    assert loaded.vocabulary.spell([9, UNKNOWN, 10]) == loaded.vocabulary.spell([9, 10])
+        log_p, _ = next_token(model, model.first_state(np.array([[9, symbols.end]])), np.array([9]))
+    assert np.isfinite(log_p).all()
+    assert vocabulary.decode([*vocabulary.encode("ein Öl"), symbols.end]) == "ein ⁇l"
+
+
+@pytest.mark.long
+def test_the_real_t5(caplog, cli, tmp_path):
+    t5 = minitransformer.load(REAL[0])
+    french = generate(t5, "translate English to French: The house is old.", temperature=0)
+    assert "".join(french) == "La maison est vieille."
+    assert t5.translate(["Doctors eat apples."]) == ["⁇rzte essen ⁇pfel."]
+    assert caplog.text.count("⁇ stands for a character") == 1
+    files = write_sides(tmp_path / "pairs", [(f"The house is {n}.", f"घर पुराना है {n}") for n in range(99)])
+    done = cli("prepare", "files", "--train", *files, "--vocab-from", REAL[0], "--out", tmp_path / "data")
+    assert done.status == 1 and "target tokens are unknown" in done.err
 
 
 @pytest.mark.parametrize("both_ways", [True, False])

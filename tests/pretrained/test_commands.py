@@ -14,9 +14,9 @@ import pytest
 
 import minitransformer
 from minitransformer.data import prepare_files
-from minitransformer.data.symbols import END, START
 from minitransformer.plots import attention_of
 from tests.helpers import PROGRAM, ROOT, read_log, toy_pairs, weights_of, write_lines, write_sides
+from tests.pretrained.published import edit_config
 
 pytestmark = pytest.mark.extras
 
@@ -68,8 +68,7 @@ def test_a_pair_is_an_instruction_and_only_for_t5(cli, tiny):
     loaded = minitransformer.load(tiny["t5"], pair="en-fr")
     assert loaded.vocabulary.decode(loaded.model.trained_on.prefix) == "translate English to French:"
     assert "translates only en-de" in cli("translate", "en-de-tiny", "--pair", "en-fr").err
-    with pytest.raises(minitransformer.UserError, match="use `minitransformer generate`"):
-        minitransformer.load(tiny["gpt2"]).translate(["A dog."])
+    assert "minitransformer generate" in cli("translate", tiny["gpt2"]).err
 
 
 def test_t5_scores_only_in_languages_that_it_is_told(cli, tiny, tmp_path):
@@ -107,29 +106,22 @@ def test_an_instruction_that_is_typed_is_not_doubled(tiny):
     assert loaded.score_pairs([(typed, "Ein")]) == loaded.score_pairs([("A dog.", "Ein")])
 
 
-def test_any_text_survives_gpt2s_vocabulary_and_none_is_a_symbol(tiny):
-    vocabulary, text = minitransformer.load(tiny["gpt2"]).vocabulary, "À õ <|endoftext|>\n\n  नमस्ते 🙂"
-    (ids,) = vocabulary.encode_exactly([text])
-    assert vocabulary.spell(ids) == text and min(ids) > END
-    assert not {START, END} & set(minitransformer.load(tiny["t5"]).vocabulary.encode("a </s> b <spare_202>"))
-
-
-def edit_config(folder, **changes):
-    config = json.loads((folder / "config.json").read_text()) | changes
-    (folder / "config.json").write_text(json.dumps({key: x for key, x in config.items() if x is not None}))
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (partial(edit_config, model_type="bert"), "has the architecture bert: give a model of t5 or gpt2"),
-        (partial(edit_config, activation_function="relu"), "activation_function=relu"),
+        (partial(edit_config, activation_function="gelu"), "activation_function=gelu: give one with"),
+        (partial(edit_config, scale_attn_weights=False), "scale_attn_weights=False"),
+        (partial(edit_config, scale_attn_by_inverse_layer_idx=True), "scale_attn_by_inverse_layer_idx=True"),
+        (partial(edit_config, tie_word_embeddings=False), "tie_word_embeddings=False"),
+        (partial(edit_config, num_attention_heads=2), "num_attention_heads=2"),
+        (partial(edit_config, quantization_config={"bits": 8}), "quantization_config="),
         (partial(edit_config, n_head=None), "lacks 'n_head'"),
         (partial(edit_config, n_layer=3), "lacks 'h.2.ln_1.weight'"),
         (partial(edit_config, vocab_size=9), "and the model 9"),
         (
             lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"),
-            "lacks model*.safe",
+            "lacks model.safetensors",
         ),
         (lambda folder: (folder / "tokenizer.json").unlink(), "lacks tokenizer.json"),
         (lambda folder: os.truncate(folder / "model.safetensors", 5000), "model.safetensors is damaged"),
@@ -172,6 +164,7 @@ def test_a_name_is_downloaded_only_after_saying_so_and_a_mistyped_path_never(tmp
 
 def test_a_first_download_is_one_line_and_one_bar(tiny, tmp_path):
     files = {path.name: path.read_bytes() for path in Path(tiny["flan"]).iterdir()}  # it has several shards
+    files["model_old.safetensors"], fetched = b"not for us", set()
     hashes, commit = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}, "0" * 40
 
     class Hub(BaseHTTPRequestHandler):
@@ -183,6 +176,7 @@ def test_a_first_download_is_one_line_and_one_bar(tiny, tmp_path):
                 for name in files
             ]
             body = files.get(name) or json.dumps(tree if "/tree/" in self.path else about).encode()
+            fetched.add(name)
             self.send_response(200)
             for header in {
                 "Content-Length": len(body),
@@ -210,3 +204,4 @@ def test_a_first_download_is_one_line_and_one_bar(tiny, tmp_path):
         server.shutdown()
     line, bar = first.stderr.removesuffix(b"\n").split(b"\n")
     assert b"is downloaded" in line and bar.startswith(b"\r") and b"T5" in first.stdout and not again.stderr
+    assert files.keys() - fetched == {"model_old.safetensors"}
