@@ -68,17 +68,26 @@ def read_vocabulary(path: PathLike) -> Vocabulary:
         content = json.loads(serialised := file.read_bytes())
         if (count := len(content["model"]["vocab"])) > size:
             raise DamagedFile(file, f"it has {count} tokens, and the model {size}")
-        # A token such as [PAD] is often added with no row in the embedding, so the model cannot read it.
-        added = [token for token in content["added_tokens"] if token["id"] < size]
-        if added != content["added_tokens"]:
-            serialised = json.dumps(content | {"added_tokens": added}).encode()
-        special = {token["content"]: token["id"] for token in added if token["special"]}
+        if (used := _as_used(content, size)) != content:
+            serialised = json.dumps(used).encode()
+        special = {token["content"]: token["id"] for token in used["added_tokens"] if token["special"]}
         is_bytes = (content["decoder"] or {}).get("type") == "ByteLevel"
         return PublishedVocabulary(serialised, _symbols(theirs, names, special, size, is_bytes), size)
     except UserError:
         raise
     except Exception as error:  # the library raises no narrower kind
         raise UserError(f"{file} is no tokeniser that we can read ({gist(error)}): fetch it again") from None
+
+
+def _as_used(content: dict[str, Any], size: int) -> dict[str, Any]:
+    """A token such as [PAD] is often added with no row in the embedding, so we leave it out.
+
+    `transformers` splits T5's text at spaces first, as SentencePiece did, though Flan-T5's file does not.
+    """
+    added, split = [one for one in content["added_tokens"] if one["id"] < size], content["pre_tokenizer"]
+    if content["model"].get("type") == "Unigram" and split and split["type"] == "Metaspace":
+        split = {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, split]}
+    return content | {"added_tokens": added, "pre_tokenizer": split}
 
 
 def _symbols(

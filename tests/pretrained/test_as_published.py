@@ -89,6 +89,7 @@ def test_a_special_token_that_is_also_a_subword_is_spelled_out(folder):
     vocabulary = open_vocabulary(path)
     assert vocabulary.decode(vocabulary.encode("a </s> Ö")) == "a ⁇/s> ⁇"
     assert vocabulary.unknown_parts("a </s> Ö") == ["<", "Ö"]
+    assert vocabulary.encode_prompt("a </s> a ") == [3, 7, 1, 3, 7]  # spaces only separate its words
 
 
 def test_any_text_survives_a_vocabulary_of_bytes(folder):
