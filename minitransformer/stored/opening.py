@@ -60,7 +60,8 @@ def open_model(
     path: PathLike, device: str = "cpu", precision: str | None = None, model: ModelClass = None
 ) -> tuple[Model, Vocabulary]:
     if not hub.is_published(path):
-        return load_model(path, device, precision, class_of(find_model(path), model))
+        model = model or BUILT_IN.get(str(describe_model(path).model_class))
+        return load_model(path, device, precision, model)
     family = published.family_of(path)
     if model_class(model or family) is not family:
         raise UserError(f"{path} is a {family.__name__}: leave out --model, or train yours with --init-from")
