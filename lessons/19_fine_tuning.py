@@ -20,7 +20,7 @@ from minitransformer import Adam, UserError, load, ops, train
 from minitransformer.data import prepare_files, toy
 from minitransformer.decoding import Translator
 from minitransformer.decoding.batches import padded
-from minitransformer.model import Init
+from minitransformer.model import Init, Pass
 from minitransformer.pretrained import T5, t5
 
 rng, PAIRS = np.random.default_rng(0), toy.splits()["train"]
@@ -187,7 +187,7 @@ class AdaptedNetwork(t5.FeedForward):
         super().__init__(config, init)
         self.a, self.b = init.glorot(config.d_ff, RANK), init.zeros(RANK, config.d_model)  # A is random
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, run: Pass | None = None) -> Tensor:
         hidden = ops.linear(x, self.w1).relu()
         return ops.linear(hidden, self.w2) + low_rank(hidden, self.a, self.b)
 

@@ -64,7 +64,7 @@ def generate(
             if token not in symbols.ends:
                 yield int(token)
 
-    has_typed_a_space = bool(ids) and prompt.endswith(" ") and len(vocabulary.spell(ids)) < len(prompt)
+    has_typed_a_space = bool(ids) and prompt.endswith(" ") and not vocabulary.spell(ids).endswith(" ")
     return _spelled(vocabulary, ids, drawn(), has_typed_a_space)
 
 

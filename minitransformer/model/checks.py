@@ -18,7 +18,7 @@ from minitransformer.system.errors import UserError
 Layer = TypeVar("Layer", bound=type[Module])
 
 # Each family's `fingerprint` as it was tested. tests/model/test_one_path.py says when one is out of date.
-TESTED = {"Transformer": "b55d7c45", "DecoderOnly": "ed537b5e", "GPT2": "52e18998", "T5": "70216a83"}
+TESTED = {"Transformer": "b55d7c45", "DecoderOnly": "ed537b5e", "GPT2": "5267c053", "T5": "6a56512f"}
 
 
 def table_rows(ids: Array, config: Config) -> Array:

@@ -23,9 +23,12 @@ Input = PathLike | int  # a file, a folder with all that it holds, or an open fi
 _SPLITS = r"\w+\.(source|target)\.(tokens|offsets|txt)"
 _STORED = {
     "corpus": (["data.json", "sentencepiece.model"], _SPLITS),
-    "model": (["config.json", "sentencepiece.model"], r"model\.(safetensors|bin)|shared_vocabulary\.json"),
-    "published model": (["config.json", "tokenizer.json"], r"model.*\.safetensors"),
-    "published model's corpus": (["data.json", "tokenizer.json"], _SPLITS),
+    "model": (
+        ["config.json", "sentencepiece.model"],
+        r"(model|frozen)\.(safetensors|bin)|shared_vocabulary\.json",
+    ),
+    "published model": (["config.json", "tokenizer.json"], r"(model.*|frozen)\.safetensors|symbols\.json"),
+    "published model's corpus": (["data.json", "tokenizer.json"], rf"{_SPLITS}|symbols\.json"),
     "run": (["run.json", "log.jsonl"], r"\.lock|config\.json|model|best|checkpoints(/.*)?"),
     "ablation": (["ablation.json"], r"\.lock|runs"),
 }

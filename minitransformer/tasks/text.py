@@ -10,6 +10,7 @@ from minitransformer.data.batching import Mapped, document_windows, gather_windo
 from minitransformer.model import DecoderOnly, Model
 from minitransformer.pretrained import GPT2
 from minitransformer.system.errors import UserError
+from minitransformer.tasks.pairs import Pairs
 from minitransformer.training.task import Task
 from minitransformer.training.validation import Validation
 
@@ -26,11 +27,16 @@ class Text(Task):
     def __init__(self, data: Corpus, config: Any) -> None:
         super().__init__(data, config)
         self.window = config.context_length or config.max_positions
-        self.most_workers = self.rows = max(1, config.batch_tokens // self.window)
+        self.rows = max(1, config.batch_tokens // self.window)
+        is_old = data.name == "text" and data.index["format_version"] < 3  # its runs took a passage a row
+        self.has_whole_passages = is_old and data.documents("train").lengths().max() <= self.window
+        self.most_workers = None if self.has_whole_passages else self.rows
 
     def batches(self, split: str, epoch: int) -> Iterable[Batch]:
         if split not in self.data.pairs:
             return []
+        if split == "train" and self.has_whole_passages:
+            return Pairs(self.data, self.config).batches(split, epoch)
         documents, rows = self.data.documents(split), self.rows
         if split == "train":  # the documents run on, and each epoch cuts them at other places
             rng, total = np.random.default_rng((self.config.seed, epoch)), len(documents.tokens)

@@ -12,7 +12,6 @@ import pytest
 import minitransformer
 from autograd import no_grad
 from minitransformer import ops
-from minitransformer.data.symbols import END
 from tests.helpers import ROOT
 from tests.lessons.running import LESSONS, run_lesson, saved_pictures
 
@@ -140,7 +139,7 @@ def test_the_answer_about_gpt2s_stream_gives_what_the_lesson_measures():
     forward = next(node for node in lesson.body if getattr(node, "name", "") == "forward")
     exec(f"from __future__ import annotations\n{ast.unparse(forward)}", names := {"np": np, "ops": ops})
     gpt2 = minitransformer.load("openai-community/gpt2")
-    ids = [END, *gpt2.vocabulary.encode(topics["assignment"])]
+    ids = [gpt2.vocabulary.symbols.end, *gpt2.vocabulary.encode(topics["assignment"])]
     answer = " ".join((ROOT / "lessons" / "answers" / "17.md").read_text(encoding="utf-8").split())
     for count, claim in [
         (9, "{} to {} for 9 tokens"),

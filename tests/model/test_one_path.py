@@ -23,9 +23,8 @@ from tests.helpers import ROOT, plant, random_batch
 FAMILIES = [Transformer, DecoderOnly, GPT2, T5]
 SIZES = {"vocab_size": 13, "layers": 2, "d_model": 12, "d_ff": 10, "heads": 2, "max_positions": 40}
 # These are for decoding, pictures and published files, so training has no reason to call them.
-NOT_FOR_TRAINING = {
-    "first_state", "step", "attention_weights", "instruction", "log_probabilities", "settings_from", "weights_from",
-}  # fmt: skip
+NOT_FOR_TRAINING = {"first_state", "step", "log_probabilities", "attention_weights", "instruction"}
+NOT_FOR_TRAINING |= {"settings_from", "weights_from"}
 
 
 class Fault(Exception):

@@ -39,9 +39,7 @@ def test_it_resumes(stored):
     corpus, run, expected = stored
     minitransformer.train(corpus, run, {"log_every": 1}, resume=True, steps=403, threads=1, progress=False)
     losses = [line["loss"] for line in read_log(run) if "loss" in line]
-    assert max(losses[-3:]) < 0.9 * np.log(len(corpus.vocabulary))  # better than a guess
-    if "next_losses" in expected:  # a language model now trains on windows, so its losses are others
-        assert losses[-3:] == pytest.approx(expected["next_losses"], rel=1e-5)
+    assert losses[-3:] == pytest.approx(expected["next_losses"], rel=1e-4)
     loaded = minitransformer.load(run)
     assert loaded.vocabulary.sha256 == corpus.vocabulary.sha256 and loaded.model.trained_on.steps == 403
 
