@@ -1,6 +1,7 @@
 """Mistakes in a subclass, or in the ids given to a model, that would otherwise pass with no error."""
 
 import dataclasses
+import difflib
 import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
@@ -15,13 +16,15 @@ from minitransformer.model.symbols import NO_TOKEN
 from minitransformer.ops.fast.fingerprint import syntax_of
 from minitransformer.system.errors import UserError
 
-Layer = TypeVar("Layer", bound=type[Module])
+Class = TypeVar("Class", bound=type)
 
 # Each family's `fingerprint` as it was tested. tests/model/test_one_path.py says when one is out of date.
-TESTED = {"Transformer": "b55d7c45", "DecoderOnly": "ed537b5e", "GPT2": "5267c053", "T5": "6a56512f"}
+TESTED = {"Transformer": "d4ee7e9b", "DecoderOnly": "2e6eb0d5", "GPT2": "db9531d7", "T5": "0b28c70e"}
+
+_MEANT = {"project": "queries_keys_values", "validation": "validate"}
 
 
-def table_rows(ids: Array, config: Config) -> Array:
+def valid_ids(ids: Array, config: Config) -> Array:
     """The ids, checked. Padding that is no token gets the first row, which no real token attends to."""
     if config.symbols.pad == NO_TOKEN and isinstance(ids, np.ndarray):
         ids = np.where(ids == NO_TOKEN, 0, ids)
@@ -38,6 +41,14 @@ def require_positions(count: int, config: Config) -> None:
         raise UserError(f"{count} tokens are more than max_positions={config.max_positions}: raise it")
 
 
+def require_no_padding(source: Array, config: Config) -> None:
+    if (source == config.symbols.pad).any():
+        raise UserError(
+            "a language model's source cannot be padded: put prompts of different lengths in the target, "
+            "and leave them out of the loss with log_probabilities(mask=)"
+        )
+
+
 class CheckedModel(Module):
     """A part under a wrong name, or one that is set too late, would seem to make no difference."""
 
@@ -47,6 +58,7 @@ class CheckedModel(Module):
         super().__init_subclass__()
         if "__dataclass_fields__" not in vars(cls.Config):  # or its new settings would be ignored
             dataclasses.dataclass(frozen=True)(cls.Config)
+        refuse_misnamed_methods(cls)
         parts = _parts(cls)
         builders = [vars(part).get("__init__") for kind in parts.values() for part in kind.__mro__]
         used = {name for code in map(_code, [*_methods(cls.__mro__), *builders]) for name in _names(code)}
@@ -62,17 +74,26 @@ class CheckedModel(Module):
         super().__setattr__(name, value)
 
 
-def subclass_must_override(base: Layer) -> Layer:
-    """Refuse a subclass of attention whose methods all have new names, since none would be called."""
-
+def catches_misnamed_methods(base: Class) -> Class:
     def check(cls: type) -> None:
         super(base, cls).__init_subclass__()  # type: ignore[arg-type]
+        refuse_misnamed_methods(cls)
         own = [name for name, value in vars(cls).items() if callable(value)]
-        if own and not any(hasattr(base, name) for name in own):
+        if hasattr(cls, "attend") and own and not any(hasattr(super(cls, cls), name) for name in own):
             raise TypeError(f"nothing would call {cls.__name__}.{own[0]}: override attend")
 
     base.__init_subclass__ = classmethod(check)  # type: ignore[assignment]
     return base
+
+
+def refuse_misnamed_methods(cls: type) -> None:
+    """A new method that the class never calls, under a name like one that it inherits, is a slip."""
+    inherited = {name for parent in cls.__mro__[1:] for name in vars(parent)}
+    called = {name for code in map(_code, _methods(cls.__mro__)) for name in _names(code)}
+    own = {name for name, value in vars(cls).items() if inspect.isfunction(value)}
+    for name in own - inherited - called:
+        for meant in difflib.get_close_matches(_MEANT.get(name, name), inherited, n=1, cutoff=0.8):
+            raise TypeError(f"nothing would call {cls.__name__}.{name}: override {meant}")
 
 
 def is_tested(model: Module) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Module, Tensor
-from minitransformer.model import layers
+from minitransformer.model import checks, layers
 from minitransformer.model.forward_pass import Pass
 from minitransformer.model.layers import Stack
 from minitransformer.model.states import Continuation, State
@@ -21,16 +21,21 @@ class DecoderOnly(TransformerBase):
 
     def build(self, config: Any, init: Init) -> None:
         super().build(config, init)
-        self.decoder = Stack(self.decoder_layer, config.depths[1], self, config, init)
+        _, depth = config.depths
+        self.decoder = Stack(self.decoder_layer, depth, parts=self, config=config, init=init)
 
     def hidden_states(self, source: Array | None, target: Array, run: Pass) -> Tensor:
-        """Each token is read to predict the next. `source` must have no padding."""
+        """Each token is read in order to predict the next."""
         if source is None:  # the end symbol separates documents, so each starts after one
             source = np.full((len(target), 1), self.config.symbols.end)
+        checks.require_no_padding(source, self.config)
         text = np.hstack([source, target])
-        run.padding_mask = text[:, 1:] != self.config.symbols.pad
-        x = self.decode(text[:, :-1], run)
-        return x if source.shape[1] == 1 else x[:, -target.shape[1] :]
+        inputs, labels = text[:, :-1], text[:, 1:]
+        run.padding_mask = labels != self.config.symbols.pad
+        x = self.decode(inputs, run)
+        if source.shape[1] > 1:
+            x = x[:, -target.shape[1] :]  # only these positions predict the target
+        return x
 
     def decode(self, inputs: Array, run: Pass) -> Tensor:
         """The decoder's output: (B, T, D). With a cache, `inputs` has only the tokens that are new."""

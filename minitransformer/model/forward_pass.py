@@ -34,19 +34,26 @@ class Pass:
         if (terms := _added_losses.get()) is not None:
             terms[name] = terms[name] + term if name in terms else term
 
+    @property
+    def is_recording_attention(self) -> bool:
+        return self.attention is not None
+
     def record_attention(self, layer: Module, weights: Array) -> None:
         if self.attention is not None:
             self.attention[layer] = weights
 
     def call(self, part: Any, x: Tensor, *more: Any) -> Tensor:
         """part(x, run, *more), or part(x) if x is all that it takes, as with FeedForward."""
-        return part(x) if _needs_only_x(type(part).__call__) else part(x, self, *more)
+        return part(x) if not more and _needs_only_x(type(part).__call__) else part(x, self, *more)
 
 
 @functools.cache
 def _needs_only_x(call: Any) -> bool:
-    _, _, *others = inspect.signature(call).parameters.values()
-    return all(other.default is not other.empty and other.name != "run" for other in others)
+    others = list(inspect.signature(call).parameters.values())[2:]  # after self and x
+    is_required = (
+        other.default is other.empty and other.kind is other.POSITIONAL_OR_KEYWORD for other in others
+    )
+    return not any(is_required) and all(other.name != "run" for other in others)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """The layers from which the encoder and the decoder are built (sections 3.1 to 3.3).
 
-Shapes: B batch, S source length, T target length, D width, H heads.
-`run` is the forward pass in progress: it hands out dropout's keys, and holds the cache while decoding.
-A mask is True where a query may see a key.
+Shapes: B batch, S source length, T target length, D width (d_model), H heads, d a head's width (d_k or d_v).
+A mask is True where a query may see a key. Each function of `ops` has its formula and its gradient in ops/.
+
+`run` is the forward pass in progress. `run.next_key()` is a random seed for dropout, and has nothing to do
+with attention's keys. `run.cache` matters only in decoding. No decorator here changes a result.
 """
 
 from typing import Any
@@ -13,50 +15,56 @@ from minitransformer import ops
 from minitransformer.model import checks, fused
 from minitransformer.model.config import Config
 from minitransformer.model.forward_pass import Pass
-from minitransformer.model.weights import Init, Wrapper
+from minitransformer.model.weights import Init, ShortNames
 from minitransformer.ops.heads import repeat_heads
 
 
-@checks.subclass_must_override
+@checks.catches_misnamed_methods
 class MultiHeadAttention(Module):
     """Attention over the encoder's output, `memory`, or over x itself if there is none (section 3.2.2)."""
 
     def __init__(self, config: Config, init: Init) -> None:
         self.config: Any = config
-        queries = config.heads * config.d_k  # the widths of all heads, side by side
-        keys = config.key_heads * config.d_k
-        values = config.key_heads * config.d_v
-        fan_out = queries + keys + values  # the three start as if they were one matrix
-        self.w_q = init.glorot(config.d_model, queries, fan_out)
-        self.w_k = init.glorot(config.d_model, keys, fan_out)
-        self.w_v = init.glorot(config.d_model, values, fan_out)
+        q_width = config.heads * config.d_k  # all heads side by side
+        k_width = config.key_heads * config.d_k  # the paper has as many key heads as query heads
+        v_width = config.key_heads * config.d_v
+        fan_out = q_width + k_width + v_width  # the three start as if they were one matrix
+        self.w_q = init.glorot(config.d_model, q_width, fan_out)
+        self.w_k = init.glorot(config.d_model, k_width, fan_out)
+        self.w_v = init.glorot(config.d_model, v_width, fan_out)
         self.w_o = init.glorot(config.heads * config.d_v, config.d_model)
 
     @fused.beams_share_their_source
     def __call__(self, x: Tensor, run: Pass, mask: Array | None, memory: Tensor | None = None) -> Tensor:
-        heads, key_heads = self.config.heads, self.config.key_heads  # in the paper, they are equal
-        if memory is None:
+        heads, key_heads = self.config.heads, self.config.key_heads
+
+        # 1. Project into heads: Q = x W_Q is (B, H, T, d), and K and V are (B, H, S, d).
+        if memory is None:  # self-attention. In decoding, x is the newest token, and the cache has the rest
             q, k, v = self.queries_keys_values(x, run.cache.length)
-            k, v = run.cache.append(self, k, v)  # in decoding, x is only the newest token
-        else:
+            k, v = run.cache.append(self, k, v)
+        else:  # cross-attention. In decoding, the memory's keys and values are computed only once
             (q,) = ops.each_to_heads(x, heads, self.w_q)
             k, v = run.cache.once(self, lambda: ops.each_to_heads(memory, key_heads, self.w_k, self.w_v))
-        k, v = repeat_heads(k, heads), repeat_heads(v, heads)
-        y, weights = self.attend(q, k, v, mask, run)  # (B, H, T, d_v) and (B, H, T, S)
+        k, v = repeat_heads(k, heads), repeat_heads(v, heads)  # in the paper, this changes nothing
+
+        # 2. Each head attends.
+        y, weights = self.attend(q, k, v, mask, run)  # (B, H, T, d) and (B, H, T, S)
         run.record_attention(self, weights)
+
+        # 3. Concat(head_1, ..., head_H) W_O.
         return ops.from_heads(y, self.w_o)  # (B, T, D)
 
     def queries_keys_values(self, x: Tensor, start: int) -> list[Tensor]:
-        """For self-attention: each is (B, heads, T, d). x's first position, `start`, is for subclasses."""
-        heads = self.config.heads, self.config.key_heads, self.config.key_heads
-        return ops.each_to_heads(x, heads, self.w_q, self.w_k, self.w_v)
+        """x W_Q, x W_K and x W_V. Rotary positions would use `start`, the position of x's first token."""
+        head_counts = self.config.heads, self.config.key_heads, self.config.key_heads
+        return ops.each_to_heads(x, head_counts, self.w_q, self.w_k, self.w_v)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Array | None, run: Pass) -> tuple[Tensor, Array]:
-        """softmax(Q Kᵀ / √d_k) V, and the softmax's weights if they are being recorded (section 3.2.1)."""
-        arguments = q, k, v, constant(mask), self.config.attention_dropout, run.next_key()
-        if run.attention is None:
-            return ops.attention_output(*arguments), None
-        return ops.attention(*arguments)
+        """Equation 1: weights = softmax(Q Kᵀ / √d_k) under the mask, and y = weights V (section 3.2.1)."""
+        rate, seed = self.config.attention_dropout, run.next_key()
+        if run.is_recording_attention:  # for a picture
+            return ops.attention(q, k, v, mask, rate, seed)
+        return ops.attention_output(q, k, v, constant(mask), rate, seed), None  # the same, with y alone
 
 
 class FeedForward(Module):
@@ -81,20 +89,22 @@ class LayerNorm(Module):
         return ops.layer_norm(x, self.gain, self.bias, self.epsilon)
 
 
-class Sublayer(Wrapper):
+class Sublayer(ShortNames):
     """Attention or the feed-forward network, inside a residual connection (sections 3.1 and 5.4)."""
 
     def __init__(self, function: Any, norm: Any, config: Config, init: Init) -> None:
-        self.function = function(config, init)
+        self.function = function(config, init)  # both are given as classes
         self.norm = norm(config, init)
         self.config = config
 
     def __call__(self, x: Tensor, run: Pass, *mask_and_memory: Any) -> Tensor:
-        if self.config.norm == "pre":  # as in later models
-            update = run.call(self.function, self.norm(x), *mask_and_memory)
-            return x + ops.dropout(update, self.config.dropout, run.next_key())
-        update = run.call(self.function, x, *mask_and_memory)
-        return self.add_and_norm(x, update, run)
+        """`run.call` gives attention (x, run, mask, ...), and the feed-forward network (x)."""
+        if self.config.norm == "post":  # the paper's: LayerNorm(x + Dropout(Sublayer(x)))
+            update = run.call(self.function, x, *mask_and_memory)
+            return self.add_and_norm(x, update, run)
+        # Later models have pre-norm: x + Dropout(Sublayer(LayerNorm(x)))
+        update = run.call(self.function, self.norm(x), *mask_and_memory)
+        return x + ops.dropout(update, self.config.dropout, run.next_key())
 
     @fused.add_and_norm
     def add_and_norm(self, x: Tensor, update: Tensor, run: Pass) -> Tensor:
@@ -103,7 +113,7 @@ class Sublayer(Wrapper):
 
 
 class EncoderLayer(Module):
-    """The left half of Figure 1. `parts` is the model, which names a class for each kind of sub-layer."""
+    """The left half of Figure 1. `parts` is the model, whose attributes name the classes to build."""
 
     def __init__(self, parts: Any, config: Config, init: Init) -> None:
         self.self_attention = Sublayer(parts.self_attention, parts.norm, config, init)
@@ -130,7 +140,7 @@ class DecoderLayer(Module):
         return self.feed_forward(x, run)
 
 
-class Stack(Wrapper):
+class Stack(ShortNames):
     """The encoder or the decoder: N layers in a row. With pre-norm, their output needs a last norm."""
 
     def __init__(self, layer: Any, depth: int, parts: Any, config: Config, init: Init) -> None:

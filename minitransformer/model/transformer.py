@@ -44,7 +44,7 @@ class TransformerBase(Model):
     def embed(self, ids: Array, start: int, run: Pass) -> Tensor:
         """The way in: (B, T, D), for tokens whose first is at position `start` (section 3.4)."""
         scale = math.sqrt(self.config.d_model) if self.scales_embeddings else 1.0
-        x = ops.embedding(self.embedding, checks.table_rows(ids, self.config), scale)
+        x = ops.embedding(self.embedding, checks.valid_ids(ids, self.config), scale)
         return ops.dropout(self.add_positions(x, start), self.config.dropout, run.next_key())
 
     def add_positions(self, x: Tensor, start: int) -> Tensor:
@@ -88,15 +88,15 @@ class Transformer(TransformerBase):
     def build(self, config: Any, init: Init) -> None:
         super().build(config, init)
         encoder_depth, decoder_depth = config.depths
-        self.encoder = Stack(self.encoder_layer, encoder_depth, self, config, init)
-        self.decoder = Stack(self.decoder_layer, decoder_depth, self, config, init)
+        self.encoder = Stack(self.encoder_layer, encoder_depth, parts=self, config=config, init=init)
+        self.decoder = Stack(self.decoder_layer, decoder_depth, parts=self, config=config, init=init)
 
     def hidden_states(self, source: Array, target: Array, run: Pass) -> Tensor:
         """The decoder reads the true target, shifted right, so that it never sees the token to predict."""
         memory = self.encode(source, run)
         starts = np.full((len(target), 1), self.config.symbols.start)
         inputs = np.hstack([starts, target[:, :-1]])
-        run.padding_mask = target != self.config.symbols.pad
+        run.padding_mask = target != self.config.symbols.pad  # for a new layer: the paper's do not need it
         return self.decode(inputs, memory, source, run)
 
     def encode(self, source: Array, run: Pass) -> Tensor:

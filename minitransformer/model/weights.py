@@ -47,7 +47,7 @@ class Init:
         return Parameter(draw(shape).astype(self.dtype))
 
 
-class Wrapper(Module):
+class ShortNames(Module):
     """A module whose own attributes are left out of its parameters' names, unless two would then clash.
 
     The path                                          is named

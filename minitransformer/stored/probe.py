@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd import Array, no_grad, to_host
 from autograd.arrays import widen
-from minitransformer.model.base import Model
+from minitransformer.model import DecoderOnly, Model
 
 LENGTH = 48
 
@@ -38,7 +38,10 @@ def _outputs(model: Model) -> Array:
     """A weighted sum of each position's logits. The weights add up to 0, so a shift of all does not count."""
     size, length = model.config.vocab_size, max(1, min(LENGTH, model.context_length // 2))
     source, target = 4 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (size - 4)  # past our symbols
-    source[0, length * 3 // 4 :] = model.config.symbols.pad
+    pad = model.config.symbols.pad
+    source[source == pad] = model.config.symbols.end
+    if not isinstance(model, DecoderOnly):
+        source[0, length * 3 // 4 :] = pad
     with no_grad(), np.errstate(all="ignore"):
         logits = to_host(widen(model.logits(source, target).data))[0].astype(float)  # (T, V)
         weights = np.cos(np.arange(size))

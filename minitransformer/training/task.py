@@ -7,6 +7,7 @@ from autograd import Tensor
 from minitransformer.data import Batch, Corpus
 from minitransformer.data.batching import equal_parts, micro_batches
 from minitransformer.model import Model
+from minitransformer.model.checks import catches_misnamed_methods
 from minitransformer.model.config import converted
 from minitransformer.ops.dropout import Key
 from minitransformer.system.errors import UserError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from minitransformer.training.validation import Validation
 
 
+@catches_misnamed_methods
 class Task:
     """A subclass writes `batches`, and whichever of `count`, `loss` and `validate` it needs to change.
 

@@ -21,6 +21,7 @@ from tests.helpers import ROOT, SMALL, read_log, set_flags, update, weights_of
 from tests.lessons.running import run_lesson
 from tests.test_selftest import shrink_selftest, verdicts
 from tests.training import own
+from tests.training.test_frozen import MostlyFrozen
 
 TOY = {"batch_tokens": 160, "warmup": 10, "lr_scale": 0.1, "valid_every": 0, "save_every": 0}
 QUICK = SMALL | {"batch_tokens": 128, "piece_tokens": 100}
@@ -302,3 +303,22 @@ def test_a_users_model_and_optimiser_follow_numpy_and_resume(train, device, mode
     if device.precision == "bf16":
         translator = minitransformer.load(run, "cuda", "bf16", model)
         assert translator.translate(["A dog."], warn=False)[0] and "without the cache" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"task": own.Preferences},
+        {"task": f"{ROOT}/recipes/consistency.py:Consistent"},
+        {"model": f"{ROOT}/recipes/experts.py:Mixture"},
+        {"model": MostlyFrozen},
+    ],
+    ids=["Preferences", "Consistent", "Mixture", "MostlyFrozen"],
+)
+def test_tasks_added_losses_and_frozen_weights_follow_numpy(train, device, options):
+    settings = QUICK | {"dropout": 0, "kv_heads": 1, "valid_every": 2, "precision": device.precision}
+    train("cuda", 1, settings, **options)
+    found, expected = train("cuda", 2, {}, **options), train("cpu", 2, settings, "cpu", **options)
+    for key in ("loss", "grad_norm", "valid_loss"):
+        ours, theirs = ([line[key] for line in read_log(run) if key in line] for run in (found, expected))
+        assert ours and ours == pytest.approx(theirs, rel=10 * CLOSE[device.precision]), key

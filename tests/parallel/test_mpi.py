@@ -232,3 +232,29 @@ def test_srun_is_detected_and_sbatch_alone_is_not(corpus, tmp_path, monkeypatch)
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
     with pytest.raises(UserError, match=r'pip install "\.\[mpi\]"'):
         find_group()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--task", f"{ROOT}/tests/training/own.py:Preferences"],
+        ["--model", f"{ROOT}/recipes/experts.py:Mixture"],
+    ],
+    ids=["task", "experts"],
+)
+def test_a_users_task_and_an_added_loss_are_the_same_on_3_ranks(train, tmp_path, flags):
+    for name, ranks, stop in [("alone", 1, 6), ("run", 3, 3), ("run", 3, 6)]:
+        status, output = train(
+            ranks, "--stop-after", stop, *flags, name=name, settings=EXACT | {"valid_every": 2}
+        )
+        assert status == 0, output
+    assert_alike(tmp_path / "run", tmp_path / "alone", 1e-4)
+    assert len(column(tmp_path / "run", "valid_accuracy" if "--task" in flags else "valid_balance")) == 3
+
+
+def test_every_rank_gets_the_frozen_weights_of_the_model_to_start_from(train, alone, tmp_path):
+    flags = "--init-from", alone(5), "--model", f"{ROOT}/tests/training/test_frozen.py:MostlyFrozen"
+    for name, ranks in [("one", 1), ("run", 2)]:
+        status, output = train(ranks, "--stop-after", 2, *flags, name=name)
+        assert status == 0, output
+    assert column(tmp_path / "run", "loss") == pytest.approx(column(tmp_path / "one", "loss"), rel=1e-5)

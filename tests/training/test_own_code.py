@@ -17,7 +17,7 @@ from minitransformer.decoding import Translator
 from minitransformer.decoding.stepping import first_state_of
 from minitransformer.model import MultiHeadAttention
 from minitransformer.system.user_code import named_class
-from tests.helpers import ROOT, SMALL, contents, edit_json, read_log, set_flags, small_model
+from tests.helpers import ROOT, SMALL, contents, edit_json, random_batch, read_log, set_flags, small_model
 from tests.training import own
 from tests.training.test_resume import assert_same_run
 
@@ -251,3 +251,31 @@ def test_modern_has_right_gradients_a_sound_cache_and_only_relative_positions():
     assert_allclose(near @ near.swapaxes(2, 3), far @ far.swapaxes(2, 3))
     assert not np.allclose(near @ near.swapaxes(2, 3), x @ x.swapaxes(2, 3))
     assert len((ROOT / "recipes/modern.py").read_text().splitlines()) <= 100
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "meant"),
+    [
+        (own.Biased, "atend", "attend"),
+        (own.Biased, "project", "queries_keys_values"),
+        (Transformer, "add_position", "add_positions"),
+        (own.Preferences, "validation", "validate"),
+    ],
+)
+def test_a_misspelt_method_is_refused_but_a_helper_is_not(base, name, meant):
+    with pytest.raises(TypeError, match=f"nothing would call Mine.{name}: override {meant}"):
+        type("Mine", (base,), {name: lambda self: None, "__init__": base.__init__})
+    helped = type("Helped", (base,), {"scale": lambda self: 1, "__init__": base.__init__})
+    assert type("Mine", (helped,), {"scale": lambda self: 2}).scale(None) == 2
+
+
+def test_attention_gets_its_mask_whatever_its_signature_and_a_prompt_is_never_padded():
+    class Wrapped(MultiHeadAttention):
+        def __call__(self, x, context=None, mask=None):
+            return super().__call__(x, context, mask)
+
+    batch, config = random_batch(), Config(**SIZES)
+    wrapped = type("Mine", (Transformer,), {"self_attention": Wrapped})(config)
+    assert_allclose(wrapped.logits(*batch).data, Transformer(config).logits(*batch).data)
+    with pytest.raises(UserError, match="source cannot be padded"):
+        minitransformer.DecoderOnly(config).logits(*batch)
