@@ -34,4 +34,5 @@ def show_perplexity(loaded: decoding.LanguageModel, args: Namespace, origin: str
     _, texts = origin.corpus.text(origin.split)
     found = decoding.perplexity(loaded, texts, args.threads)
     text = "perplexity {perplexity:.2f}, or {bits_per_byte:.3f} bits a byte, over {tokens:,} tokens"
+    text += " in windows of {context_length:,}"
     streams.show_score(found | {"split": args.split}, text.format(**found), origin, args.json)

@@ -182,7 +182,7 @@ def arrays_of(batch: Any) -> list[Array]:
     return arrays
 
 
-def take_rows(batch: Any, rows: slice) -> Any:
+def take_rows(batch: Any, rows: slice | Array) -> Any:
     taken = [array[rows] for array in arrays_of(batch)]
     return dict(zip(batch, taken, strict=True)) if isinstance(batch, dict) else batch._make(taken)
 

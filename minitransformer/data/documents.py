@@ -9,7 +9,6 @@ import hashlib
 import heapq
 import itertools
 import logging
-import string
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -39,7 +38,7 @@ HARMLESS_SHARE = 0.02  # of a split's lines. So few seen in training are counted
 
 _END = b"\xff"  # follows each document in the spool. No UTF-8 text has this byte
 _END_AS_TEXT = _END.decode(errors="surrogateescape")
-_SIGNS = f"{string.punctuation} \t\r".encode()
+_SIGNS = bytes(byte for byte in range(128) if not chr(byte).isalnum() and byte not in b"\n+*/=<>")
 
 
 def prepare_text(

@@ -148,4 +148,5 @@ def perplexity(
         "perplexity": math.exp(nats.mean()),
         "bits_per_byte": float(nats.sum() - nats[offsets[1:] - 1].sum()) / math.log(2) / size,
         "tokens": len(tokens),
+        "context_length": model.context_length,
     }

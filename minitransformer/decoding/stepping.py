@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from autograd import Array, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
 from minitransformer.model import Model
-from minitransformer.model.checks import is_tested
+from minitransformer.model.checks import fingerprint, is_tested
 from minitransformer.model.states import State
 
 log = logging.getLogger(__name__)
 
 CHECKED_STEPS = 256
+
+# The check is slow, so it holds until a model's code or its weights change.
+_found_sound: WeakKeyDictionary[Model, tuple[str, int]] = WeakKeyDictionary()
 
 
 @no_grad()
@@ -34,7 +38,11 @@ def next_token(model: Model, state: State, last_tokens: Array) -> tuple[Array, S
 
 def first_state_of(model: Model) -> Callable[..., State]:
     """The model's own `first_state`, unless its cache gives wrong logits. A new layer may not know of it."""
-    if is_tested(model) or type(model).first_state is Model.first_state or _cache_is_sound(model):
+    if is_tested(model) or type(model).first_state is Model.first_state:
+        return model.first_state
+    now = fingerprint(model), sum(parameter.version for parameter in model.parameters())
+    if _found_sound.get(model) == now or _cache_is_sound(model):
+        _found_sound[model] = now
         return model.first_state
     log.warning(
         f"{type(model).__name__} gives other logits step by step than in training, so it decodes without "

@@ -82,8 +82,9 @@ class Translator(Searcher):
 
     def as_prompted(self, ids: list[int]) -> tuple[Model, Ids]:
         """The model and its source for a prompt. A T5 with no languages reads the prompt as it is."""
-        model = copy.copy(self.model)
+        model = self.model
         if self.takes_any_pair:
+            model = copy.copy(model)
             model.trained_on = replace(model.trained_on, prefix=())
         return model, _without_instruction(tuple(ids), model)
 

@@ -77,12 +77,14 @@ def _cell(study: Study, row: Row, measure: str) -> str:
 def _notes(study: Study) -> list[str]:
     config, results = study.baseline, study.results
     keys = "layers", "d_model", "d_ff", "heads", "dropout", "label_smoothing", "vocab_size"
+    is_usual = study.task in (None, "Translation", "Text", "Parsing")
+    size = f" of {config.batch_tokens:,} tokens" if is_usual else ""  # another task sizes its own batches
     notes = [
         f"The baseline is a {study.model_class or 'Transformer'}, trained with {study.optimiser}.",
         f"It has {describe({key: getattr(config, key) for key in keys})}.",
-        f"Every run took {config.steps:,} steps of {config.batch_tokens:,} tokens.",
+        f"Every run took {config.steps:,} steps{size}.",
     ]
-    if study.task not in (None, "Translation", "Text"):
+    if not is_usual:
         notes.append(f"The task is {study.task}. {describe(study.task_settings)}".strip())
     if "bleu" in study.measures:
         notes.append(f"Ours are on the valid split, with beam 4 and no averaging: `{results[0].signature}`.")

@@ -196,5 +196,6 @@ def _describe(kind: Any) -> str:
 
 
 def _suggest(name: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(name.lower(), list(known), n=1, cutoff=0)[0]
+    longer = [key for key in known if key.startswith(f"{name}_")]  # as lr_scale is for lr
+    nearest = difflib.get_close_matches(name.lower(), longer or list(known), n=1, cutoff=0)[0]
     return f"The nearest is {nearest!r}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd import Array, Tensor, no_grad, to_host
 from autograd.arrays import widen
-from minitransformer.data.batching import arrays_of
+from minitransformer.data.batching import arrays_of, take_rows
 from minitransformer.decoding.stepping import agree
 from minitransformer.model import DecoderOnly, Model
 from minitransformer.system.errors import UserError
@@ -44,6 +44,8 @@ def check_model(model: Model, task: Task, batch: Any) -> None:
     twin = type(model)(model.config, device=model.device)
     weights = twin.weights
     weights.assign(model.weights)
+    if not weights.trained:
+        raise UserError(f"every weight of {name} is frozen: leave requires_grad True for those to train")
 
     def logits(of: Model, source: Array, target: Array) -> Array:
         with no_grad():
@@ -80,15 +82,27 @@ def check_model(model: Model, task: Task, batch: Any) -> None:
                 )
             return False  # so its gradient goes to its own `grad`
 
-    loss, _ = Workers(twin, task=task).loss(batch, (model.config.seed, 0, 0))
+    workers = Workers(twin, task=task)
+    _require_sums(workers, batch)
+    loss, _ = workers.loss(batch, (model.config.seed, 0, 0))
     if not loss.requires_grad:
-        raise UserError(
-            "the loss depends on no weight that is trained: compute it from tensors, not their .data"
-        )
+        raise UserError("the loss depends on no weight: count some token, and use tensors, not their .data")
     loss.backward(into=OnlyItsOwn())
     grads = weights.on_host(weights.grad)
     if idle := [key for key, grad in grads.items() if not grad.any()]:
         log.warning(f"{idle[0]} gets no gradient, so it will not learn: compute with it, not with its .data")
+
+
+@no_grad()
+def _require_sums(workers: Workers, batch: Any) -> None:
+    """Every row twice should double a sum. A mean would be divided again, and depend on the threads."""
+    twice = take_rows(batch, np.arange(len(arrays_of(batch)[0])).repeat(2))
+    once, doubled = (workers.loss(rows, None)[1] for rows in (batch, twice))
+    for name, value in once.items():
+        if abs(float(doubled[name]) - float(value)) < 0.02 * abs(float(value)):
+            raise UserError(
+                f"{name} is a mean over the rows, and must be their sum: `count` does the dividing"
+            )
 
 
 def check_optimiser(make: Callable[..., Any], model: Model) -> None:

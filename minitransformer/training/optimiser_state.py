@@ -22,10 +22,6 @@ class OptimiserState:
     def __init__(self, make: Callable[[list[Parameter]], Any], model: Model) -> None:
         self.weights, self._xp = model.weights, model.device.xp
         self.trained = list(self.weights.trained)
-        if not self.trained:
-            raise UserError(
-                "every weight is frozen, so there is nothing to train: leave some requires_grad True"
-            )
         self._attributes = {name: set(vars(parameter)) for name, parameter in self.weights.items()}
         self.optimiser = make([self.weights[name] for name in self.trained])
         self._name = type(self.optimiser).__name__

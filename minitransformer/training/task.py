@@ -41,6 +41,8 @@ class Task:
 
     def count(self, batch: Any) -> int:
         """What the loss is a mean over. Here, the target's real tokens."""
+        if not hasattr(batch, "target"):
+            raise UserError(f"{type(self).__name__}'s batches need a method count(self, batch)")
         return int((batch.target != self.config.symbols.pad).sum())
 
     def loss(self, model: Any, batch: Any, key: Key | None) -> Tensor | tuple[Tensor, dict[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from autograd import no_grad
 from minitransformer.data.batching import take_rows
+from minitransformer.system.errors import UserError
 from minitransformer.training.progress import Totals
 from minitransformer.training.workers import Abandoned, Workers
 
@@ -31,7 +32,10 @@ class Validation:
         self.scores: dict[str, float] = {}
         if math.isfinite(self.means["loss"]):
             with no_grad():
-                scores = {name: float(value) for name, value in task.validate(workers.model, self).items()}
+                found = task.validate(workers.model, self)
+            if not isinstance(found, dict):
+                raise UserError(f'validate must return its scores by name, as in {{"accuracy": {found}}}')
+            scores = {name: float(value) for name, value in found.items()}
             self.scores = group.all_gather(scores, patient=True)[0]  # so that all ranks decide alike
 
     @property

@@ -246,3 +246,10 @@ def test_stored_text_opens_whole(version, tmp_path):
     write(path, path.read_bytes()[::-1])
     with pytest.raises(UserError, match="damaged"):
         Corpus(folder / "data").documents("valid")
+
+
+def test_sums_with_the_same_digits_are_no_overlap(tmp_path, ours):
+    train, valid = (
+        write_lines(tmp_path / "abc"[n], [line]) for n, line in enumerate(["11 + 3 = 14", "1 + 13 = 14"])
+    )
+    assert prepare_text(tmp_path / "data", train, valid, vocabulary=ours).seen_in_training("valid") == 0

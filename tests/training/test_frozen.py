@@ -101,5 +101,5 @@ def test_a_model_with_nothing_to_train_is_refused(train):
             for parameter in self.parameters():
                 parameter.requires_grad = False
 
-    with pytest.raises(UserError, match="no weight that is trained"):
+    with pytest.raises(UserError, match="every weight of Frozen is frozen"):
         train("run", 1, model=Frozen)

@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose
 import minitransformer
 from autograd import Module, Tensor, no_grad
 from minitransformer import Transformer, UserError, ops
+from minitransformer.decoding import stepping
 from minitransformer.decoding.stepping import first_state_of
 from minitransformer.model import Pass
 from minitransformer.system.user_code import named_class
-from minitransformer.tasks import Translation
+from minitransformer.tasks import Task, Translation
 from minitransformer.training.loop import accumulate_gradients
 from minitransformer.training.workers import Workers
 from tests.helpers import ROOT, SMALL, contents, read_log, set_flags
@@ -87,6 +88,7 @@ def test_the_commands_take_a_task_and_hold_a_run_to_it(cli, corpus, tmp_path):
         ({"batches": lambda *_: [{"a": np.ones(3), "b": np.ones(4)}]}, "a row for each example"),
         ({"loss": lambda _, model, batch, key: model.log_probabilities(*batch)}, "loss must be one number"),
         ({"loss": lambda _, model, batch, key: model.loss(*batch).smoothed.detach()}, "not their .data"),
+        ({"loss": lambda _, model, batch, key: -model.log_probabilities(*batch).mean()}, "loss is a mean"),
     ],
 )
 def test_a_slip_in_a_task_is_refused_before_anything_is_written(train, tmp_path, methods, message):
@@ -145,3 +147,22 @@ def test_a_mixture_trains_with_any_task_and_logs_its_balance(train, caplog):
         run = train(name, 3, {"valid_every": 3}, model=MIXTURES[0], task=task)
         assert len(column(run, "balance")) == 3 and column(run, "valid_balance")[0] > 0
     assert "WARNING" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [({"count": Task.count}, "need a method count"), ({"validate": lambda *_: 0.5}, "its scores by name")],
+)
+def test_a_method_that_does_not_fit_is_named(train, methods, message):
+    with pytest.raises(UserError, match=message):
+        train("run", 1, {"valid_every": 1}, task=type("Mine", (own.Preferences,), methods))
+
+
+def test_a_models_cache_is_checked_once_until_its_weights_change(monkeypatch):
+    model, checks = made(MIXTURES[0]), []
+    monkeypatch.setattr(stepping, "_cache_is_sound", lambda model: checks.append(model) or True)
+    for change in (0, 0, 1, 0):
+        if change:
+            model.embedding.data += 1
+        first_state_of(model)
+    assert len(checks) == 2
