@@ -44,7 +44,7 @@ def translating(
         for side in in_turns(list(sides), number):
             began = time.perf_counter()
             for row, text in zip(rows, sides[side]([sources[row] for row in rows]), strict=True):
-                outputs[side][row] = " ".join(text.split())
+                outputs[side][row] = " ".join(text.replace("⁇", "").split())  # theirs shows no unknowns
             seconds[side].append(time.perf_counter() - began)
     for side, texts in outputs.items():
         score = bleu(texts, references)

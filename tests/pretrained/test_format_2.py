@@ -26,7 +26,8 @@ def stored(name, tmp_path):
 def test_it_writes_the_same_text(stored):
     corpus, run, expected = stored
     loaded = minitransformer.load(run)
-    for way, options in {"greedy": {"temperature": 0}, "seed 1": {"seed": 1}}.items():
+    # With a top-k over 16, the order of the candidates, and so what a seed draws, depends on the processor.
+    for way, options in {"greedy": {"temperature": 0}, "seed 1": {"seed": 1, "top_k": 10}}.items():
         for prompt, text in expected[way].items():
             found = "".join(generate(loaded, prompt, 20, **options))
             assert found.replace("⁇", "") == text  # the release showed nothing for an unknown token

@@ -24,7 +24,7 @@ VERSE = "Row {} rows the boat,\ngently down the stream, नमस्ते.\n\n"
 @pytest.fixture(scope="module")
 def lm(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lm")
-    (folder / "text").write_text("".join(map(VERSE.format, range(900))), encoding="utf-8")
+    (folder / "text").write_bytes("".join(map(VERSE.format, range(900))).encode())
     corpus = prepare_text(folder / "data", folder / "text", vocabulary=340)
     settings = {"layers": 1, "d_model": 32, "d_ff": 64, "batch_tokens": 600, "steps": 120, "lr_scale": 2}
     minitransformer.train(corpus, folder / "run", settings | {"valid_every": 120}, threads=1, progress=False)
