@@ -62,7 +62,7 @@ class Parameter(Tensor):
             self.working[...] = self._data
 
     def operand(self, kept: bool = False) -> Array:
-        """Too large to copy at every use, so changes are counted instead."""
+        """A parameter is too large to copy at every use, so `version` counts its changes instead."""
         return self._data if self.working is None else self.working
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -90,7 +90,7 @@ class Module:
             for path, parameter in _walk(name, value, set()):
                 paths.setdefault(parameter, path)
         for parameter, path in paths.items():
-            if parameter.owner is None:  # or else that has named it
+            if parameter.owner is None:  # a model has named the others
                 parameter.name = path
         return {path: parameter for parameter, path in paths.items()}
 

@@ -30,7 +30,7 @@ class Searcher(ABC):
         """The longest output. From the sentence alone, so that the others in its batch make no difference."""
 
     def _likely_length(self, ids: Ids) -> int:
-        """Of the output, to size the batches."""
+        """The likely length of the output, by which batches are sized."""
         return self._limit(ids)
 
     def search_all(

@@ -29,7 +29,7 @@ def next_token(model: Model, state: State, last_tokens: Array) -> tuple[Array, S
     log_p, symbols = widen(logits), model.config.symbols
     log_p -= ops.log_sum_exp.raw(log_p)[0]
     ruled_out = symbols.suppressed
-    if (last_tokens == symbols.start).all():  # the empty sentence is likelier than it deserves
+    if (last_tokens == symbols.start).all():  # the first step: rule out an empty output
         ruled_out += symbols.ends
     if ruled_out:
         log_p[:, list(ruled_out)] = -np.inf
@@ -72,7 +72,7 @@ def _cache_is_sound(model: Model) -> bool:
 
 
 def agree(logits: Array, expected: Array, model: Model) -> bool:
-    """To within rounding. NaN agrees with nothing."""
+    """Are they equal to within rounding? NaN agrees with nothing."""
     share = 1e-3 if model.device.precision == "fp32" else 5e-2
     largest = abs(expected[np.isfinite(expected)]).max(initial=0)  # a model may rule tokens out with -inf
     return np.allclose(logits, expected, rtol=0, atol=share * largest)

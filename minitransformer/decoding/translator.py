@@ -54,10 +54,10 @@ class Translator(Searcher):
             raise UserError("this model was made for other ids: give its Config symbols=vocabulary.symbols")
         super().__init__(model)
         self.vocabulary = vocabulary
-        self.takes_any_pair = False  # a published T5 does, until it is told one
+        self.takes_any_pair = False  # True for a published T5, until it is told its languages
 
     def use_languages(self, languages: Languages | None, named_by: object) -> None:
-        """Of the text to come. A published T5 follows them, and any other model must have learned them."""
+        """Name the text's languages. A published T5 follows them, and any other must have learned them."""
         if languages is None:
             return
         theirs, ours = tuple(map(base, languages)), tuple(map(base, self.model.trained_on.languages or ()))
@@ -73,7 +73,7 @@ class Translator(Searcher):
             )
 
     def require_languages(self) -> None:
-        """For a score. One for the wrong language would look like any other number."""
+        """Call this before scoring, since a score in the wrong language looks like any other."""
         if self.takes_any_pair:
             raise UserError(
                 "T5 must be told the languages of what it scores: add --pair, as in --pair en-fr "
@@ -140,7 +140,7 @@ class Translator(Searcher):
 
         def best(parts: list[Ids]) -> list[Translation]:
             choices: list[list[Hypothesis]] = [[]]
-            for ids in parts:  # the best lines start with the best starts
+            for ids in parts:  # a beam search over the sentences of the line
                 longer = ([*start, one] for start in choices for one in found[ids])
                 choices = heapq.nlargest(max(beam, n), longer, lambda line: sum(one.score for one in line))
             different: dict[str, Translation] = {}  # two sequences of subwords may spell one text
@@ -280,7 +280,7 @@ def warn_of_unknowns(outputs: list[list[int]], vocabulary: Vocabulary) -> None:
 
 
 def _as_ranges(numbers: list[int]) -> str:
-    """Such as 3, 7-9."""
+    """Line numbers as text, such as "3, 7-9"."""
     runs = (
         [n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda one: one[1] - one[0])
     )

@@ -48,7 +48,7 @@ class Model(CheckedModel):
         init: Init | None = None,
     ) -> None:
         """Weights come from `weights` if given, or else from `config.seed`."""
-        if isinstance(device, str):  # a loop of one's own has no loss scaling
+        if isinstance(device, str):  # a user's own loop has no loss scaling
             device = open_device(device, config.precision, scales_loss=False)
         self.config: Any = self.Config.of(config.to_dict())
         self.device, self.trained_on = device, TrainedOn()
@@ -125,7 +125,7 @@ class Model(CheckedModel):
 
     @classmethod
     def count_parameters(cls, config: settings.Config) -> int:
-        """With no memory for them. An absurd depth is estimated from one layer and two, to answer at once."""
+        """It allocates none of them. Over 1,000 layers, it extrapolates from one layer and two."""
         for key in ("layers", *settings.DEPTHS):
             if (depth := getattr(config, key)) > 1000:
                 one, two = (cls.count_parameters(config.of(config.to_dict() | {key: n})) for n in (1, 2))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 EXTRA_TOKENS = 50  # in the paper, an output may be this much longer than its input (section 6.1)
-LONGEST_OUTPUT = 512  # tokens, before those
+LONGEST_OUTPUT = 512  # tokens, not counting the extra ones
 
 
 @dataclass(frozen=True)

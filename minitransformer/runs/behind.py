@@ -1,4 +1,4 @@
-"""Writing behind the training, so that GPUs do not wait for a disk."""
+"""Saving in a background thread, so that GPUs do not wait for a disk."""
 
 from collections import deque
 from collections.abc import Callable

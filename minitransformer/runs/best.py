@@ -66,7 +66,7 @@ class Best:
 
     @contextmanager
     def _in_place(self) -> Iterator[bool]:
-        """False if there is no other model: after a kill, a run comes to the same weights again."""
+        """Swap the best in. Gives False if its weights are the current ones, as they can be after a kill."""
         model, weights = self.workers.model, self.workers.weights
         ours, trained_on = to_host(weights.data).copy(), model.trained_on
         try:

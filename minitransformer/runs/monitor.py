@@ -266,7 +266,7 @@ class Monitor:
         stale = progress.stale_validations + 1 if best.step < progress.step else 0
         is_last = self.recipe.has_ended(progress)
         if not is_last:
-            is_proven = progress.best_is_proven or best.step > progress.step  # a kill may hide that it is
+            is_proven = progress.best_is_proven or best.step > progress.step  # a kill may have lost the flag
             is_best = challenge([size, whole] if is_proven else [size])
         if is_last or (not is_best and 0 < self.config.patience <= stale):
             is_best, progress.best_is_proven = challenge([whole]), True

@@ -58,5 +58,5 @@ def _for_length(config: Config, steps: int) -> dict[str, Any]:
 
 
 def _rounded(count: float) -> int:
-    """To two digits."""
+    """Rounded to two significant digits."""
     return max(1, int(float(f"{count:.2g}")))

@@ -29,7 +29,7 @@ def check_code(asked: dict[str, object], group: ProcessGroup) -> None:
             f"the ranks would not run your {differing[0]}: make the change in its file, on every machine, "
             "or start your program with mpiexec, so that every rank runs it"
         )
-    logging.getLogger(describe_code.__module__).disabled = group.rank > 0  # one line is enough
+    logging.getLogger(describe_code.__module__).disabled = group.rank > 0  # only rank 0 warns
 
 
 def check_run(kind: type[Model], config: Config, corpus: Corpus, opened: Device, group: ProcessGroup) -> None:

@@ -30,7 +30,7 @@ _FIXED = (*ARCHITECTURE, "seed", "batch_tokens", "context_length", *OPTIMISER_SE
 
 @dataclass(frozen=True)
 class Request:
-    """It can go to another process."""
+    """The checked arguments of `train`. It can be pickled, to go to the other ranks."""
 
     corpus: Corpus
     folder: Path
@@ -68,7 +68,7 @@ class Request:
         return open_model(origin, model=self._class_of(origin))
 
     def _class_of(self, origin: str) -> type[Model]:
-        """A built-in model may also start a class of the user's."""
+        """The class with which to open `origin`. A built-in model can also initialise a user's class."""
         built_in = class_of(origin)
         is_built_in = is_published(origin) or describe_model(origin).model_class in (None, built_in.__name__)
         return built_in if is_built_in else self.model
@@ -137,7 +137,7 @@ class Request:
         if steps is None and minutes is None:
             if not (self.stop_after and stored.steps and not stored.minutes):
                 return recipe
-            steps = stored.horizon  # one pause takes the place of another
+            steps = stored.horizon  # the stored limit was only a pause, and stop_after replaces it
         return recipe.with_limits(steps, minutes, run_folder.pace(self.folder), self.corpus, self.task)
 
 

@@ -117,6 +117,8 @@ def train(
         settings, task_settings = split_settings(settings, kind, task, corpus)
         if tensorboard:
             board.writer_class()  # so that a fault shows before the work
+        if init_from is not None and not is_name(init_from):
+            init_from = locate(init_from).resolve()
         request = Request(
             corpus=corpus,
             folder=Path(out),
@@ -130,9 +132,7 @@ def train(
             minutes=minutes,
             stop_after=stop_after,
             resume=resume,
-            origin=None
-            if init_from is None
-            else str(init_from if is_name(init_from) else locate(init_from).resolve()),
+            origin=None if init_from is None else str(init_from),
             threads=threads,
             device="cuda" if gpus else device,
             shown=progress,
@@ -155,7 +155,7 @@ def train(
 
 
 def _train_for_the_parent(request: Request, group: ProcessGroup) -> None:
-    """The model stays behind: the parent reads it from the run's folder."""
+    """Returns no model, since the parent process reads it from the run's folder."""
     _train(request, group)
 
 
@@ -225,28 +225,29 @@ def _train(request: Request, group: ProcessGroup) -> Model:
 
 
 def _leave_the_best(model: Model, best: Best, reached: Progress, has_ended: bool) -> None:
-    """Put it in `model`. If the run has ended here, the task finishes its last model and its best."""
-
-    def finish(folder: Path, known: TrainedOn | None = None) -> TrainedOn:
-        before = model.trained_on
-        if known:
-            model.trained_on = known
-        elif has_ended:
-            best.workers.task.finish(model, reached.target_tokens, best.workers.threads)
-        if has_ended and model.trained_on != before:
-            write_description(
-                folder, replace(describe_model(folder, type(model)), trained_on=model.trained_on)
-            )
-        return model.trained_on
-
-    last = finish(best.folder.with_name(MODEL_IN_RUN))
-    weights = to_host(model.weights.data).copy()
+    """Put the best weights in `model`. If the run has ended here, the task finishes the last and the best."""
+    if not has_ended:
+        best.load()
+        return
+    finish = functools.partial(best.workers.task.finish, model, reached.target_tokens, best.workers.threads)
+    finish()
+    _store_trained_on(best.folder.with_name(MODEL_IN_RUN), model)
+    last, trained_on = to_host(model.weights.data).copy(), model.trained_on
     if best.load():
-        finish(best.folder, last if has_ended and (to_host(model.weights.data) == weights).all() else None)
+        if (to_host(model.weights.data) == last).all():  # the same weights need not be finished twice
+            model.trained_on = trained_on
+        else:
+            finish()
+        _store_trained_on(best.folder, model)
+
+
+def _store_trained_on(folder: Path, model: Model) -> None:
+    if (about := describe_model(folder, type(model))).trained_on != model.trained_on:
+        write_description(folder, replace(about, trained_on=model.trained_on))
 
 
 def _shared_plan(request: Request, group: ProcessGroup) -> tuple[Recipe, Recipe | None]:
-    """Rank 0's. The settings travel as a dict, since each rank has its own copy of a user's class."""
+    """Rank 0's plan. The settings travel as a dict, since each rank has its own copy of a user's class."""
     recipe, stored = (None, None) if group.rank else request.plan()
     fields = group.all_gather(asdict(recipe) if recipe else {})[0]
     return Recipe(request.model.Config.of(fields.pop("config")), **fields), stored
@@ -279,7 +280,7 @@ def _open_run(
     if reached.step:
         run_folder.keep_later_model(folder, model, reached.step)
         current = run_folder.model_at(reached.step, model, corpus.vocabulary, frozen)
-        run_folder.publish_model(folder / MODEL_IN_RUN, current)  # a kill may leave it behind
+        run_folder.publish_model(folder / MODEL_IN_RUN, current)  # a kill may have left an older one
     if recipe.has_stalled(reached) and recipe.has_arrived(reached):
         log.warning(f"the run has stopped improving at step {reached.step}: --set patience=0 makes it go on")
         return None, frozen

@@ -22,7 +22,7 @@ CHECKED_TOKENS = 512
 
 
 def check_task(task: Task) -> Any:
-    """Gives a small batch of its own."""
+    """Refuse batches that cannot be repeated. Returns a small one, for `check_model`."""
     first, again = (next(iter(task.batches("train", 0)), None) for _ in range(2))
     if first is None:
         raise UserError(
@@ -39,7 +39,9 @@ def check_task(task: Task) -> Any:
 def check_model(model: Model, task: Task, batch: Any) -> None:
     """On a second model of the same class: with two made-up pairs, and then with the task's own batch."""
     name, rng, length = type(model).__name__, np.random.default_rng(0), min(8, model.context_length // 2 + 1)
-    source, target = rng.integers(4, model.config.vocab_size, (2, 2, length))  # past our symbols
+    source, target = rng.integers(
+        4, model.config.vocab_size, (2, 2, length)
+    )  # ids from 4 are ordinary tokens
     source = source[:, : max(1, length - 2)]
     twin = type(model)(model.config, device=model.device)
     weights = twin.weights
@@ -61,7 +63,7 @@ def check_model(model: Model, task: Task, batch: Any) -> None:
     if twin.weights is not weights:
         raise UserError(f"{name} makes a parameter while it runs: make it in its layer's __init__")
 
-    for parameter in weights.values():  # one that starts at 0 can hide all that follows
+    for parameter in weights.values():  # a weight that starts at 0 could hide a fault behind it
         parameter.data += twin.on_device(0.1 * rng.standard_normal(parameter.shape, np.float32))
     whole = logits(twin, source, target)
     if not agree(logits(twin, source, target[:, :3]), whole[:, :3], model):

@@ -159,7 +159,7 @@ def load_vocabulary(path: PathLike) -> Vocabulary:
 
 
 def read_weights(folder: Path, kind: type[Model] = Transformer) -> tuple[dict[str, Array], Description]:
-    """Of a MODEL, with its description."""
+    """All the weights in a model's folder, and its description."""
     about, path = describe_model(folder, kind), folder / WEIGHTS_FILE
     if not path.is_file():
         raise DamagedFile(folder, f"{WEIGHTS_FILE} is missing")
@@ -170,7 +170,7 @@ def read_weights(folder: Path, kind: type[Model] = Transformer) -> tuple[dict[st
     if header.get("crc32") != about.weights_crc32:  # a run, or another tool, has just replaced them
         about.probe = None
     if header.get("format_version", 3) < 3 and folder.name in (MODEL_IN_RUN, BEST_IN_RUN):
-        with suppress(OSError, UserError):  # only its run knew its data
+        with suppress(OSError, UserError):  # format 2 stored the data's hash only in the run
             run = storage.read_json(folder.parent / RECIPE_FILE, "run", dict[str, Any])
             data = None if run.get("init_from") else run.get("train_sha256")
             about.trained_on = replace(about.trained_on, train_sha256=data)
@@ -194,7 +194,7 @@ def load_model(
 
 
 def require_same_code(folder: Path, kind: type[Model], cure: str) -> None:
-    """For work that builds on a stored model in place, if there is one."""
+    """Refuse to build on a stored model whose code has changed since it was saved."""
     with suppress(DamagedFile):
         if (folder / CONFIG_FILE).is_file() and not _load(folder, "cpu", None, kind)[2]:
             raise UserError(f"{changed_code(folder)}: undo the change, or {cure}")
@@ -241,7 +241,7 @@ def model_class(model: ModelClass) -> type[Model]:
 
 
 def class_name(kind: type[Model]) -> str | None:
-    """As it is stored. It is only ever compared with the class that a user gives."""
+    """The name that is stored. It is only compared with the class that a user gives, never imported."""
     return None if kind is Transformer else kind.__name__
 
 

@@ -24,7 +24,7 @@ class Probe:
         return cls(model.device.precision, rounded) if np.isfinite(outputs).all() else None
 
     def fits(self, model: Model) -> bool:
-        """To within the rounding of another machine."""
+        """Does the model still give these outputs, to within another machine's rounding?"""
         outputs = _outputs(model)
         share = 1e-3 if self.precision == model.device.precision == "fp32" else 0.1
         if model.device.precision == "fp16" and not np.isfinite(outputs).all():
@@ -37,7 +37,9 @@ class Probe:
 def _outputs(model: Model) -> Array:
     """A weighted sum of each position's logits. The weights add up to 0, so a shift of all does not count."""
     size, length = model.config.vocab_size, max(1, min(LENGTH, model.context_length // 2))
-    source, target = 4 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (size - 4)  # past our symbols
+    source, target = 4 + np.arange(2 * length).reshape(2, 1, length) * 7919 % (
+        size - 4
+    )  # ids from 4 are ordinary tokens
     pad = model.config.symbols.pad
     source[source == pad] = model.config.symbols.end
     if not isinstance(model, DecoderOnly):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import Array
 from minitransformer.data import Batch, Corpus
 from minitransformer.data.batching import Mapped, document_windows, gather_windows
 from minitransformer.model import DecoderOnly, Model
@@ -37,22 +38,23 @@ class Text(Task):
             return []
         if split == "train" and self.has_whole_passages:
             return Pairs(self.data, self.config).batches(split, epoch)
-        documents, rows = self.data.documents(split), self.rows
-        if split == "train":  # the documents run on, and each epoch cuts them at other places
-            rng, total = np.random.default_rng((self.config.seed, epoch)), len(documents.tokens)
-            cuts = np.union1d([0, total], np.arange(rng.integers(self.window), total, self.window))
-            windows = rng.permutation(np.column_stack([cuts[:-1], cuts[1:]]))
+        documents = self.data.documents(split)
+        if split == "train":
+            windows, rows = self.shuffled_windows(len(documents.tokens), epoch), self.rows
         else:  # each document starts a window, as in `evaluate`
-            windows, rows = (
-                document_windows(documents.offsets, self.window),
-                VALID_BATCH_TOKENS // self.window + 1,
-            )
-        return Mapped(
-            lambda first: gather_windows(
-                documents.tokens, windows[first : first + rows], self.config.symbols
-            ),
-            range(0, len(windows), rows),
-        )
+            windows = document_windows(documents.offsets, self.window)
+            rows = VALID_BATCH_TOKENS // self.window + 1
+
+        def batch_from(first: int) -> Batch:
+            return gather_windows(documents.tokens, windows[first : first + rows], self.config.symbols)
+
+        return Mapped(batch_from, range(0, len(windows), rows))
+
+    def shuffled_windows(self, tokens: int, epoch: int) -> Array:
+        """(windows, 2): where each starts and stops. They cross documents, and each epoch moves the cuts."""
+        rng = np.random.default_rng((self.config.seed, epoch))
+        cuts = np.union1d([0, tokens], np.arange(rng.integers(self.window), tokens, self.window))
+        return rng.permutation(np.column_stack([cuts[:-1], cuts[1:]]))
 
     def validate(self, model: Model, valid: Validation) -> dict[str, float]:
         return {"perplexity": valid.perplexity}

@@ -28,7 +28,7 @@ class Adam(Optimiser):
         dtype = np.result_type("float32", *{x.data.dtype for x in self.parameters})
         self.mean, self.mean_square = xp.zeros(size, dtype), xp.zeros(size, dtype)
         self.updates = 0
-        self.missed = [0] * len(self.parameters)  # of those updates, by each weight that had no gradient
+        self.missed = [0] * len(self.parameters)  # the updates in which each had no gradient
 
     def step(self, rate: float) -> None:
         has_gradient = list(map(self._has_gradient, self.parameters, self.missed))

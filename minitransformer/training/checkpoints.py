@@ -98,7 +98,7 @@ def take_checkpoint(
 
 
 def delete_old_checkpoints(run: Path, keep: int) -> None:
-    """Only when the new one is safely on disk."""
+    """Call this only once the newest checkpoint is safely on disk."""
     for old in list_checkpoints(run)[:-keep]:
         with suppress(PermissionError):  # on Windows, while it is being averaged. The next save tries again
             old.unlink()
@@ -184,7 +184,9 @@ def average(
             mean.weights.assign(arrays["weights"])
             total += mean.weights.data
             del arrays  # checkpoints are large, so we hold one at a time
-        if checkpoint.probe and not checkpoint.probe.fits(mean):  # the mean would not be able to tell
+        if checkpoint.probe and not checkpoint.probe.fits(
+            mean
+        ):  # the average would store the new code's outputs
             raise UserError(f"{changed_code(Path(run))}: undo the change to average it")
         mean.weights.data[...] = total / last
         save_model(folder, mean, vocabulary, float16)

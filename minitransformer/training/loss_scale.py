@@ -10,7 +10,7 @@ class LossScale:
     """It halves at an overflow, and doubles after a calm spell. Powers of 2 change no digit."""
 
     def __init__(self, progress: Progress, precision: str) -> None:
-        self.progress = progress  # so that it resumes
+        self.progress = progress  # the scale is kept there, so that it resumes
         if precision == "fp16":
             progress.loss_scale = progress.loss_scale or FIRST_SCALE
         self.value = progress.loss_scale if precision == "fp16" else 0.0  # 0: none

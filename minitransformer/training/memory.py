@@ -38,7 +38,7 @@ def micro_batch_tokens(config: Config, parameters: int = 0, device: Device = CPU
 
 
 def choose_workers(config: Config, parameters: int, threads: int) -> int:
-    """As many as there are threads, work and memory for."""
+    """The number of worker threads: as many as there are cores, work and memory for."""
     tokens = max(min(micro_batch_tokens(config), 2 * config.batch_tokens), MAX_SENTENCE_TOKENS)
     # In float32: weights and Adam's two moments; then each worker's gradient and activations.
     shared, each = 4 * 3 * parameters, 4 * (parameters + tokens * values_per_token(config))

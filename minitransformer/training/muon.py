@@ -6,7 +6,7 @@ from autograd import Array, Tensor, matmul
 from minitransformer.training.adam import AdamW
 from minitransformer.training.optimiser import Optimiser, decay
 
-A, B, C = 3.4445, -4.7750, 2.0315  # Jordan's. They give up an exact result for a steep start
+A, B, C = 3.4445, -4.7750, 2.0315  # from Jordan et al., who chose speed over an exact result
 NEWTON_SCHULZ_STEPS = 3
 
 
@@ -26,7 +26,7 @@ def orthogonalise(x: Array) -> Array:
 
 
 def is_layer_matrix(x: Tensor) -> bool:
-    """As against a bias, a gain, or a table whose rows are looked up."""
+    """Is it a linear map, and not a bias, a gain, or a table whose rows are looked up?"""
     return x.ndim == 2 and not (x.is_table or x.name.endswith(("embedding", "positions")))
 
 

@@ -48,7 +48,7 @@ def decay(x: Tensor, share: float) -> None:
 
 
 def blocks(x: Array) -> list[Any]:
-    """Of rows. On a CPU, so small that temporaries stay in the cache. On a GPU, few, to launch quickly."""
+    """Slices of x's rows. On a CPU they are small enough for the cache. On a GPU they are few."""
     size = 1 << 26 if on_gpu(x) else 1 << 16
     if x.size <= size:
         return [...]

@@ -12,7 +12,7 @@ from minitransformer.model.weights import Weights
 from minitransformer.system.errors import UserError
 from minitransformer.training.optimiser import Optimiser
 
-Packed = list[Any]  # a kind, and its content
+Packed = list[Any]  # [the kind of value, its content]
 _NUMBERS = bool | int | float | str | None
 
 
@@ -25,7 +25,7 @@ class OptimiserState:
         self._attributes = {name: set(vars(parameter)) for name, parameter in self.weights.items()}
         self.optimiser = make([self.weights[name] for name in self.trained])
         self._name = type(self.optimiser).__name__
-        self.description = _describe(self.optimiser)  # a run resumes only with the same
+        self.description = _describe(self.optimiser)  # a run resumes only with an equal description
 
     def pack(self) -> tuple[Packed, dict[str, Array]]:
         """The arrays are the optimiser's own, not copies."""
@@ -113,7 +113,7 @@ class OptimiserState:
 
 
 def _describe(optimiser: Any) -> str:
-    """Its class, and the numbers that it starts with."""
+    """The optimiser's class and constants, as text."""
 
     def is_number(x: Any) -> bool:
         return all(map(is_number, x)) if isinstance(x, tuple) else isinstance(x, _NUMBERS)

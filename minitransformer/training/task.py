@@ -24,7 +24,7 @@ class Task:
     """
 
     model: type[Model] | None = None  # the class to train if none is named. None suits the data
-    preset: str | None = None  # likewise
+    preset: str | None = None  # the same for the preset
     lower_is_better: tuple[str, ...] = "loss", "perplexity"  # among the scores of `validate`
     stops_early = False  # a run with no limit then validates often, and ends when it stops improving
     most_workers: int | None = None  # the rows of a batch, if they may be fewer than the threads

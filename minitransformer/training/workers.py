@@ -61,7 +61,9 @@ class Workers:
         self.count = (
             memory.choose_workers(model.config, size, min(threads, most or threads)) if self._on_cpu else 1
         )
-        self.loss_scale = LossScale(Progress(), model.device.precision)  # a run puts its own here
+        self.loss_scale = LossScale(
+            Progress(), model.device.precision
+        )  # a run replaces it with one that resumes
         self.cancel = threading.Event()
         self._buffers = [self.weights.grad, *(np.zeros_like(self.weights.grad) for _ in range(1, self.count))]
         self._views: list[dict[Tensor, Array]] = [
@@ -101,7 +103,7 @@ class Workers:
         return max(1, sum(self.group.all_gather(ours)))
 
     def loss(self, micro_batch: Any, key: Key | None) -> tuple[Tensor, Sums]:
-        """The task's, with any terms that the model's layers add."""
+        """The task's loss and sums, with any terms that the model's layers add."""
         with added_losses() as terms:
             found = self.task.loss(self.model, micro_batch, key)
         loss, sums = found if isinstance(found, tuple) else (found, {})
@@ -145,7 +147,7 @@ class Workers:
         return sum(totals, Totals()) + Totals({}, count, math.sqrt(sum(squares) / len(squares)))
 
     def _run(self, work: Work, batch: Any, to_clear: list[Array]) -> list[Sums]:
-        """It ends in a barrier: if one rank was cancelled, all give up. That also finds a rank that hangs."""
+        """All ranks then meet: if one rank was cancelled, all give up. That also finds a rank that hangs."""
 
         def one(number: int) -> Sums:
             if self.cancel.is_set():  # an update of base takes minutes, and a signal should not wait for it
@@ -157,7 +159,9 @@ class Workers:
             while sums is None:
                 parts = self.task.micro_batches(batch, self.micro_batch_tokens, self.count)
                 self.for_each(lambda buffer: buffer.fill(0), to_clear)
-                with suppress(*() if self._on_cpu else [MemoryError]):  # which holds the activations
+                with suppress(
+                    *() if self._on_cpu else [MemoryError]
+                ):  # the exception would keep the activations alive
                     sums = self.for_each(one, range(len(parts)))
                 if sums is None:
                     self._make_smaller(parts)
