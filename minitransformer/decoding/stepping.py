@@ -12,7 +12,7 @@ from autograd import Array, no_grad, to_host
 from autograd.arrays import widen
 from minitransformer import ops
 from minitransformer.model import Model
-from minitransformer.model.checks import fingerprint, is_tested
+from minitransformer.model.checks import fingerprint, is_tested, made_up_ids
 from minitransformer.model.states import State
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,8 @@ def _cache_is_sound(model: Model) -> bool:
     rng, source_length = np.random.default_rng(0), min(9, model.context_length // 2 + 1)
     length = min(CHECKED_STEPS, model.context_length - source_length + 1)
     source, target = (
-        rng.integers(4, model.config.vocab_size, shape) for shape in [(1, source_length), (2, length)]
+        made_up_ids(rng, model.config, 1, source_length),
+        made_up_ids(rng, model.config, 2, length),
     )
     expected = to_host(widen(model.logits(source[[0, 0]], target).data))
     state, last_tokens = model.first_state(source)[np.zeros(2, int)], np.full(2, model.config.symbols.start)

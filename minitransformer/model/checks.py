@@ -36,6 +36,11 @@ def valid_ids(ids: Array, config: Config) -> Array:
     return ids
 
 
+def made_up_ids(rng: np.random.Generator, config: Config, *shape: int) -> Array:
+    """For a check: tokens that are neither padding nor among our symbols."""
+    return rng.choice(np.setdiff1d(np.arange(4, config.vocab_size), [config.symbols.pad]), shape)
+
+
 def require_positions(count: int, config: Config) -> None:
     if count > config.max_positions:
         raise UserError(f"{count} tokens are more than max_positions={config.max_positions}: raise it")

@@ -11,6 +11,7 @@ from autograd.arrays import widen
 from minitransformer.data.batching import arrays_of, take_rows
 from minitransformer.decoding.stepping import agree
 from minitransformer.model import DecoderOnly, Model
+from minitransformer.model.checks import made_up_ids
 from minitransformer.system.errors import UserError
 from minitransformer.training.optimiser_state import OptimiserState
 from minitransformer.training.task import Task
@@ -39,10 +40,7 @@ def check_task(task: Task) -> Any:
 def check_model(model: Model, task: Task, batch: Any) -> None:
     """On a second model of the same class: with two made-up pairs, and then with the task's own batch."""
     name, rng, length = type(model).__name__, np.random.default_rng(0), min(8, model.context_length // 2 + 1)
-    source, target = rng.integers(
-        4, model.config.vocab_size, (2, 2, length)
-    )  # ids from 4 are ordinary tokens
-    source = source[:, : max(1, length - 2)]
+    source, target = (made_up_ids(rng, model.config, 2, n) for n in (max(1, length - 2), length))
     twin = type(model)(model.config, device=model.device)
     weights = twin.weights
     weights.assign(model.weights)

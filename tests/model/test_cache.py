@@ -68,3 +68,8 @@ def test_grouped_queries_equal_heads_whose_keys_are_copies():
     assert_allclose(*(model.logits(*batch_for(Transformer)).data for model in (grouped, plain)), atol=1e-12)
     with pytest.raises(UserError, match="kv_heads=4 does not divide heads=6"):
         made(Transformer, heads=6, kv_heads=4)
+
+
+def test_the_check_of_the_cache_makes_up_no_padding():
+    model = made(MODERN, vocab_size=6, symbols=[5, 1, 2, 3])  # as when a published model has added [PAD]
+    assert first_state_of(model) == model.first_state
