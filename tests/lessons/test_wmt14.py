@@ -113,7 +113,7 @@ def test_fewer_cards_are_advised_if_they_are_nearly_as_fast():
 def test_a_run_of_base_is_set_beside_published_ones():
     def shown(step, bleu, preset="base", name="wmt14", languages=("en", "de")):
         corpus = SimpleNamespace(name=name, languages=languages)
-        return "\n".join(beside_published(corpus, Config.preset(preset), step, {"valid_bleu": bleu}))
+        return "\n".join(beside_published(corpus, Config.preset(preset), step, {"bleu": bleu}))
 
     assert "18.9 at step 10,000" in shown(13_500, 21) and "FAR BEHIND" not in shown(13_500, 21) + shown(
         1_500, 0

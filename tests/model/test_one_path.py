@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -65,12 +66,7 @@ def methods_of(family):
     )
 
 
-CASES = [(family, *method) for family in FAMILIES for method in methods_of(family)]
-
-
-@pytest.mark.parametrize("how", ["replaced", "edited"])
-@pytest.mark.parametrize(("family", "owner", "name"), CASES, ids=lambda x: getattr(x, "__name__", x))
-def test_a_fault_in_any_method_is_met_in_training(family, owner, name, how, monkeypatch):
+def plant_a_fault(owner, name, how, monkeypatch):
     function = inspect.unwrap(getattr(owner, name))
     if how == "replaced":
         monkeypatch.setattr(owner, name, fail)
@@ -81,8 +77,18 @@ def test_a_fault_in_any_method_is_met_in_training(family, owner, name, how, monk
             f"def outer({free}):\n    def edited(*a, **k):\n        [{free}]; 1 / 0\n    return edited", scope
         )
         monkeypatch.setattr(function, "__code__", scope["outer"](*free.split(", ")[:-1]).__code__)
-    with pytest.raises((Fault, ZeroDivisionError)):
-        take_a_step(family, **{"norm": "post"} if name == "add_and_norm" else {})
+
+
+@pytest.mark.parametrize("how", ["replaced", "edited"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_fault_in_any_method_is_met_in_training(family, how, monkeypatch):
+    methods, missed = methods_of(family), []
+    for owner, name in methods:
+        with monkeypatch.context() as patch, suppress(Fault, ZeroDivisionError):
+            plant_a_fault(owner, name, how, patch)
+            take_a_step(family, **{"norm": "post"} if name == "add_and_norm" else {})
+            missed.append(f"{owner.__name__}.{name}")
+    assert len(methods) > 20 and not missed
 
 
 @pytest.mark.parametrize("family", FAMILIES)
