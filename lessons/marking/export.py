@@ -58,6 +58,21 @@ def export(
         )
     refuse_inside(folder, [source or SHIPPED])
     exercises = read_exercises(source, lessons)
+    contents = without_checks(exercises, solutions)
+    for exercise in exercises:
+        contents |= checks_of(exercise)
+
+    for name, content in contents.items():  # only now, so that a faulty exercise leaves no half of a pack
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / name).open("xb") as file:
+            file.write(content)
+    points = counted([(exercise.name, _points(exercise.parts)) for exercise in exercises])
+    kind = "the solved pack" if solutions else "the students' pack"
+    tell(f"wrote {kind} to {folder}: {', '.join(e.name[:4] for e in exercises)}, for {points} points")
+
+
+def without_checks(exercises: Sequence[Exercise], solutions: bool = False) -> dict[str, bytes]:
+    """A pack's files, by their paths in it, but for those that take time to make."""
     rewarded = sorted({one.exercise for one in REPLACEMENTS})
     has_reward = any(exercise.name in rewarded for exercise in exercises)
     tracks = FOR_ONE_TRACK.keys() & {exercise.name for exercise in exercises}
@@ -89,17 +104,12 @@ def export(
     for path in sorted(HERE.glob("*.py")):
         if path.stem not in left_out:
             contents[f"marking/{path.name}"] = path.read_bytes()
-    with no_litter():
-        for exercise in exercises:
-            contents |= pack.recording(make_exam(exercise, PRACTICE_SEED))
+    return contents
 
-    for name, content in contents.items():  # only now, so that a faulty exercise leaves no half of a pack
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("xb") as file:
-            file.write(content)
-    points = counted([(exercise.name, _points(exercise.parts)) for exercise in exercises])
-    kind = "the solved pack" if solutions else "the students' pack"
-    tell(f"wrote {kind} to {folder}: {', '.join(e.name[:4] for e in exercises)}, for {points} points")
+
+def checks_of(exercise: Exercise) -> dict[str, bytes]:
+    with no_litter():
+        return pack.recording(make_exam(exercise, PRACTICE_SEED))
 
 
 def _points(parts: Sequence[Part]) -> int:

@@ -47,7 +47,7 @@ def read_exercises(source: Path | None = None, lessons: str | None = None) -> li
         )
     numbers = sorted({int(path.name[2:4]) for path in paths})
     chosen = numbers if lessons is None else _chosen(lessons, numbers)
-    return [_read(path) for path in paths if int(path.name[2:4]) in chosen]
+    return [read_exercise(path) for path in paths if int(path.name[2:4]) in chosen]
 
 
 def refuse_inside(output: Path, inputs: Sequence[Path]) -> None:
@@ -81,7 +81,7 @@ def blaming(path: Path, doing: str) -> Iterator[None]:
         raise UserError(f"{[path, *theirs][-1]}: {type(error).__name__} in {doing}: {error}") from None
 
 
-def _read(path: Path) -> Exercise:
+def read_exercise(path: Path) -> Exercise:
     checks_path = path.with_name(path.stem + CHECKS)
     if not checks_path.is_file():
         raise UserError(f"{path} has no checks: write {checks_path.name} beside it")

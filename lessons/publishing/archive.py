@@ -35,12 +35,15 @@ ALWAYS = [
 def library() -> frozenset[Path]:
     """All that any lesson needs, so that the zip also serves lessons that are published later."""
     lessons = set(LESSONS.glob("[0-9][0-9]_*.py"))
+    return frozenset(with_all_they_use(lessons | {ROOT / name for name in ALWAYS}) - lessons)
+
+
+def with_all_they_use(waiting: set[Path]) -> set[Path]:
     found: set[Path] = set()
-    waiting = lessons | {ROOT / name for name in ALWAYS}
     while waiting := {path for path in waiting - found if path.is_file()}:
         found |= waiting
         waiting = {other for path in waiting for other in _used_by(path)}
-    return frozenset(found - lessons)
+    return found
 
 
 def _used_by(path: Path) -> set[Path]:

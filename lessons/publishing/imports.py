@@ -9,9 +9,10 @@ from publishing import LESSONS, ROOT
 
 @cache
 def modules() -> dict[str, Path]:
-    """Each file that a lesson could import, by its dotted name."""
+    """Each file that a lesson or an exercise could import, by its dotted name."""
     found = {path.stem: path for path in LESSONS.glob("*.py")}
-    for package in (ROOT / "autograd", ROOT / "minitransformer", LESSONS / "diagrams", LESSONS / "paper_run"):
+    beside = [LESSONS / name for name in ("diagrams", "marking", "paper_run")]
+    for package in (ROOT / "autograd", ROOT / "minitransformer", *beside):
         for path in package.rglob("*.py"):
             parts = path.relative_to(package.parent).with_suffix("").parts
             found[".".join(parts).removesuffix(".__init__")] = path
