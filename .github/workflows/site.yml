@@ -1,4 +1,4 @@
-# Publishes the course's site. In the repository's settings, set Pages > Source to "GitHub Actions".
+# Publishes the site. In the repository's settings, set Pages > Source to "GitHub Actions".
 name: Site
 
 on:
@@ -21,7 +21,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install -e ".[course,pretrained,wmt]"
+      # For the lab.
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "22"
+      - run: python -m pip install -e ".[course]"
       # The lessons download Multi30k, GPT-2, T5, SmolLM2 and BERT.
       - run: python lessons/course.py build course --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
       - uses: actions/upload-pages-artifact@v3
