@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-LEFT_OUT = ("comment", "math_block", "section", "title")  # a section inside this one has its own entry
+# A section inside this one has its own entry. The only note says that the lab is missing, until it is added.
+LEFT_OUT = ("comment", "math_block", "note", "section", "title")
 sections: list[dict[str, str]] = []
 
 
@@ -30,12 +31,26 @@ def pieces(node: Any) -> Iterator[str]:
             yield " " * (child.tagname in ("paragraph", "literal_block"))
 
 
+def defined_in(node: Any) -> Iterator[str]:
+    """The names that a section explains: code that opens a row or an item, and a command's [--flags]."""
+    for child in node.children:
+        if child.tagname in ("row", "list_item"):
+            opening = child.next_node(lambda node: node.tagname == "#text" and node.astext())
+            if opening and opening.parent.tagname == "literal":
+                yield opening.astext()
+        elif child.tagname == "literal_block":
+            yield from re.findall(r"\[(--[\w-]+)", child.astext())
+        elif child.tagname != "section":
+            yield from defined_in(child)
+
+
 def collect(app: Any, tree: Any, page: str) -> None:
     for section in tree.findall(lambda node: node.tagname == "section"):
         entry = {
-            "link": f"{page}.html#{section['ids'][0]}",
+            "link": f"{page}.html" + ("" if section.parent is tree else f"#{section['ids'][0]}"),
             "page": app.env.titles[page].astext(),
             "heading": section[0].astext(),
+            "defines": ", ".join(defined_in(section)),
             "text": " ".join("".join(pieces(section)).split()),
         }
         sections.append(entry)
