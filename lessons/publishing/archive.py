@@ -1,17 +1,17 @@
-"""The zip that the site offers: the lessons, and what they need.
+"""The zip that the site offers: the lessons, what they need, and the recipes that the manual uses.
 
-It starts from the lessons and follows what they use. So it needs no git, and a file that merely lies in the
+It starts from those pages and follows what they use. So it needs no git, and a file that merely lies in the
 clone is never published. Nor are the exercises and the exams, whose files hold their answers.
 """
 
 import io
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from publishing import LESSONS, ROOT, imports
+from publishing import LESSONS, ROOT, imports, manual
 
 NAME = "minitransformer-course.zip"
 ALWAYS = [
@@ -35,7 +35,9 @@ ALWAYS = [
 def library() -> frozenset[Path]:
     """All that any lesson needs, so that the zip also serves lessons that are published later."""
     lessons = set(LESSONS.glob("[0-9][0-9]_*.py"))
-    return frozenset(with_all_they_use(lessons | {ROOT / name for name in ALWAYS}) - lessons)
+    pages = [page for group in manual.groups().values() for page in group.values()]
+    recipes = {recipe for page in pages for recipe in _recipes_in(page.read_text(encoding="utf-8"))}
+    return frozenset(with_all_they_use(lessons | recipes | {ROOT / name for name in ALWAYS}) - lessons)
 
 
 def with_all_they_use(waiting: set[Path]) -> set[Path]:
@@ -51,19 +53,29 @@ def _used_by(path: Path) -> set[Path]:
         return set()
     text = path.read_text(encoding="utf-8")
     used = imports.needed_by(path) if path.suffix == ".py" else set()
-    if path.parent == LESSONS:
-        return used | {ROOT / name for name in re.findall(r"\brecipes/[\w-]+\.\w+", text)}
+    if not path.is_relative_to(ROOT / "minitransformer"):
+        return used | _recipes_in(text)
     # The library also loads its neighbours by name: "adam.cu", or "commands.train" from commands.py.
     for stem, ending in re.findall(r'"(\w+)\.(\w+)"', text):
         used |= {path.with_name(f"{stem}.{ending}"), path.with_name(f"{stem}.py")}
     return used
 
 
+def _recipes_in(text: str) -> set[Path]:
+    return {ROOT / name for name in re.findall(r"\brecipes/[\w-]+\.\w+", text)}
+
+
 def pack(lessons: Iterable[Path]) -> bytes:
+    paths = {*library(), *lessons}
+    return to_zip(NAME, {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths})
+
+
+def to_zip(name: str, files: Mapping[str, bytes]) -> bytes:
+    """It unpacks to one folder, named as it is."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for path in sorted({*library(), *lessons}):
+        for path in sorted(files):
             # With no date, so the same files give the same zip.
-            entry = zipfile.ZipInfo(f"{Path(NAME).stem}/{path.relative_to(ROOT).as_posix()}")
+            entry = zipfile.ZipInfo(f"{Path(name).stem}/{path}")
             entry.external_attr = 0o644 << 16
-            archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+            archive.writestr(entry, files[path], zipfile.ZIP_DEFLATED)
     return content.getvalue()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from publishing import LESSONS, ROOT, CourseError, notebooks, site, tell
+from publishing import LESSONS, ROOT, CourseError, lab, notebooks, site, tell
 from publishing.address import choose_address
 from publishing.output import Output
 
@@ -43,7 +43,9 @@ def build(folder: Path, only: Sequence[str], notebooks_only: bool, repository: s
         lesson: run for lesson, run in runs.items() if lesson in chosen or notebooks.is_run_of(lesson, run)
     }
     with tempfile.TemporaryDirectory() as scratch:
-        output.mirror("site", site.generate(current, address, Path(scratch)))
+        html = site.generate(current, address, Path(scratch))
+        lab.add_to(html)
+        output.mirror("site", html)
     print(f"site, with {len(current)} of {len(lessons)} lessons: {folder / 'site' / 'index.html'}")
 
 

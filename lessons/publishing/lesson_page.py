@@ -6,11 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from publishing import archive, imports, notebooks
+from publishing import archive, imports, notebooks, pack
 from publishing.answers import folded, with_answers
 from publishing.mentions import link_to, with_links
-
-ZIP_LINK = f'<a href="{archive.NAME}" download>{archive.NAME}</a>'
 
 
 def add_to_prose(cells: list[Any], lesson: Path, address: str) -> None:
@@ -18,8 +16,12 @@ def add_to_prose(cells: list[Any], lesson: Path, address: str) -> None:
         cell.source = with_links(with_answers(cell.source, lesson), lesson)
     title, _, opening = cells[0].source.partition("\n")
     sources = "\n".join(f"- {link_to(path)}" for path in imports.sources_of(lesson))
-    parts = [title, _downloads(lesson, address), sources and folded("The source that it imports", sources)]
-    cells[0].source = "\n\n".join([*parts, opening])
+    fold = sources and folded("The source that it imports", sources)
+    cells[0].source = "\n\n".join([title, _downloads(lesson, address), _exercises(lesson), fold, opening])
+
+
+def zip_link(name: str) -> str:
+    return f'<a href="{name}" download>{name}</a>'
 
 
 def _downloads(lesson: Path, address: str) -> str:
@@ -27,8 +29,18 @@ def _downloads(lesson: Path, address: str) -> str:
     script = _download("a script", lesson.name, lesson.read_bytes())
     return (
         f'<p class="downloads">Download this lesson as {notebook} or {script}. What it imports is in '
-        f'{ZIP_LINK}: see <a href="index.html#set-up">the set-up</a>.</p>'
+        f'{zip_link(archive.NAME)}: see <a href="course.html#set-up">the set-up</a>.</p>'
     )
+
+
+def _exercises(lesson: Path) -> str:
+    if not (names := pack.exercises_of(lesson)):
+        return ""
+    files = " and ".join(f"<code>{name}.py</code>" for name in names)
+    text = f"To practise, do {files} from {zip_link(pack.NAME)}"
+    if int(number := lesson.name[:2]) <= pack.IN_THE_LAB:
+        text += f', or <a href="lab/exercises.html#ex{number}">in your browser</a>'
+    return f'<p class="downloads">{text}.</p>'
 
 
 def _download(text: str, name: str, content: bytes) -> str:

@@ -1,7 +1,9 @@
 """The students' pack that the site offers: what `course.py export` writes, less any file of the user's."""
 
 import re
+from collections.abc import Collection
 from functools import cache
+from pathlib import Path
 
 from publishing import LESSONS, ROOT, archive
 
@@ -15,6 +17,17 @@ def shipped() -> list[str]:
     """The exercises in the guide's table. Any other in the folder may be an instructor's exam."""
     guide = (ROOT / "docs" / "instructors.md").read_text(encoding="utf-8")
     return re.findall(r"^\| `(ex\d\d_\w+)` \|", guide, re.M)
+
+
+def exercises_of(lesson: Path) -> list[str]:
+    return [name for name in shipped() if name[2:4] == lesson.name[:2]]
+
+
+def zipped(lessons: Collection[Path]) -> bytes:
+    """The project takes longest to make, and needs the whole course. So it comes only with that."""
+    names = [name for lesson in lessons for name in exercises_of(lesson)]
+    is_whole = set(lessons) == set(LESSONS.glob("[0-9][0-9]_*.py"))
+    return archive.to_zip(NAME, students_pack(*(shipped() if is_whole else names)))
 
 
 @cache

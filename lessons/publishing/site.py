@@ -1,13 +1,13 @@
-"""The site: lay out the syllabus, the lessons that were run and the files they link to, then call Sphinx."""
+"""The site: lay out the README, the manual, the lessons that were run and what they link to. Call Sphinx."""
 
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from publishing import LESSONS, ROOT, CourseError, archive, lesson_page, notebooks, tell
+from publishing import LESSONS, ROOT, CourseError, archive, lesson_page, manual, notebooks, pack, tell
 
 SETTINGS = Path(__file__).with_name("sphinx_settings")
 SYLLABUS = LESSONS / "README.md"
@@ -16,17 +16,24 @@ WHOLE_LINK = re.compile(rf"\[([^][]*)\]\(({LINK.pattern})[^()]*\)")
 WITHHELD = (LESSONS / "exams", LESSONS / "exercises", ROOT / "tests" / "coursework")  # these hold answers
 PICTURES = (".png", ".svg", ".jpg", ".gif")
 LANGUAGES = {".py": "python", ".cu": "cuda", ".cuh": "cuda", ".toml": "toml"}
+LAB = {"The lab": "lab/index.md", "Exercises in the browser": "lab/exercises.md"}
+NO_LAB = """# {title}
+
+```{{note}}
+This site was built without the lab. [About the lab](/source/docs/lab.md) says what it needs.
+```
+"""
 
 
 def generate(runs: Mapping[Path, Path], address: str, scratch: Path) -> Path:
     """The finished site, inside `scratch`. `runs` gives each lesson's notebook with its output."""
     pages = Pages(scratch / "pages", runs, address)
     pages.save(f"as-is/{archive.NAME}", archive.pack(runs))
-    contents = "\n".join(["", "```{toctree}", ":hidden:", *(lesson.stem for lesson in runs), "```", ""])
-    syllabus = SYLLABUS.read_text(encoding="utf-8").replace(f"`{archive.NAME}`", lesson_page.ZIP_LINK)
-    pages.save("index.md", pages.relink(syllabus, LESSONS) + contents)
-    for lesson in runs:
-        pages.add(lesson)
+    pages.save(f"as-is/{pack.NAME}", pack.zipped(runs))
+    for title, name in LAB.items():  # these hold the lab's place in the sidebar
+        pages.save(name, NO_LAB.format(title=title))
+    pages.save("index.md", _home(pages))
+    pages.save("course.md", _syllabus(pages))
 
     shutil.move(pages.folder / "as-is", scratch / "html")  # Sphinx writes its pages beside these
     folders = ["-c", SETTINGS, "-d", scratch / "doctrees", pages.folder, scratch / "html"]
@@ -39,6 +46,29 @@ def generate(runs: Mapping[Path, Path], address: str, scratch: Path) -> Path:
     return scratch / "html"
 
 
+def _home(pages: "Pages") -> str:
+    """The README, with the lab itself in place of the commands that build it. Its tables make the sidebar."""
+    text = re.sub(r"(?s)## Open the lab\n.*?\n(?=## )", "", manual.README.read_text(encoding="utf-8"))
+    text = pages.relink(text.replace("(#open-the-lab)", "(/lab/index.md)"), ROOT)
+    text += _sidebar(f"{title} <{name}>" for title, name in LAB.items())
+    for reader, group in manual.groups().items():
+        text += _sidebar((f"{title} <{pages.add(path)}>" for title, path in group.items()), reader)
+    return text
+
+
+def _syllabus(pages: "Pages") -> str:
+    text = SYLLABUS.read_text(encoding="utf-8")
+    for name in (archive.NAME, pack.NAME):
+        text = text.replace(f"`{name}`", lesson_page.zip_link(name))
+    text = text.replace("[in a browser](../docs/lab.md)", "[in a browser](/lab/exercises.md)")
+    return pages.relink(text, LESSONS) + _sidebar(map(pages.add, pages.runs))
+
+
+def _sidebar(entries: Iterable[str], caption: str = "") -> str:
+    options = [":hidden:", f":caption: {caption}"] if caption else [":hidden:"]
+    return "\n".join(["", "```{toctree}", *options, *entries, "```", ""])
+
+
 def is_withheld(path: Path) -> bool:
     """The site never shows such a file, and a link to it becomes plain text."""
     return any(map(path.is_relative_to, WITHHELD))
@@ -49,7 +79,7 @@ class Pages:
 
     def __init__(self, folder: Path, runs: Mapping[Path, Path], address: str) -> None:
         self.folder, self.runs, self.address = folder, runs, address
-        self.names = {SYLLABUS: "index.md"}
+        self.names = {manual.README: "index.md", SYLLABUS: "course.md"}
 
     def save(self, name: str, content: str | bytes) -> None:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

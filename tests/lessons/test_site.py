@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -15,22 +16,35 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import ROOT, contents
-from tests.lessons.test_publishing import NOT_INSTALLED, build, code_of, copy_of_clone, run_cells, start_up
+from tests.lessons.test_publishing import (
+    NOT_INSTALLED,
+    build,
+    check_site,
+    code_of,
+    copy_of_clone,
+    run_cells,
+    start_up,
+    went_well,
+)
 
 pytestmark = pytest.mark.extras
 
 GRADIENT, NORM, DECODING = "03_attention_gradient", "06_layer_norm", "10_decoding"
 ZIP = "minitransformer-course.zip"
+PACK = "minitransformer-exercises.zip"
 PHONE = {"viewport": {"width": 390, "height": 750}, "has_touch": True, "is_mobile": True}
 LAPTOP = {"viewport": {"width": 1280, "height": 800}}
 STRAYS = [
     ".env",
     ".venv/lib/module.py",
+    "docs/mine.md",
     "m30k/train.txt",
     "submissions/ada/ex01_attention.py",
     "lessons/20_draft.py",
     "lessons/notes.py",
+    "lessons/exercises/ex03_exam.py",
     "lessons/exercises/ex20_exam.py",
+    "lessons/marking/mine.py",
     "minitransformer/cli/mine.py",
     "minitransformer/cuda/mine.cu",
     "minitransformer/ops/mine.py",
@@ -52,7 +66,7 @@ def site(tmp_path_factory):
     (clone / "lessons" / "answers").mkdir(exist_ok=True)
     (clone / "lessons" / "answers" / "06.md").write_text("".join(f"{n}A quokka: $x^2$.\n" for n in questions))
     done = build(folder / "out", "--only", GRADIENT, NORM, DECODING, clone=clone)
-    assert done.returncode == 0 and "WARNING" not in done.stderr, done.stderr
+    assert went_well(done), done.stderr
     return folder / "out" / "site"
 
 
@@ -103,6 +117,42 @@ def download(page, link, folder):
     return path
 
 
+def test_the_site_shows_mathematics_output_and_pictures_with_no_network(browser, site):
+    shown = check_site(browser, site)
+    assert list(shown) == ["index", "course", GRADIENT, NORM, DECODING]
+    syllabus, lesson = shown["course"], shown[NORM]
+    assert syllabus["tables"] >= 2 and (site / f"{NORM}.html").as_uri() in syllabus["links"]
+    assert any(link.endswith("minitransformer/ops/attention.py.html") for link in syllabus["links"])
+    assert lesson["formulas"] > 10 and lesson["pictures"] and "checked: " in lesson["output"]
+
+
+@pytest.mark.parametrize("address", ["http"], indirect=True)
+def test_the_home_page_says_what_this_is_and_leads_to_the_lab_the_course_and_the_manual(visit):
+    page = visit("index", PHONE)
+    article = page.locator("article")
+    expect(article.locator("p").first).to_contain_text("from scratch in Python")
+    assert "http.server" not in article.inner_text()  # the reader has the lab already
+    for name, shown in [("the lab", "built without the lab"), ("the course", "Set-up")]:
+        expect(link := article.get_by_role("link", name=name).first).to_be_in_viewport()
+        link.tap()
+        expect(article).to_contain_text(shown)
+        page.go_back()
+    article.get_by_role("link", name="the manual").first.tap()
+    page.locator(":target").get_by_role("link", name="Commands", exact=True).click()
+    expect(page.locator("h1")).to_contain_text("Commands")
+
+
+@pytest.mark.parametrize("address", ["http"], indirect=True)
+def test_the_sidebar_has_the_lab_the_lessons_and_every_page_of_the_docs(visit, address):
+    page = visit("search")
+    links = page.locator(".sidebar-tree a").evaluate_all("links => links.map(link => link.href)")
+    docs = [f"source/docs/{path.stem}" for path in ROOT.glob("docs/*.md")]
+    for name in ["lab/index", "lab/exercises", "course", NORM, *docs]:
+        assert links.count(f"{address}/{name}.html") == 1, name
+    page.locator(".caption:has-text('For teachers') + ul").get_by_role("link", name="Plans").click()
+    expect(page.locator("h1")).to_contain_text("Plans for a term")
+
+
 def test_a_lesson_links_to_the_files_that_it_names_and_imports(visit):
     page = visit(NORM)
     page.locator("p a", has_text="minitransformer/ops/layer_norm.py").last.click()
@@ -120,11 +170,35 @@ def test_the_downloads_are_saved_as_files(visit, site, tmp_path):
         ("a notebook", site.parent / "notebooks" / f"{NORM}.ipynb"),
         ("a script", site.parents[1] / "clone" / "lessons" / f"{NORM}.py"),
         (ZIP, site / ZIP),
+        (PACK, site / PACK),
     ]:
         saved = download(page, link, tmp_path)
         assert (saved.name, saved.read_bytes()) == (original.name, original.read_bytes())
     page.get_by_role("link", name="the set-up").click()
-    assert download(page, ZIP, tmp_path).read_bytes() == (site / ZIP).read_bytes()
+    for name in (ZIP, PACK):
+        assert download(page, name, tmp_path).read_bytes() == (site / name).read_bytes()
+
+
+def test_a_lesson_links_to_its_exercise_in_the_lab_if_it_has_one(site):
+    def links(name):
+        article = (site / f"{name}.html").read_text(encoding="utf-8").partition("<article")[2]
+        return re.findall(r'href="(lab/exercises[^"]*)"', article.partition("</article")[0])
+
+    assert links(GRADIENT) == ["lab/exercises.html#ex03"] and not links(DECODING)
+    assert links("course") == ["lab/exercises.html"]
+
+
+def test_the_pack_checks_answers_and_holds_no_solution_and_no_file_of_the_users(site, tmp_path):
+    zipfile.ZipFile(site / PACK).extractall(tmp_path)
+    files = contents(folder := tmp_path / Path(PACK).stem)
+    numbers = [int(name[12:14]) for name in sorted(files) if name.startswith("exercises/")]
+    assert numbers == [*range(1, 10), 10, 10]  # the lab's, and those of the lessons that were built
+    assert not [name for name, content in files.items() if b"not for publication" in content]
+    assert all(b"raise NotImplementedError" in files[f"exercises/ex{name}.py"] for name in (GRADIENT, NORM))
+
+    shutil.copy(ROOT / "tests" / "coursework" / "answers" / f"ex{GRADIENT}.py", folder / "exercises")
+    done = subprocess.run([sys.executable, "check.py", "3", "6"], cwd=folder, capture_output=True, text=True)
+    assert done.stdout.endswith("13 of 23 points\n"), done.stderr
 
 
 def test_the_zip_holds_no_file_of_the_users_and_no_solution(site):
@@ -136,9 +210,9 @@ def test_the_zip_holds_no_file_of_the_users_and_no_solution(site):
     assert not [name for name, content in contents(site).items() if b"not for publication" in content]
 
 
-def test_the_zip_holds_the_whole_library(site):
+def test_the_zip_holds_the_whole_library_and_every_recipe(site):
     listed = subprocess.run(
-        ["git", "-C", ROOT, "ls-files", "autograd", "minitransformer"], capture_output=True
+        ["git", "-C", ROOT, "ls-files", "autograd", "minitransformer", "recipes"], capture_output=True
     )
     if not listed.stdout:
         pytest.skip("needs git, to say which files are the library's")
@@ -181,8 +255,9 @@ def test_a_script_runs_with_the_zip_alone(site, tmp_path):
 
 
 def test_no_folder_of_this_machine_is_published(site):
-    with zipfile.ZipFile(site / ZIP) as archive:
-        files = contents(site) | {name: archive.read(name) for name in archive.namelist()}
+    files = contents(site)
+    for archive in map(zipfile.ZipFile, (site / ZIP, site / PACK)):
+        files |= {name: archive.read(name) for name in archive.namelist()}
     for folder in (ROOT, site.parents[1], Path.home() / ".cache", sys.prefix):
         assert not [name for name, content in files.items() if str(folder).encode() in content]
 
@@ -244,6 +319,26 @@ def test_the_search_puts_the_right_lesson_first_and_gives_no_answer_away(visit):
     assert "norm" in first.locator("mark").all_inner_texts()
     first.locator("a").click()
     expect(page.locator(":target > h2")).to_contain_text("norm", ignore_case=True)
+
+
+SEARCHES = {
+    "--steps": "Commands › train",
+    "—beam": "Commands › translate",  # as a phone types it
+    "--lessons": "For instructors › The pack",
+    "install": "The course › Set-up",
+    "setup": "The course › Set-up",
+    "LayerNorm": "6. Residuals",
+    "dropout-gradient": "6. Residuals",
+}
+
+
+def test_the_search_knows_flags_and_words_however_they_are_joined(browser, site):
+    with browser.new_page() as page:
+        for words, first in SEARCHES.items():
+            page.goto(f"{site.as_uri()}/search.html?q={words}")
+            assert page.locator("#results li").first.inner_text().startswith(first), words
+        page.goto(f"{site.as_uri()}/search.html?q=--beam")
+        assert set(page.locator("#results mark").all_inner_texts()) == {"--beam"}
 
 
 def test_each_answer_is_folded_under_its_question(visit):

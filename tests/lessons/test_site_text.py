@@ -1,7 +1,9 @@
-"""What the site's builder works out from the lessons' text: answers, imports and links."""
+"""What the site's builder works out from the lessons' text: answers, imports, links and exercises."""
 
 import pytest
-from publishing import answers
+from marking.export import without_checks
+from marking.source import read_exercises
+from publishing import answers, archive, pack
 from publishing.imports import sources_of
 from publishing.mentions import with_links
 
@@ -77,3 +79,11 @@ def test_nothing_else_does(lesson):
         "    # see `tape.py`\n\n```\n`tape.py`\n```"
     )
     assert with_links(text, lesson) == text
+
+
+def test_the_sites_pack_knows_every_exercise_and_lacks_nothing_that_export_writes():
+    exercises = read_exercises()
+    assert pack.shipped() == [exercise.name for exercise in exercises]
+    written = {ROOT / "lessons" / name for name in without_checks(exercises) if name.startswith("marking/")}
+    commands = {ROOT / "lessons" / "marking" / f"{name}.py" for name in pack.COMMANDS}
+    assert written <= archive.with_all_they_use(commands | {exercise.checks for exercise in exercises})
