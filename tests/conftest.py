@@ -44,7 +44,7 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     kept, dropped = [], []
     for item in items:
-        if {"browser", "real_data"} & set(item.fixturenames):
+        if {"playwright", "real_data"} & set(item.fixturenames):
             item.add_marker("extras")
         (dropped if any(map(item.get_closest_marker, marks_left_out(config))) else kept).append(item)
     config.hook.pytest_deselected(items=dropped)
@@ -83,15 +83,20 @@ def trained(tmp_path_factory, corpus):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def playwright():
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="session")
+def browser(playwright):
     names = "chromium", "chromium-browser", "google-chrome"
     program = os.environ.get("MINITRANSFORMER_BROWSER") or next(filter(None, map(shutil.which, names)), None)
     if program is None:
         pytest.skip("needs Chromium or Chrome: put it on PATH, or name it in MINITRANSFORMER_BROWSER")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    return playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

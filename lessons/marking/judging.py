@@ -1,5 +1,6 @@
 """Mark one file of answers against cases whose right results are known."""
 
+import sys
 import textwrap
 import threading
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from marking import wire
 from marking.differencing import JUMP, Twin, jump
 from marking.explaining import difference, differing, general_hint, listing, printable
+from marking.in_place import InPlace
 from marking.parts import Gradients, Inputs, Part, Results
 from marking.process import Limits, Process, Stopped
 from marking.submissions import Submission
@@ -89,7 +91,8 @@ class Answers:
 
     def __init__(self, exam: Exam, submission: Submission, limits: Limits) -> None:
         name = f"{exam.name}.py"
-        self._start = partial(Process, exam.checks, name, submission.files_for(name), limits)
+        kind: Any = InPlace if sys.platform == "emscripten" else Process
+        self._start = partial(kind, exam.checks, name, submission.files_for(name), limits)
         self._process: Process | None = None
         self._only_definitions = False
         self.problem = submission.problems.get(name, "")  # why none of it can be marked

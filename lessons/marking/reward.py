@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Array, Backward, Grads
+from autograd.tape import is_recording
 from marking import pack
 from marking.loading import load_answers
 from minitransformer import UserError, ops
@@ -61,8 +62,10 @@ def _softmax(answer: Any, x: Array, mask: Array = None) -> tuple[Array, Backward
 
 
 def _attention(answer: Any, q: Array, k: Array, v: Array, mask: Array, *_: Any) -> tuple[Any, ...]:
-    everything = np.ones((q.shape[-2], k.shape[-2]), bool)
-    return *_call(answer, q, k, v, everything if mask is None else mask), None
+    mask = np.ones((q.shape[-2], k.shape[-2]), bool) if mask is None else mask
+    # An answer returns no weights. For a picture, they are what it gives when V is the identity.
+    identity = np.tile(np.eye(k.shape[-2], dtype=k.dtype), (*k.shape[:-2], 1, 1))
+    return *_call(answer, q, k, v, mask), None if is_recording() else _call(answer, q, k, identity, mask)[0]
 
 
 def _dropout(answer: Any, x: Array, rate: float, key: Key | None) -> tuple[Array, Backward]:

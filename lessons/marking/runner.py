@@ -75,12 +75,15 @@ class Clock:
 
 
 class Runner:
-    """Each public method answers the request of its name."""
+    """A method that returns a dict answers the request of its name."""
+
+    def open(self, checks: Path, file: Path) -> None:
+        self.parts: dict[str, Part] = {part.name: part for part in load_checks(checks).PARTS}
+        self.file, self.printed = file, Printed()
+        self.module: Any = None
 
     def prepare(self, checks: str, file: str, confined: bool) -> dict[str, Any]:
-        self.parts: dict[str, Part] = {part.name: part for part in load_checks(Path(checks)).PARTS}
-        self.file, self.printed = Path(file), Printed()
-        self.module: Any = None
+        self.open(Path(checks), Path(file))
         os.chdir(self.file.parent)
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):  # `input` then finds nothing, and no `print` can pass for a reply
@@ -102,9 +105,12 @@ class Runner:
 
     def allow(self, seconds: float) -> dict[str, Any]:
         self.clock.allow(seconds)
+        self.seed()
+        return {}
+
+    def seed(self) -> None:
         random.seed(0)
         np.random.seed(0)
-        return {}
 
     def load(self, only_definitions: bool) -> dict[str, Any]:
         try:

@@ -11,7 +11,7 @@ Word-for-word translation fails on it, in three ways:
 import random
 from typing import NamedTuple
 
-from minitransformer.data.held_out import Pair
+Pair = tuple[str, str]  # English and German
 
 SIZES = {"train": 20_000, "valid": 200, "test": 200}
 VOCAB_SIZE = 600

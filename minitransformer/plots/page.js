@@ -3,8 +3,8 @@
 
 const $ = (id) => document.getElementById(id);
 const range = (count) => [...Array(count).keys()];
-const data = JSON.parse($("data").textContent);
-const allHeads = range(data.colours.length);
+let data = JSON.parse($("data").textContent);
+let allHeads = range(data.colours.length);
 const FAINTEST = 0.02; // a weaker line would not be seen
 const HEADING_ROWS = 3; // the height of what stands above the first row of numbers
 const host = window.frameElement ? parent : window; // a notebook or a lesson, where it lets us see it
@@ -13,7 +13,7 @@ const host = window.frameElement ? parent : window; // a notebook or a lesson, w
 const state = { ...fromAddress(), pointed: null };
 const kind = () => data.kinds[state.kind];
 const subject = () => state.pointed ?? state.pinned;
-const isMasked = (query, key) => state.kind === "decoder" && key > query;
+const isMasked = (query, key) => state.kind === "decoder" && key > query && allHeads.every((head) => !weight(head, query, key));
 const same = (a, b) => a?.side === b?.side && a?.index === b?.index;
 
 // ---- The address, as in #kind=cross&layer=1&heads=0,2&view=matrix&queries=3
@@ -109,7 +109,7 @@ function toggled(head) {
 }
 
 function buildControls() {
-  const add = (id, buttons) => $(id).append(...withArrows(buttons, { ArrowLeft: -1, ArrowRight: 1 }));
+  const add = (id, buttons) => $(id).replaceChildren($(id).firstChild, ...withArrows(buttons, { ArrowLeft: -1, ArrowRight: 1 }));
   const options = { kind: Object.keys(data.kinds), view: ["lines", "matrix"] };
   for (const [id, values] of Object.entries(options)) {
     add(id, values.map((value) => choice(value, () => state[id] === value, () => ({ [id]: value }))));
@@ -136,9 +136,8 @@ function buildTokens() {
   }
 }
 
-function thumbnail(layer, head) {
+function paintThumbnail(canvas, layer, head) {
   const { queries, keys } = kind();
-  const canvas = element("canvas", { width: keys.length, height: queries.length });
   const image = new ImageData(keys.length, queries.length);
   const rgb = [1, 3, 5].map((at) => parseInt(data.colours[head].slice(at, at + 2), 16));
   for (let cell = 0; cell < queries.length * keys.length; cell++) {
@@ -146,6 +145,11 @@ function thumbnail(layer, head) {
     image.data[4 * cell + 3] = 255 * opacity(weight(head, 0, cell, layer));
   }
   canvas.getContext("2d").putImageData(image, 0, 0);
+}
+
+function thumbnail(layer, head) {
+  const canvas = element("canvas", { width: kind().keys.length, height: kind().queries.length });
+  (canvas.paint = () => paintThumbnail(canvas, layer, head))();
   const isChosen = () => state.layer === layer && state.heads.includes(head);
   const name = `layer ${layer}, head ${head}`;
   const made = choice(canvas, isChosen, () => ({ layer, heads: [head] }), head);
@@ -364,6 +368,25 @@ function update(changes = {}) {
   if (Object.keys(changes).length) toAddress();
 }
 
+// The lab calls this as its model learns. While only the weights change, the buttons stay under the pointer.
+function show(next) {
+  const layout = ({ colours, kinds }) => JSON.stringify([colours, kinds], (name, value) => (name === "thousandths" ? 0 : value));
+  const isNewLayout = layout(next) !== layout(data);
+  [data, allHeads] = [next, range(next.colours.length)];
+  if (isNewLayout) {
+    Object.assign(state, next.start, { kind: state.kind in next.kinds ? state.kind : next.start.kind, view: state.view, pointed: null });
+    build();
+  }
+  for (const canvas of $("overview").querySelectorAll("canvas")) canvas.paint();
+  update();
+}
+
+function build() {
+  buildControls();
+  buildTokens();
+  buildOverview();
+}
+
 // ---- Listening
 
 function cellAt(event) {
@@ -425,9 +448,7 @@ async function start() {
   }
   $("problem").remove();
   document.querySelector("main").hidden = false;
-  buildControls();
-  buildTokens();
-  buildOverview();
+  build();
   listenToMatrix();
   update();
   if (state.pinned && window === top) {

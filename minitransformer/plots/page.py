@@ -11,7 +11,7 @@ import numpy as np
 
 from minitransformer.plots.labels import printable
 from minitransformer.plots.style import colour
-from minitransformer.plots.views import View
+from minitransformer.plots.views import Kind, View
 
 
 def document(sentence: str, translation: str, views: list[View], start: View, as_matrix: bool) -> str:
@@ -22,9 +22,7 @@ def document(sentence: str, translation: str, views: list[View], start: View, as
         "colours": [colour(head) for head in range(start.weights.shape[1])],
         "kinds": {
             view.kind: {
-                "title": view.about.title,
-                "roles": {"queries": view.about.queries, "keys": view.about.keys},
-                "predicts": view.about.predicts,
+                **describe(view.about),
                 "layers": len(view.weights),
                 "queries": view.queries,
                 "keys": view.keys,
@@ -50,6 +48,14 @@ def document(sentence: str, translation: str, views: list[View], start: View, as
     }
     # In one pass, so that a sentence that holds {{script}} stays a sentence.
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _source("page.html"))
+
+
+def describe(kind: Kind) -> dict[str, object]:
+    return {
+        "title": kind.title,
+        "roles": {"queries": kind.queries, "keys": kind.keys},
+        "predicts": kind.predicts,
+    }
 
 
 def framed(page: str) -> str:
