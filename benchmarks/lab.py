@@ -33,7 +33,7 @@ class Handler(SimpleHTTPRequestHandler):
 def until(page: Page, name: str, pattern: str, start: float) -> float:
     """Seconds from `start` until an element's text matches."""
     matches = f"new RegExp({pattern!r}).test(document.getElementById({name!r}).textContent)"
-    page.wait_for_function(matches, polling=20, timeout=300_000)
+    page.wait_for_function(matches, polling=20, timeout=120_000)
     return time.monotonic() - start
 
 

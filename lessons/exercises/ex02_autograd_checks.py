@@ -54,9 +54,14 @@ def gradients(
     for name, _, a, _, left, _, b, _, right in map(str.split, steps):
         loss = tools["record"](name, weighted_sum(float(a), float(b)), values[left], values[right])
         values[name] = loss
+    chain = [loss]
     for n in range(times_averaged_with_itself):
-        loss = tools["record"](f"mean{n}", weighted_sum(0.5, 0.5), loss, loss)
-    backpropagate(loss)
+        chain.append(tools["record"](f"mean{n}", weighted_sum(0.5, 0.5), chain[-1], chain[-1]))
+    try:
+        backpropagate(chain[-1])
+    finally:
+        for link in chain:  # a browser's stack is too small to free so deep a graph at once
+            link.inputs = ()
     return {f"{name}.grad": made.grad for name, made in values.items()}
 
 

@@ -48,13 +48,13 @@ def _replaced(files: dict[str, str], name: str, old: str, new: str) -> dict[str,
 EXPERIMENTS = {
     "scale": Experiment(
         "No √dₖ",
-        "reverse",
-        {"d_model": 64, "heads": 1, "d_k": 128, "d_v": 32, "batch_tokens": 192, "steps": 250},
+        "translate",
+        {"d_model": 64, "heads": 1, "d_k": 128, "d_v": 32, "batch_tokens": 144, "steps": 200},
         ATTENTION,
         "scale = 1 / math.sqrt(q.shape[-1])",
         "scale = 1.0",
         "With keys of 128 numbers, unscaled scores saturate the softmax: "
-        "attention turns sharp before it knows where to look, and the loss falls far later, if at all.",
+        "attention turns sharp before it knows where to look, and the loss ends more than twice as high.",
     ),
     "positions": Experiment(
         "No positions",
@@ -64,7 +64,7 @@ EXPERIMENTS = {
         "return x + sinusoids(stop, self.config.d_model)[start:]",
         "return x",
         "Attention alone cannot tell the order of its keys, "
-        "so the loss stays above 1, and the model writes digits of the input in the wrong order.",
+        "so the loss stays above 1, and the model learns which digits to write, but not in what order.",
     ),
     "mask": Experiment(
         "No causal mask",

@@ -164,7 +164,7 @@ def page_data(site: Path) -> dict[str, Any]:
             exercises.append(
                 exercise
                 | {
-                    "title": f"{int(name[2:4])}. {name[5:].replace('_', ' ').capitalize()}",
+                    "title": f"{int(name[2:4])}. {name[5:].replace('_', ' ')}",
                     "lesson": lesson and f"../{lesson.name}",
                     "ops": [one.function for one in REPLACEMENTS if one.exercise == name],
                 }

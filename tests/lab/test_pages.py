@@ -28,6 +28,7 @@ FILES = lab.editors_files()
 SHORT = FILES[SETTINGS].replace('"steps": 300', '"steps": 8')
 SCALE = "scale = 1 / math.sqrt(q.shape[-1])"
 MASKS = "ex04_masks_and_heads"
+RECURSION = "    down = lambda value: value.inputs and down(value.inputs[0])\n    down(loss)\n"
 PHONE = {"viewport": {"width": 390, "height": 750}, "has_touch": True, "is_mobile": True}
 PATIENCE = 40_000  # milliseconds. Other tests keep the cores busy
 
@@ -370,6 +371,15 @@ def test_files_are_loaded_back_however_they_were_saved_and_replace_nothing_unask
     load("exercises.zip", (tmp_path / "made.zip").read_bytes())
     says(page, "status", "Loaded")
     assert kept() == right + "# later\n"
+
+
+def test_a_deep_graph_is_marked_as_by_check_py_whatever_an_earlier_answer_did(visit):
+    page = visit("exercises.html#ex02")
+    recursive = solved("ex02").replace("    loss.grad = 1.0", RECURSION + "    loss.grad = 1.0")
+    for text, points in [("import sys; sys.setrecursionlimit(9999)\n" + recursive, 10), (recursive, 9)]:
+        edit(page, text)
+        page.click("#check")
+        says(page, "status", f"{points} of 10")
 
 
 @pytest.mark.long

@@ -12,7 +12,7 @@ let chart;
 
 const size = () => ({ width: $("chart").clientWidth, height: 190 });
 const colour = (run) => (run.isBaseline ? AXIS.stroke : LAB.colours[run.number % LAB.colours.length]);
-const steps = () => Math.max(1, ...runs.map((run) => run.steps));
+const steps = () => (runs.length ? Math.max(...runs.map((run) => run.steps)) : 100);
 
 export function drawCurves() {
   const count = Math.max(1, ...runs.map((run) => run.losses.length));

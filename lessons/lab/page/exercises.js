@@ -3,7 +3,7 @@ import { strFromU8, strToU8, zipSync } from "fflate";
 
 import { createEditor } from "./editor.js";
 import { $, element, openPage, say, saved } from "./page.js";
-import { run, startPython } from "./python.js";
+import { restart, run, startPython } from "./python.js";
 
 const MOST_BYTES = 5e6; // of the files that are loaded at once
 const STATUSES = { passed: "passed", failed: "failed", blank: "not written yet", flagged: "flagged" };
@@ -50,6 +50,7 @@ function check() {
     editor.clearErrors();
     await ask("load", { [exercise.file]: text });
     const mark = await ask("check_exercise", exercise.name);
+    restart(); // as with check.py, what this answer did to Python must not help the next
     saved.set(`marks/${exercise.name}`, JSON.stringify({ text, mark }));
     say(`${exercise.name}: ${mark.points} of ${mark.max_points} points.`, mark.points === mark.max_points ? "good" : "");
     showMarks();

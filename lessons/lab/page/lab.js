@@ -126,7 +126,7 @@ function tryInput(event) {
   run(async (ask) => {
     if (!trainedTask) throw new Error("Train a model first.");
     const { output, attention } = await ask("try_input", $("input").value || $("input").placeholder);
-    say(`→ ${output.join(LAB.tasks[trainedTask].space)}`, "", "output");
+    say(`→ ${output.join(LAB.tasks[trainedTask].space) || "(nothing)"}`, "", "output");
     showAttention(trainedTask, attention);
   }, complain);
 }

@@ -41,13 +41,14 @@ async function download() {
 }
 
 function start() {
+  const isFirst = !python;
   const frame = element("iframe", { hidden: true, sandbox: "allow-scripts", srcdoc: SANDBOX });
   const { port1: port, port2 } = new MessageChannel();
   const reply = () => new Promise((resolve) => (port.onmessage = ({ data }) => resolve(JSON.parse(data))));
   const loaded = new Promise((resolve) => (frame.onload = resolve));
   document.body.append(frame);
   const ready = Promise.all([files, loaded]).then(async ([files]) => {
-    $("python").textContent = "Starting Python…";
+    if (isFirst) $("python").textContent = "Starting Python…";
     frame.contentWindow.postMessage(files, "*", [port2]);
     const { crash } = await reply();
     if (crash) throw new Error(`Python could not start in this browser (${crash}). Try a current Firefox or Chrome.`);
@@ -57,7 +58,7 @@ function start() {
   python = { frame, port, reply, ready };
 }
 
-function restart() {
+export function restart() {
   python.frame.remove(); // and its worker with it
   start();
 }
@@ -71,7 +72,7 @@ async function ask(signal, ...request) {
   const reply = await Promise.race([python.reply(), stop(GRACE)]);
   if (!reply || reply.crash) restart();
   if (!reply) throw new Stopped("Stopped. Python did not answer, so it was ended. Is there an endless loop? Your code is kept.");
-  if (reply.crash) throw new Error(`Python crashed, and has been started again (${reply.crash}). Your code is kept.`);
+  if (reply.crash) throw new Error(`Python crashed (${reply.crash}). Deep recursion or a huge array can do that. Your code is kept.`);
   $("printed").textContent = ($("printed").textContent + reply.printed).slice(0, 4000);
   if (reply.error) throw Object.assign(new Error(reply.error.text), { places: reply.error.places });
   return reply.value;
