@@ -25,7 +25,7 @@ from minitransformer.data.batching import Batch, made_up_batch
 from minitransformer.decoding import beam_search
 from minitransformer.decoding.stepping import next_token
 from minitransformer.model.devices import open_device, precisions
-from minitransformer.runs.request import configured_optimiser
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.loop import training_loop
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.progress import Progress

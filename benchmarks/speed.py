@@ -23,9 +23,9 @@ from minitransformer import Config, Transformer
 from minitransformer.cli.settings import read_settings
 from minitransformer.data import Batch, Corpus, batches
 from minitransformer.data.symbols import PAD
-from minitransformer.runs.request import configured_optimiser
 from minitransformer.system.machine import core_count
 from minitransformer.tasks import Translation
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.loop import training_loop
 from minitransformer.training.schedule import scheduled_rate
 from minitransformer.training.workers import Workers

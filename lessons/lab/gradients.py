@@ -34,5 +34,6 @@ def check_gradients(run: Run) -> dict[str, str | bool]:
         try:
             gradcheck(*arguments, atol=1e-6)
         except GradcheckError as error:
-            return {"fits": False, "text": f"The backward pass of {name} does not fit: {error}."}
-    return {"fits": True, "text": "The backward pass fits, in attention and in the whole model."}
+            text = f"The backward pass of {name} does not fit its forward pass: {error}."
+            return {"fits": False, "text": text}
+    return {"fits": True, "text": "The gradients match finite differences, in attention and the whole model."}

@@ -7,14 +7,18 @@ import numpy as np
 
 from autograd import Array, no_grad
 from lab.settings import FOR_EXPERIMENT, FOR_TASK, SETTINGS, TEXT
-from lab.tasks import TASKS, Example, Tokens
-from minitransformer import Adam, Config, DecoderOnly, UserError
+from lab.tasks import DIGITS, TASKS, Example, Tokens, signs
+from minitransformer import Config, DecoderOnly, UserError
 from minitransformer.data.symbols import END, PAD, START
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.schedule import scheduled_rate
 
 SYMBOLS = ["<pad>", "<unk>", "<s>", "</s>"]
 TESTS, SAMPLES = 40, 4  # examples that are scored, and that are shown
 LONGEST_INPUT = 40  # tokens
+# The page and the task decide the first five. The others are for the full trainer.
+UNUSED_SETTINGS = """seed vocab_size symbols labels chat_template precision piece_tokens length_groups
+    softmax_sample patience log_every valid_every save_every keep_checkpoints fit_to_corpus choose_alpha"""
 
 
 class Run:
@@ -28,10 +32,14 @@ class Run:
         self.id_of = {token: number for number, token in enumerate(self.tokens)}
         self.tests = examples[:TESTS]
 
+        if twice := SETTINGS.keys() & FOR_TASK.get(task, {}).keys():
+            raise UserError(f"{min(twice)} is in both SETTINGS and FOR_TASK: keep one of them")
         settings = SETTINGS | FOR_TASK.get(task, {}) | FOR_EXPERIMENT
+        if unused := settings.keys() & UNUSED_SETTINGS.split():
+            raise UserError(f"the setting {min(unused)} would do nothing in the lab: leave it out")
         self.config = Config.of(settings | {"vocab_size": len(self.tokens), "seed": seed})
         self.model = self.task.model(self.config)
-        self.adam = Adam(self.model.weights, beta1=self.config.beta1, beta2=self.config.beta2)
+        self.optimiser = configured_optimiser(self.config)(self.model.weights)
         self.rng, self.step = random.Random(seed), 0
 
     def train_step(self) -> float:
@@ -42,9 +50,12 @@ class Run:
             raise UserError(
                 f"the loss is not finite at step {self.step}: look at the edit, or lower lr_scale"
             )
-        self.adam.zero_grad()
+        self.optimiser.zero_grad()
         mean_loss.backward()
-        self.adam.step(scheduled_rate(self.config, self.step, self.config.steps))
+        gradient = self.model.weights.grad
+        if self.config.clip_norm and (length := np.linalg.norm(gradient)) > self.config.clip_norm:
+            gradient *= self.config.clip_norm / length
+        self.optimiser.step(scheduled_rate(self.config, self.step, self.config.steps))
         return mean_loss.item()
 
     def batch(self) -> list[Example]:
@@ -98,7 +109,9 @@ class Run:
             known = " ".join(self.tokens[len(SYMBOLS) :])
             raise UserError(f"the model has never seen {token!r}. It knows these: {known}")
         (output,) = self.outputs([source], len(self.tests[0][1]) if self.is_text else len(source) + 4)
-        return {"output": output, "attention": self.attention((source, output))}
+        is_new_length = self.task.split is signs and len(source) != DIGITS
+        note = f"It has only seen lists of exactly {DIGITS} digits." if is_new_length else ""
+        return {"output": output, "note": note, "attention": self.attention((source, output))}
 
     def attention(self, example: Example) -> dict[str, Any]:
         """As plots/page.js takes it: for each kind, the labels, and weights (layers, H, queries, keys)."""

@@ -1,27 +1,25 @@
-"""The lab's model and its training. A key may be any setting of `Config`."""
+"""The lab's model and its training. A key may be any setting of `Config` that bears on those."""
 
 SETTINGS = {
-    "layers": 1,  # in the encoder, and again in the decoder
     "d_model": 32,
     "d_ff": 64,
     "heads": 4,
     "dropout": 0.0,
     "label_smoothing": 0.0,
     "batch_tokens": 256,
-    "steps": 300,
     "warmup": 50,
     "lr_scale": 0.35,
     "cooldown": 0.3,
 }
 
-# What a task changes in those.
 FOR_TASK = {
-    "sort": {"steps": 400},
-    "translate": {"steps": 500},
-    "text": {"steps": 600, "layers": 2},
+    "reverse": {"layers": 1, "steps": 300},  # a layer in the encoder, and one in the decoder
+    "sort": {"layers": 1, "steps": 400},
+    "translate": {"layers": 1, "steps": 500},
+    "text": {"layers": 2, "steps": 600},
 }
 
-# What an experiment changes, for its baseline too.
+# An experiment puts these in place of the above, for its baseline too.
 FOR_EXPERIMENT: dict[str, float] = {}
 
 # What the task "text" learns, a character at a time. A model this small learns it by heart.

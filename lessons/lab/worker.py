@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import importlib
+import io
 import json
 import linecache
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 RELOADED = ("autograd", "exercises", "lab.", "marking", "minitransformer")  # the starts of modules' names
+MOST_PRINTED = 4000  # characters
 LEAST_SECONDS = 0.15  # of training, between two looks at the model
 
 
@@ -36,7 +38,8 @@ class Worker:
         from lab.gradients import check_gradients
         from lab.run import Run
 
-        return check_gradients(Run(task, 0))
+        with contextlib.redirect_stdout(Printed()):  # its many small calls would bury what training prints
+            return check_gradients(Run(task, 0))
 
     def use_answers(self) -> list[str]:
         """Put the student's ops that pass their checks in place of the library's, and name them."""
@@ -61,6 +64,10 @@ class Worker:
         return found | {"losses": losses}
 
     def try_input(self, text: str) -> Any:
+        from minitransformer import UserError
+
+        if self.run is None:
+            raise UserError("there is no model: press Train first")
         return self.run.try_input(text)
 
     def check_exercise(self, name: str) -> Any:
@@ -92,6 +99,8 @@ def explain(error: BaseException) -> dict[str, Any]:
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
         text = f"{type(error).__name__}: {error.msg}"
+    elif isinstance(error, EOFError):
+        text = "It called input(), but the lab has no keyboard for Python."
     ours = [(Path(file), line) for file, line in reversed(places) if Path(file).is_relative_to(Path.cwd())]
     return {"text": text, "places": [(path.relative_to(Path.cwd()).as_posix(), line) for path, line in ours]}
 
@@ -102,7 +111,7 @@ class Printed:
     text = ""
 
     def write(self, text: str) -> int:
-        self.text += text[: 2000 - len(self.text)]
+        self.text += text[: MOST_PRINTED - len(self.text)]
         return len(text)
 
     def flush(self) -> None:
@@ -114,7 +123,8 @@ worker = Worker()
 
 def answer(request: str) -> str:
     method, *arguments = json.loads(request)
-    with contextlib.redirect_stdout(printed := Printed()):
+    sys.stdin = io.StringIO()
+    with contextlib.redirect_stdout(printed := Printed()), contextlib.redirect_stderr(printed):
         try:
             reply = {"value": getattr(worker, method)(*arguments)}
         except BaseException as error:  # even sys.exit(), which would end Pyodide

@@ -22,8 +22,11 @@ class InPlace:
 
     def ask(self, method: str, *arguments: Any) -> dict[str, Any]:
         copies = wire.decode(wire.encode(arguments))  # as through a pipe, so an answer cannot change a case
+        self._runner.printed.text = ""
         with contextlib.redirect_stdout(self._runner.printed):
-            return wire.decode(wire.encode(getattr(self._runner, method)(*copies)))
+            reply = getattr(self._runner, method)(*copies)
+        print(self._runner.printed.text, end="")  # in a page, a student has no other way to run code
+        return wire.decode(wire.encode(reply))
 
     def restart_clocks(self) -> None:
         self._runner.seed()

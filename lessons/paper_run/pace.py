@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from minitransformer.data.batching import made_up_batch
 from minitransformer.model import Config, Transformer
 from minitransformer.model.devices import open_device
-from minitransformer.runs.request import configured_optimiser
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.loop import training_loop
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.parallel import ProcessGroup, find_group, run_ranks

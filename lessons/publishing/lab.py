@@ -169,12 +169,14 @@ def page_data(site: Path) -> dict[str, Any]:
                     "ops": [one.function for one in REPLACEMENTS if one.exercise == name],
                 }
             )
+    rules = students_pack()["README.md"].decode().split("## Rules")[1].split("##")[0]
     return {
         "files": {name: {"text": text, "opensAt": FILES[name]} for name, text in files.items()},
         "colours": COLOURS,
         "tasks": tasks,
         "experiments": experiments,
         "exercises": exercises,
+        "rules": rules.replace("\n  ", " "),  # the page wraps them
     }
 
 

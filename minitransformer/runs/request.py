@@ -1,6 +1,5 @@
 """What `train` was asked for, and the recipe that follows from that and from the run's folder."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +21,7 @@ from minitransformer.stored.opening import class_of, open_config, open_vocabular
 from minitransformer.system.errors import UserError
 from minitransformer.system.user_code import named_class
 from minitransformer.tasks import task_for
-from minitransformer.training.adam import Adam, AdamW
+from minitransformer.training.adam import Adam
 from minitransformer.training.muon import Muon
 from minitransformer.training.task import Task, make_task, settings_of
 
@@ -231,14 +230,6 @@ def split_optimiser(optimiser: Any, settings: Mapping[str, Any]) -> tuple[Any, d
         if key in settings and Config.checked({key: settings[key]})[key] != getattr(Config, key):
             raise UserError(f"{key}={settings[key]} does not reach an optimiser of your own: leave it out")
     return named_class(optimiser), dict(settings)
-
-
-def configured_optimiser(config: Config) -> Callable[..., Any]:
-    betas: dict[str, Any] = {"beta1": config.beta1, "beta2": config.beta2}
-    if config.optimiser == "adam" and not config.weight_decay:
-        return functools.partial(Adam, **betas)
-    kind = functools.partial(Muon, adam_scale=config.adam_scale) if config.optimiser == "muon" else AdamW
-    return functools.partial(kind, weight_decay=config.weight_decay, **betas)
 
 
 def check_limits(gpus: int, **limits: float | None) -> None:

@@ -23,7 +23,6 @@ from minitransformer.runs.recipe import Recipe
 from minitransformer.runs.request import (
     Request,
     check_limits,
-    configured_optimiser,
     default_model,
     split_optimiser,
     split_settings,
@@ -52,6 +51,7 @@ from minitransformer.system.outputs import PathLike
 from minitransformer.system.signals import deferred_signals
 from minitransformer.tasks import task_for
 from minitransformer.training import checkpoints
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.loss_scale import LossScale
 from minitransformer.training.optimiser_state import OptimiserState
 from minitransformer.training.parallel import ProcessGroup, find_group, run_ranks

@@ -9,7 +9,7 @@ from minitransformer import Config, Transformer
 from minitransformer.data.batching import made_up_batch
 from minitransformer.experiments import selftest
 from minitransformer.model.devices import open_device
-from minitransformer.runs.request import configured_optimiser
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.workers import Workers
 from tests.cuda.mock_runtime import mock_the_card
 from tests.helpers import update

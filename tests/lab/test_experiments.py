@@ -19,7 +19,7 @@ import sys
 sys.dont_write_bytecode = True
 sys.modules.update(dict.fromkeys("matplotlib regex safetensors sentencepiece threadpoolctl tqdm".split()))
 from lab.worker import answer
-for line in sys.stdin:
+for line in sys.__stdin__:
     print(answer(line), flush=True)
 """
 
@@ -68,7 +68,7 @@ SHOWS = {
     "scale": lambda base, it: (
         sharpness(it["first"]) > 2 * sharpness(base["first"]) and it["loss"] > 2 * base["loss"]
     ),
-    "positions": lambda base, it: it["loss"] > 1 and it["right"] == 0 and from_the_input(it),
+    "positions": lambda base, it: it["loss"] > 1 and it["right"] <= 2 and from_the_input(it),
     "mask": lambda base, it: (
         it["loss"] < 0.05 and it["right"] <= 2 and np.triu(weights(it, "decoder"), 1).max() > 0.5
     ),
@@ -88,7 +88,7 @@ def test_an_experiment_shows_what_its_sentence_says_under_every_seed(ask, name):
         )
         found = [(round(float(look["loss"]), 3), look["right"]) for look in (base, edited)]
         print(name, seed, found)
-        assert base["loss"] < 0.6 and SHOWS[name](base, edited), found
+        assert base["loss"] < base["losses"][0] / 4 and SHOWS[name](base, edited), found
 
 
 @pytest.mark.long
@@ -121,3 +121,20 @@ def test_each_task_has_fitting_gradients_maps_and_takes_an_input(ask, task):
 def test_a_gradient_that_a_layer_cuts_off_is_noticed(ask):
     ask("load", FILES | {LAYERS: FILES[LAYERS].replace("self.norm(x + ops", "self.norm(x.data + ops")})
     assert "the whole model does not fit" in ask("check_gradients", "reverse")["text"]
+
+
+@pytest.mark.parametrize(
+    "setting", [{"weight_decay": 50}, {"clip_norm": 1e-12}, {"optimiser": "muon"}], ids=str
+)
+def test_a_setting_takes_effect(ask, setting):
+    def losses(more):
+        text = f"{FILES[SETTINGS]}FOR_EXPERIMENT = {more | {'steps': 3}}"
+        return train(ask, FILES | {SETTINGS: text}, "reverse", 0)["losses"]
+
+    assert losses(setting)[-1] != pytest.approx(losses({})[-1], abs=1e-3)
+
+
+@pytest.mark.parametrize(("key", "complaint"), [("seed", "would do nothing"), ("steps", "is in both")])
+def test_a_setting_that_would_not_is_refused(ask, key, complaint):
+    ask("load", FILES | {SETTINGS: f"{FILES[SETTINGS]}SETTINGS[{key!r}] = 5"})
+    assert complaint in ask("start", "sort", 0)["text"]

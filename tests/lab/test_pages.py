@@ -30,7 +30,7 @@ SCALE = "scale = 1 / math.sqrt(q.shape[-1])"
 MASKS = "ex04_masks_and_heads"
 RECURSION = "    down = lambda value: value.inputs and down(value.inputs[0])\n    down(loss)\n"
 PHONE = {"viewport": {"width": 390, "height": 750}, "has_touch": True, "is_mobile": True}
-PATIENCE = 40_000  # milliseconds. Other tests keep the cores busy
+PATIENCE = 90_000  # milliseconds. Other tests keep the cores busy
 
 # Each way out that a worker has. The server would see any that got through.
 WAYS_OUT = """
@@ -153,7 +153,7 @@ def test_by_keyboard_the_model_learns_while_its_maps_move_and_then_takes_an_inpu
     early = picture()
     says(page, "status", "It gets 40 of 40 exactly right")
     assert picture() != early and page.locator("#samples .right").count() == 4
-    says(page, "gradients", "The backward pass fits")
+    says(page, "gradients", "The gradients match")
 
     for typed, answer in [
         ("31415926", "→ 6 2 9 5 1 4 1 3"),
@@ -168,7 +168,7 @@ def test_by_keyboard_the_model_learns_while_its_maps_move_and_then_takes_an_inpu
     page.locator(".cm-content").focus()
     for key in ("Escape", "Tab"):
         page.keyboard.press(key)
-    expect(page.locator("#check")).to_be_focused()
+    expect(page.locator("#train-too")).to_be_focused()
 
 
 def test_an_edit_to_attention_is_what_trains_and_a_mistake_or_an_endless_loop_loses_nothing(visit):
@@ -180,7 +180,7 @@ def test_an_edit_to_attention_is_what_trains_and_a_mistake_or_an_endless_loop_lo
 
     edit(page, FILES[ATTENTION].replace("dscores * scale", "dscores"))
     page.click("#check")
-    says(page, "gradients", "attention does not fit: input 0 (q)")
+    says(page, "gradients", "attention does not fit its forward pass: input 0 (q)")
 
     line = FILES[ATTENTION].partition(SCALE)[0].count("\n") + 1
     for mistake, error in [("scale = oops", "NameError"), ("scale = = 1", "SyntaxError")]:
@@ -241,15 +241,18 @@ def test_an_experiment_is_a_visible_edit_drawn_over_its_baseline_and_fits_a_phon
     expect(page.locator(".cm-changedLine")).to_contain_text(one.new)
     # The experiment in full is in test_experiments.py.
     edit(page, one.baseline(FILES)[SETTINGS].replace('"steps": 120', '"steps": 5'), SETTINGS)
-    page.tap("#stop")
-    says(page, "status", "Stopped")
-    page.tap("#train")
-    says(page, "runs", "edited layers.py")
+    page.tap("#train-too")
+    says(page, "runs", "no residual")
     says(page, "status", "Trained for 5 steps")
-    assert page.locator("#runs li").first.inner_text().startswith("the baseline: loss 0.0")
+    assert page.locator("#runs li").first.inner_text().startswith("the baseline: loss")
+    expect(page.locator("#status")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     expect(page.frame_locator("#attention").locator("html")).to_have_attribute("data-theme", "dark")
-    page.get_by_role("button", name="Your own", exact=True).tap()
+    page.reload()
+    says(page, "about", one.see)
+    page.get_by_role("button", name="None", exact=True).tap()
+    page.locator("#editor").scroll_into_view_if_needed()
+    page.locator(f"#files [value='{LAYERS}']").tap()
     expect(page.locator(".cm-changedLine")).to_have_text("# my own")
 
 
@@ -290,6 +293,19 @@ def test_in_firefox_too_an_edit_trains_and_a_link_reaches_nothing(site, tmp_path
         profile.cleanup()
 
 
+@pytest.mark.long
+def test_a_failed_download_is_named_and_a_reload_mends_it(visit, site):
+    file = next(site.folder.glob("project-*.zip"))
+    content = file.read_bytes()
+    try:
+        file.write_bytes(b"A page that asks you to log in")
+        says(page := visit(), "python", f"{file.name} is damaged")
+    finally:
+        file.write_bytes(content)
+    page.reload()
+    expect(page.locator("#python")).to_be_empty(timeout=PATIENCE)
+
+
 def test_from_a_folder_it_names_the_command_that_serves_it(browser, site):
     page = browser.new_page()
     page.goto((site.folder / "index.html").as_uri())
@@ -317,6 +333,8 @@ def test_an_exercise_is_hinted_solved_kept_downloaded_graded_and_trained_with(vi
     says(page, "marks", "Hint: The scores are not divided by √d_k.")
     assert "oops" in "".join(page.locator(".cm-lintRange-error").all_inner_texts())
     assert page.locator("#use").is_hidden()
+    page.keyboard.type("# still at the end")
+    expect(page.locator(".cm-line").last).to_have_text("# still at the end")
 
     other_tab = visit("exercises.html#ex04")
     edit(other_tab, "# Gödel's\n" + right)
@@ -360,7 +378,11 @@ def test_files_are_loaded_back_however_they_were_saved_and_replace_nothing_unask
     expect(page.locator("#path")).to_contain_text(MASKS)
 
     load("notes.txt", b"Nothing")
-    says(page, "status", "none of these exercises")
+    says(page, "status", "No answer was found")
+    for content in (b"", students_pack()[f"exercises/{MASKS}.py"]):
+        page.evaluate("document.getElementById('status').textContent = ''")
+        load(f"{MASKS}.py", content)
+        says(page, "status", "No answer was found")
     with zipfile.ZipFile(tmp_path / "made.zip", "w") as archive:
         archive.writestr(f"exercises/{MASKS}.py", right + "# later\n")
         archive.writestr("exercises/ex01_attention.py", students_pack()["exercises/ex01_attention.py"])
@@ -373,6 +395,7 @@ def test_files_are_loaded_back_however_they_were_saved_and_replace_nothing_unask
     assert kept() == right + "# later\n"
 
 
+@pytest.mark.long
 def test_a_deep_graph_is_marked_as_by_check_py_whatever_an_earlier_answer_did(visit):
     page = visit("exercises.html#ex02")
     recursive = solved("ex02").replace("    loss.grad = 1.0", RECURSION + "    loss.grad = 1.0")

@@ -9,8 +9,8 @@ from torch import nn
 from benchmarks.peer import Peer, PeerTrainer
 from minitransformer import Adam
 from minitransformer.data.symbols import PAD, START
-from minitransformer.runs.request import configured_optimiser
 from minitransformer.training import learning_rate
+from minitransformer.training.choice import configured_optimiser
 from minitransformer.training.workers import Workers
 from tests.helpers import random_batch, small_model, update
 

@@ -56,7 +56,7 @@ function check() {
     showMarks();
     const messages = [...mark.notes, ...mark.parts.map((part) => part.message)];
     const error = messages.map((message) => message.match(`(.*\\s*)${exercise.name}.py, line (\\d+).*`)).find(Boolean);
-    if (error && exercise === opened) editor.markError(Number(error[2]), error[0]);
+    if (error && exercise === opened && !editor.hasTyped()) editor.markError(Number(error[2]), error[0]);
   });
 }
 
@@ -80,11 +80,11 @@ function load() {
     say("Reading…");
     const encode = async (file) => [file.name, btoa(strFromU8(new Uint8Array(await file.arrayBuffer()), true))];
     const { texts, notes } = await ask("read_files", Object.fromEntries(await Promise.all(files.map(encode))));
-    const found = LAB.exercises.filter(({ name }) => name in texts);
+    const found = LAB.exercises.filter(({ name, blank }) => texts[name]?.trim() && texts[name] !== blank);
     const names = (exercises) => exercises.map(({ name }) => name).join(", ");
-    if (!found.length) throw new Error(["That holds none of these exercises, so nothing was changed.", ...notes].join(" "));
+    if (!found.length) throw new Error(["No answer was found in that, so nothing was changed.", ...notes].join(" "));
     const replaced = found.filter((exercise) => ![exercise.blank, texts[exercise.name]].includes(textOf(exercise)));
-    if (replaced.length && !confirm(`Replace your work on ${names(replaced)}?`)) return say("Nothing was changed.");
+    if (replaced.length && !confirm(`Replace your work on ${names(replaced)}? That cannot be undone.`)) return say("Nothing was changed.");
     for (const exercise of found) write(exercise, texts[exercise.name]);
     if (!found.includes(opened)) location.hash = found[0].name.slice(0, 4);
     editor.refresh();
@@ -107,6 +107,7 @@ openPage(() => {
     const onclick = () => (location.hash = name.slice(0, 4));
     $("files").append(element("button", { type: "button", onclick }, title, " ", element("b")));
   }
+  $("rules").textContent = LAB.rules;
   $("check").onclick = check;
   $("save").onclick = () => download(`${opened.name}.py`, textOf(opened));
   $("save-all").onclick = downloadAll;

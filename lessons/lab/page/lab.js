@@ -4,7 +4,7 @@ import { createEditor } from "./editor.js";
 import { fromLink, toLink } from "./links.js";
 import { openAttention, showAttention, showSamples } from "./outputs.js";
 import { $, element, openPage, say, saved } from "./page.js";
-import { run, startPython } from "./python.js";
+import { isBusy, run, startPython } from "./python.js";
 
 const NAMES = Object.keys(LAB.files);
 const byName = (textOf) => Object.fromEntries(NAMES.map((name) => [name, textOf(name)]));
@@ -25,6 +25,7 @@ const shortName = (name) => name.split("/").pop();
 function write(name, text) {
   store.set(`lab/${experiment}/${name}`, text === firstTextOf(name) ? null : text);
   say("", "", "gradients");
+  $("link").hidden = true;
   markTabs();
 }
 
@@ -44,9 +45,14 @@ function openFile(name) {
 }
 
 function showError(error) {
-  const [name, line] = error.places?.find(([name]) => NAMES.includes(name)) ?? [];
-  say(name ? `${shortName(name)}, line ${line}: ${error.message}` : error.message, "bad");
-  if (!name) return;
+  let [name, line] = error.places?.find(([name]) => NAMES.includes(name)) ?? [];
+  if (!name && error.message.includes("backward function of attention")) {
+    [name, line] = [NAMES[0], textOf(NAMES[0]).split("def backward")[0].split("\n").length]; // it returned, so it has no frame
+  }
+  const cure = error.message.startsWith("ImportError") ? " Was something deleted? Undo that, or reset its file." : "";
+  const text = name ? `${shortName(name)}, line ${line}: ${error.message}${cure}` : error.message + cure;
+  for (const id of ["status", "gradients"]) say(text, "bad", id); // on a phone, only one is in sight
+  if (!name || editor.hasTyped()) return;
   openFile(name);
   editor.markError(line, error.message);
 }
@@ -64,7 +70,7 @@ async function loadEdits(ask, task, files, answers = {}) {
 async function trainOnce(ask, task, seed, curve) {
   trainedTask = null;
   const { steps, parameters } = await ask("start", task, seed);
-  const [start, shown] = [performance.now(), addCurve({ ...curve, steps, seed })];
+  const [start, shown] = [performance.now(), addCurve({ ...curve, steps })];
   trainedTask = task;
   say(`Training ${curve.label}, with ${parameters.toLocaleString("en")} weights…`);
   while (shown.losses.length < steps) {
@@ -87,34 +93,43 @@ function answers() {
   return Object.fromEntries(written.map(({ file }) => [file, saved.get(file)]));
 }
 
+// The visitor's files without the experiment's edit, so that their other changes are in both runs.
+function baselineFor(files, chosen) {
+  const text = files[chosen.file];
+  return { ...files, [chosen.file]: text.includes(chosen.new) ? text.replace(chosen.new, chosen.old) : baselineOf(chosen.file) };
+}
+
 function train() {
   if (!$("seed").reportValidity()) return;
-  const [task, seed, files, baseline] = [$("task").value, $("seed").valueAsNumber, byName(textOf), byName(baselineOf)];
-  const [chosen, edited, usesAnswers] = [LAB.experiments[experiment], editedNames(), $("mine").checked && !isGuest()];
-  const isAsGiven = chosen && NAMES.every((name) => files[name] === firstTextOf(name));
+  const [task, seed, files] = [$("task").value, $("seed").valueAsNumber, byName(textOf)];
+  const [chosen, usesAnswers] = [LAB.experiments[experiment], $("mine").checked && !isGuest()];
+  const baseline = chosen && baselineFor(files, chosen);
+  const changes = chosen
+    ? [files[chosen.file].includes(chosen.new) ? chosen.title.replace(/^./, (first) => first.toLowerCase()) : `edited ${shortName(chosen.file)}`]
+    : editedNames().map((name) => `edited ${shortName(name)}`);
   const named = (label) => `${label}${seed ? `, seed ${seed}` : ""}`;
+  editor.clearErrors();
   run(async (ask) => {
     say("Getting ready…");
-    editor.clearErrors();
-    if (chosen && !hasCurve((curve) => curve.isBaseline && curve.seed === seed)) {
+    say("", "", "output");
+    const key = JSON.stringify([baseline, seed]);
+    if (baseline && !hasCurve((curve) => curve.key === key)) {
       await ask("load", baseline);
-      await trainOnce(ask, task, seed, { label: named("the baseline"), isBaseline: true });
+      await trainOnce(ask, task, seed, { label: named("the baseline"), isBaseline: true, key });
     }
     const used = await loadEdits(ask, task, files, usesAnswers ? answers() : {});
     if (usesAnswers && !used.length) throw new Error("None of your ops passes its checks yet. Finish one, or untick the box.");
-    const changes = [
-      ...(isAsGiven ? [chosen.title.replace(/^./, (first) => first.toLowerCase())] : edited.map((name) => `edited ${shortName(name)}`)),
-      ...used.map((name) => `your ${name}`),
-    ];
-    await trainOnce(ask, task, seed, { label: named(changes.join(", ") || "the library's model") });
+    const label = [...changes, ...used.map((name) => `your ${name}`)].join(", ") || "the library's model";
+    await trainOnce(ask, task, seed, { label: named(label) });
   }, showError);
 }
 
 function checkGradients() {
+  if (isBusy()) return say("Python is busy. Wait for it, or press Stop.", "", "gradients");
   const [task, files] = [$("task").value, byName(textOf)];
+  editor.clearErrors();
   run(async (ask) => {
     say("Checking…");
-    editor.clearErrors();
     await loadEdits(ask, task, files);
     say("");
   }, showError);
@@ -123,17 +138,25 @@ function checkGradients() {
 function tryInput(event) {
   event.preventDefault();
   const complain = (error) => say(error.message, "bad", "output");
+  if (isBusy()) return say("It is still training. Wait for it, or press Stop.", "", "output");
   run(async (ask) => {
     if (!trainedTask) throw new Error("Train a model first.");
-    const { output, attention } = await ask("try_input", $("input").value || $("input").placeholder);
-    say(`→ ${output.join(LAB.tasks[trainedTask].space) || "(nothing)"}`, "", "output");
+    const { output, note, attention } = await ask("try_input", $("input").value || $("input").placeholder);
+    say(`→ ${output.join(LAB.tasks[trainedTask].space) || "(nothing)"}\n${note}`, "", "output");
     showAttention(trainedTask, attention);
   }, complain);
 }
 
 // ---- Choosing a view
 
+// In the address, so that it is there after a reload, or after Back.
+function rememberView() {
+  $("link").hidden = true;
+  if (!isGuest()) history.replaceState(null, "", `#${new URLSearchParams({ task: $("task").value, experiment })}`);
+}
+
 function clearResults() {
+  rememberView();
   run(async () => {
     trainedTask = null;
     showCurves([]);
@@ -187,7 +210,9 @@ function openAddress() {
       $("damaged").hidden = false;
     }
   }
-  choose("");
+  choose(Object.hasOwn(LAB.experiments, given.get("experiment")) ? given.get("experiment") : "");
+  if (Object.hasOwn(LAB.tasks, given.get("task"))) $("task").value = given.get("task");
+  rememberView();
   $("mine").checked = given.has("mine");
   if (given.has("mine")) train();
 }
@@ -200,15 +225,17 @@ openPage(() => {
   $("task").append(...Object.entries(LAB.tasks).map(([value, { title }]) => element("option", { value }, title)));
   $("files").append(...NAMES.map((name) => button(name, shortName(name), () => openFile(name))));
   $("experiments").append(
-    button("", "Your own", () => choose("")),
+    button("", "None", () => choose("")),
     ...Object.entries(LAB.experiments).map(([name, { title }]) => button(name, title, () => (choose(name), train()))),
   );
   $("task").onchange = () => (($("about").hidden = $("task").value !== LAB.experiments[experiment]?.task), clearResults());
   $("train").onclick = train;
+  $("train-too").onclick = () => (train(), $("status").scrollIntoView({ block: "nearest" }));
+  $("seed").oninput = rememberView;
   $("check").onclick = checkGradients;
   $("try").onsubmit = tryInput;
   $("share").onclick = share;
-  $("reset").onclick = () => (write(opened, firstTextOf(opened)), editor.refresh());
+  $("reset").onclick = () => (write(opened, firstTextOf(opened)), editor.refresh(), editor.focus());
   addEventListener("storage", () => isGuest() || (editor.refresh(), markTabs()));
   addEventListener("hashchange", () => location.reload()); // a link's code gets a Python that has seen nothing
   openAddress();

@@ -9,7 +9,7 @@ export function showSamples(task, samples) {
   const { space } = LAB.tasks[task];
   const rows = samples.map(([source, target, output]) => {
     const marked = output.flatMap((token, place) => [token === target[place] ? token : element("mark", {}, token), space]);
-    if (!output.length) marked.push(element("mark", {}, "(nothing)"));
+    if (output.length < target.length) marked.push(element("mark", {}, "(it stops early)"));
     const isRight = output.join() === target.join();
     return element("li", { className: isRight ? "right" : "wrong" },
       element("span", {}, source.join(space)), element("span", { title: `The right output is: ${target.join(space)}` }, ...marked));

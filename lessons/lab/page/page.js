@@ -45,7 +45,9 @@ function followTheme() {
   } catch {}
   $("theme").onclick = () => {
     root.dataset.theme = isDark() ? "light" : "dark";
-    localStorage.theme = root.dataset.theme;
+    try {
+      localStorage.theme = root.dataset.theme;
+    } catch {}
   };
 }
 

@@ -3,6 +3,7 @@
 import { $, element, say } from "./page.js";
 
 const GRACE = 2000; // milliseconds that Python has to answer after Stop, before it is ended
+const MOST_PRINTED = 4000; // characters
 const WORKER = `onmessage = async ({ data, ports }) =>
   (await import(URL.createObjectURL(new Blob([data.worker], { type: "text/javascript" })))).serve(data, ports[0])`;
 const SANDBOX = `<!doctype html>
@@ -17,20 +18,23 @@ class Stopped extends Error {}
 let files, python, job;
 
 async function download() {
-  const bar = Object.assign($("download"), { hidden: false, value: 0, max: 0 });
+  const bar = Object.assign($("download"), { hidden: false, value: 0 });
   bar.max = Object.values(LAB.downloads).reduce((sum, { size }) => sum + size, 0);
-  const one = async ([name, { address }]) => {
-    const response = await fetch(address, { cache: "force-cache" }); // an address holds its file's checksum
-    if (!response.ok) throw new Error(`${address} gave the status ${response.status}`);
+  const get = async ({ address, size }, cache) => {
+    const response = await fetch(address, { cache });
     const counter = new TransformStream({
       transform(chunk, next) {
         bar.value += chunk.length;
-        $("python").textContent = `Downloading Python: ${(bar.value / 1e6).toFixed(1)} of ${(bar.max / 1e6).toFixed(1)} MB`;
+        if (!bar.hidden) $("python").textContent = `Downloading Python: ${(bar.value / 1e6).toFixed(1)} of ${(bar.max / 1e6).toFixed(1)} MB`;
         next.enqueue(chunk);
       },
     });
-    return [name, await new Response(response.body.pipeThrough(counter)).blob()];
+    const file = await new Response(response.body.pipeThrough(counter)).blob();
+    if (file.size !== size) throw new Error(`${address} ${response.ok ? "is damaged" : `gave the status ${response.status}`}`);
+    return file;
   };
+  // An address holds its file's checksum, so a cached copy is never out of date. But it may be a cached failure.
+  const one = async ([name, file]) => [name, await get(file, "force-cache").catch(() => get(file, "reload"))];
   try {
     return Object.fromEntries(await Promise.all(Object.entries(LAB.downloads).map(one)));
   } catch (error) {
@@ -71,9 +75,10 @@ async function ask(signal, ...request) {
   python.port.postMessage(JSON.stringify(request));
   const reply = await Promise.race([python.reply(), stop(GRACE)]);
   if (!reply || reply.crash) restart();
-  if (!reply) throw new Stopped("Stopped. Python did not answer, so it was ended. Is there an endless loop? Your code is kept.");
+  if (!reply) throw new Stopped("Stopped. Python did not answer, so it was started again: is there an endless loop, or a large model? Your code is kept.");
   if (reply.crash) throw new Error(`Python crashed (${reply.crash}). Deep recursion or a huge array can do that. Your code is kept.`);
-  $("printed").textContent = ($("printed").textContent + reply.printed).slice(0, 4000);
+  const printed = $("printed").textContent + reply.printed;
+  $("printed").textContent = printed.length < MOST_PRINTED ? printed : `${printed.slice(0, MOST_PRINTED)}\n(the rest is left out)`;
   if (reply.error) throw Object.assign(new Error(reply.error.text), { places: reply.error.places });
   return reply.value;
 }
@@ -96,6 +101,8 @@ export function run(work, onError = (error) => say(error.message, "bad")) {
   })();
   job = { stopper, done };
 }
+
+export const isBusy = () => $("stop").ariaDisabled === "false";
 
 export function startPython() {
   $("stop").onclick = () => job?.stopper.abort();
