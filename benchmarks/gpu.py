@@ -39,16 +39,19 @@ def stages(folder: Path, for_steps: list[str]) -> list[Stage]:
         )
 
     pytest = ["-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider"]
-    tests = [
-        f"tests/cuda/test_{name}.py" for name in ("kernels", "products", "training", "engine", "experiments")
-    ]
+
+    def tests(*names: str) -> list[str]:
+        files = [f"tests/cuda/test_{name}.py" for name in names]
+        return [*pytest, *files, "-k", "not selftest_passes and not each_stage"]
+
     return [
-        Stage("selftest", 110, ["-m", "minitransformer", "selftest", "--device", "cuda"]),
+        Stage("selftest", 100, ["-m", "minitransformer", "selftest", "--device", "cuda"]),
         step("ours", 45),
         step("eager", 35),
         Stage("nccl", 40, [*pytest, "tests/cuda/test_nccl.py", "-k", "two_ranks_on_one_card"]),
-        Stage("tests", 110, [*pytest, *tests, "-k", "not selftest_passes and not each_stage"]),
-        step("compiled", 120),
+        Stage("tests", 100, tests("kernels", "products", "training", "engine", "experiments")),
+        Stage("families", 50, tests("pretrained", "tasks", "saving")),
+        step("compiled", 95),
     ]
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import subprocess
 import sys
@@ -35,6 +36,12 @@ def extras(*cases):
 
 def set_flags(settings):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def python_path(*folders):
+    """For PYTHONPATH. What it holds already may be where the packages are."""
+    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return os.pathsep.join(map(str, [*folders, *map(os.path.abspath, inherited)]))
 
 
 def run_program(*arguments, **options):

@@ -55,7 +55,7 @@ def test_every_interface(corpus, trained, tmp_path):
     assert len(rows) == 21 and all(float(row.split("|")[2]) > 0 for row in rows)
 
 
-@pytest.mark.extras
+@pytest.mark.long
 def test_the_descendants(tmp_path, cli):
     from tests.pretrained.published import publish_descendant
     from tests.training.test_chat import write_talks

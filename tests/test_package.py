@@ -11,7 +11,7 @@ import pytest
 from minitransformer import UserError
 from minitransformer.system.machine import memory_bytes
 from minitransformer.training.parallel import run_ranks
-from tests.helpers import PROGRAM, ROOT
+from tests.helpers import PROGRAM, ROOT, python_path
 
 
 @pytest.mark.extras
@@ -39,7 +39,7 @@ def test_the_wheel_runs_from_any_folder(tmp_path, trained):
     program = (
         "import minitransformer as m, sys; print(m.__file__, len(m.load(sys.argv[1]).translate(['A dog.'])))"
     )
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    environment = os.environ | {"PYTHONPATH": python_path(tmp_path / "site")}
     printed = subprocess.check_output(
         [sys.executable, "-c", program, trained], cwd=tmp_path, env=environment, text=True
     )

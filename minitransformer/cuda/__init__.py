@@ -12,10 +12,11 @@ from minitransformer.cuda import (
     heads,
     layer_norm,
     loss,
+    rotary,
     softmax,
 )
 from minitransformer.cuda.start_up import start
 
-_REGISTERED = adam, attention, dropout, embedding, feed_forward, heads, layer_norm, loss, softmax
+_REGISTERED = adam, attention, dropout, embedding, feed_forward, heads, layer_norm, loss, rotary, softmax
 
 __all__ = ["start"]

@@ -47,14 +47,14 @@ def attention_output(
     rest = heads, queries, keys, d_k, d_v, *mask_and_strides(mask)
     # A team for each query of a tile, and a thread for each of its patches.
     threads = max(TILE * TEAM, WARP * ceiling(TILE // 4 * ceiling(max(d_k, d_v), 4), WARP))
-    (q, k, v), strides = zip(*map(_by_token, (q, k, v)), strict=True)
+    (q, k, v), strides = zip(*map(by_token, (q, k, v)), strict=True)
     y = cupy.empty((batch, queries, heads, d_v), q.dtype)
     log_totals, strides = cupy.empty((batch, heads, queries), FLOAT32), (*strides, heads * d_v)
     blocks, room = (batch * heads, ceiling(queries, TILE)), _shared_bytes(d_k, d_k, d_v, TILE)
     _forward(blocks, threads, q, k, v, y, log_totals, *strides, *rest, shared_bytes=room)
 
     def backward(dy: Array) -> Grads:
-        dy, dy_stride = _by_token(dy.astype(q.dtype, copy=False))
+        dy, dy_stride = by_token(dy.astype(q.dtype, copy=False))
         grads, grad_strides = zip(*_side_by_side([q.shape, k.shape, v.shape], q.dtype), strict=True)
         dq_so_far = cupy.empty(q.size, FLOAT32) if keys > TILE else None
         arguments = q, k, v, y, dy, log_totals, *grads, dq_so_far, *strides, dy_stride, *grad_strides, *rest
@@ -64,7 +64,7 @@ def attention_output(
     return y.swapaxes(1, 2), backward
 
 
-def _by_token(x: Array) -> tuple[Array, int]:
+def by_token(x: Array) -> tuple[Array, int]:
     """x (B, H, T, d) with each token's heads in one run, and the values from one token to the next."""
     (_, heads, length, width), size, stride = x.shape, x.dtype.itemsize, x.strides[2]
     if x.strides == (length * stride, width * size, stride, size):  # as it is throughout training
@@ -73,7 +73,7 @@ def _by_token(x: Array) -> tuple[Array, int]:
 
 
 def _side_by_side(shapes: list[tuple[int, ...]], dtype: Any) -> Iterator[tuple[Array, int]]:
-    """New arrays, as `_by_token` gives them. Those of one shape share their rows, as heads.py likes them."""
+    """New arrays, as `by_token` gives them. Those of one shape share their rows, as heads.py likes them."""
     for (batch, heads, length, width), alike in itertools.groupby(shapes):
         count = len(list(alike))
         together = cupy.empty((batch, length, count, heads, width), dtype).transpose(2, 0, 3, 1, 4)

@@ -1,4 +1,4 @@
-"""The loss and its gradient in one kernel, which overwrites the logits."""
+"""The loss and its gradient in one kernel. Only a few rows of the float32 logits exist at a time."""
 
 import cupy
 import numpy as np
@@ -11,9 +11,11 @@ from minitransformer.ops.checks import is_usual_loss
 
 _cross_entropy = Kernel("loss.cu", "cross_entropy")
 
+MOST_LOGITS = 1 << 26  # at a time
+
 
 def _fits(x: Array, table: Array, targets: Array, smoothing: float = 0.0, summed: bool = True) -> bool:
-    """Each token's loss is for scores, which need the plain op's logits in float32."""
+    """Each token's loss needs a gradient for each token, which is left to the plain op."""
     return summed and is_usual_loss(x, table, targets, smoothing)
 
 
@@ -28,10 +30,14 @@ def projected_cross_entropy(
     everywhere = smoothing / (size - 1)
     boost = 256.0 if x.dtype == np.float16 else 1.0  # most of dz is too small for fp16 to hold well
 
-    dz, losses = matmul(x, table.T), cupy.empty((2, len(x)), "float32")
+    dz, losses = cupy.empty((len(x), stride), x.dtype), cupy.empty((len(x), 2), "float32")
     constants = size, stride, 1 - smoothing - everywhere, everywhere, boost
-    threads = threads_for(ceiling(size, 8), most=1024)
-    _cross_entropy(len(x), threads, dz, cupy.asarray(targets.astype(np.int32)), losses, *constants)
+    threads, ids = threads_for(ceiling(size, 8), most=1024), cupy.asarray(targets.astype(np.int32))
+    for start in range(0, len(x), count := max(1, MOST_LOGITS // stride)):
+        rows = slice(start, start + count)
+        z = matmul(x[rows], table.T, wide=True)
+        _cross_entropy(len(z), threads, z, dz[rows], ids[rows], losses[rows], *constants)
+        del z  # so that the next rows take its place
 
     def backward(dloss: Array) -> Grads:
         factor = dloss if boost == 1 else dloss / boost
@@ -42,5 +48,5 @@ def projected_cross_entropy(
         dtable *= factor
         return dx, dtable
 
-    sums = losses.sum(1)
+    sums = losses.sum(0)
     return sums[0], backward, sums[1]

@@ -105,7 +105,7 @@ def ablate(
     first = folder / RUNS / run_name(BASELINE, study.baseline.seed)
     require_same_code(first / MODEL_IN_RUN, kind, "choose another --out")
     chosen = chosen_rows(study.preset, rows)
-    opened = open_device(device, study.baseline.precision)
+    opened = open_device(device, study.baseline.precision, kind.suits_fp16)
     if gpus > 1:
         require_gpus(gpus)
     _warn_about_overlap(chosen, study)

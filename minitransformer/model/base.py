@@ -44,6 +44,7 @@ class Model(CheckedModel):
     Config = settings.Config  # a subclass of this adds settings
     token_chances: Array | None = None  # (V,) for the sampled softmax. A task sets them, from its data
     origin: str | None = None  # in a run, the model of --init-from
+    suits_fp16 = True  # False if its activations may pass 65,504. A card without bf16 then uses fp32
 
     def __init__(
         self,
@@ -54,8 +55,8 @@ class Model(CheckedModel):
         init: Init | None = None,
     ) -> None:
         """Weights come from `weights` if given, or else from `config.seed`."""
-        if isinstance(device, str):  # a user's own loop has no loss scaling
-            device = open_device(device, config.precision, scales_loss=False)
+        if isinstance(device, str):  # a user's own loop has no loss scaling, so fp16 would lose gradients
+            device = open_device(device, config.precision, suits_fp16=False)
         self.config: Any = self.Config.of(config.to_dict())
         self.device, self.trained_on = device, TrainedOn()
         count = self.count_parameters(self.config)

@@ -20,8 +20,8 @@ Class = TypeVar("Class", bound=type)
 
 # Each family's `fingerprint` as it was tested. tests/model/test_one_path.py says when one is out of date.
 TESTED = {
-    "Transformer": "296236dc", "DecoderOnly": "381f13b7", "EncoderOnly": "c65c071c",
-    "GPT2": "7d455d42", "T5": "c5a05c0f", "Llama": "652b2643", "Bert": "b1740a42",
+    "Transformer": "7ba8fe11", "DecoderOnly": "3730d551", "EncoderOnly": "1913cc50",
+    "GPT2": "de0c3d67", "T5": "7a1c45eb", "Llama": "8e5adfca", "Bert": "1f5f6551",
 }  # fmt: skip
 
 _MEANT = {"project": "queries_keys_values", "validation": "validate"}

@@ -23,8 +23,8 @@ _USE_CUDA_12 = 'run `pip uninstall cupy-cuda13x`, then, in the clone, `pip insta
 _CAPABILITY = {"bf16": 80, "fp16": 70, "tf32": 80, "fp32": 0}
 
 
-def open_device(device: str = "cpu", precision: str = "auto", scales_loss: bool = True) -> Device:
-    """The CPU always computes in fp32. Without loss scaling, fp16 loses gradients, so "auto" avoids it."""
+def open_device(device: str = "cpu", precision: str = "auto", suits_fp16: bool = True) -> Device:
+    """The CPU always computes in fp32. "auto" is the card's best, but fp32 in place of an unsuitable fp16."""
     if device not in ("cpu", "cuda"):
         raise UserError(
             f"the device must be cpu or cuda, not {device!r}. CUDA_VISIBLE_DEVICES picks the card"
@@ -41,7 +41,7 @@ def open_device(device: str = "cpu", precision: str = "auto", scales_loss: bool 
             raise UserError(f"bf16 needs newer packages: {_UPGRADE_FOR_BF16}. Or set precision to fp16")
         log.warning(f"the {name} has bf16, but goes without it. To use it, {_UPGRADE_FOR_BF16}")
     if precision == "auto":
-        precision = offered[0] if has_fast_path and (scales_loss or offered[0] != "fp16") else "fp32"
+        precision = offered[0] if has_fast_path and (suits_fp16 or offered[0] != "fp16") else "fp32"
     elif precision not in offered:
         raise UserError(f"the {name} has no {precision}: set precision to {' or '.join(offered)}")
     opened = Device(device, precision, _dtype(precision), f"{name} in {precision}")

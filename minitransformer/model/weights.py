@@ -126,10 +126,13 @@ class Weights(Mapping[str, Parameter]):
 
     def mark_changed(self) -> None:
         """Call this after writing to `data`, for the working copy, and so that older graphs refuse to run."""
-        if self.working is not None:
-            self.working[...] = self.data
+        self.renew_working_copy()
         for parameter in self.trained.values():
             parameter.version += 1
+
+    def renew_working_copy(self) -> None:
+        if self.working is not None:
+            self.working[...] = self.data
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Weights, (self._named, self.data.dtype, self._device)  # a copy of a view is no longer a view

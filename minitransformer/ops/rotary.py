@@ -25,7 +25,7 @@ def rotate(
     `slower` divides each pair's angle, which stretches a model over a longer text than it was trained on.
     """
     xp, (_, heads, length, width) = array_module(x), x.shape
-    turns = _turns(xp, start, length, heads, width, base, slower, np.result_type(widen(x[:0]).dtype, "F"))
+    turns = turns_of(xp, start, length, heads, width, base, slower, np.result_type(widen(x[:0]).dtype, "F"))
 
     def turned(values: Array, by: Array) -> Array:
         rows = xp.ascontiguousarray(widen(join(values)))  # (B, T, H * d)
@@ -35,7 +35,7 @@ def rotate(
 
 
 @functools.lru_cache(maxsize=64)
-def _turns(
+def turns_of(
     xp: Any, start: int, length: int, heads: int, width: int, base: float, slower: Any, dtype: np.dtype
 ) -> Array:
     """e^(iθ), the same for each head: (T, H * d / 2)."""

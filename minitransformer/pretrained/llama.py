@@ -76,6 +76,7 @@ class Llama(DecoderOnly):
     feed_forward = SwiGLU
     norm = RMSNorm
     scales_embeddings = False
+    suits_fp16 = False  # these are trained in bf16, where nothing keeps their activations small
 
     def build(self, config: LlamaConfig, init: Init) -> None:
         super().build(config, init)

@@ -98,6 +98,7 @@ class T5(Transformer):
     feed_forward = FeedForward
     norm = RMSNorm
     scales_embeddings = False
+    suits_fp16 = False  # Flan-T5's residual stream reaches 144,000
 
     def build(self, config: T5Config, init: Init) -> None:
         self.encoder_positions = init.zeros(config.buckets, config.heads)

@@ -169,7 +169,7 @@ def _train(request: Request, group: ProcessGroup) -> Model:
             stack.enter_context(on_gpus(group))
         recipe, stored = _shared_plan(request, group)
         preflight.check_code(request.code, group)
-        device = open_device(request.device, recipe.config.precision)
+        device = open_device(request.device, recipe.config.precision, request.model.suits_fp16)
         preflight.check_run(request.model, recipe.config, corpus, device, group)
         starts_afresh = leads and not checkpoints.list_checkpoints(folder)
         model = _first_model(request, recipe.config, device, recipe.init_from if starts_afresh else None)

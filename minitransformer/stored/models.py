@@ -275,7 +275,7 @@ def _load(
     config = replace(config, precision=precision or config.precision)  # type: ignore[arg-type]
     if config.lora_rank:  # merged, they cost no time
         arrays, config = merged(arrays), replace(config, lora_rank=0)
-    loaded = kind.blank(config, open_device(device, config.precision))
+    loaded = kind.blank(config, open_device(device, config.precision, kind.suits_fp16))
     if (
         about.weights_crc32 is None
         and about.model_class

@@ -72,7 +72,8 @@ def open_model(
     vocabulary = published.read_vocabulary(path)
     config: Any = published.read_config(path, family, vocabulary)
     config = replace(config, precision=precision or "auto")
-    opened, weights = open_device(device, config.precision), published.read_weights(path, config)
+    opened = open_device(device, config.precision, family.suits_fp16)
+    weights = published.read_weights(path, config)
     published.warn_of_search_settings(path)
     return family(config, weights, device=opened, init=Init(0, shapes_only=True)), vocabulary
 

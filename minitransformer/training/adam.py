@@ -8,7 +8,7 @@ import numpy as np
 from autograd import Tensor, array_module
 from minitransformer.model.weights import cut
 from minitransformer.ops.adam import adam_update
-from minitransformer.training.optimiser import Optimiser, blocks, decay
+from minitransformer.training.optimiser import Optimiser, blocks, is_decayed, mark_changed
 
 
 class Adam(Optimiser):
@@ -48,9 +48,7 @@ class Adam(Optimiser):
             for block in blocks(arrays[0])
         ]
         self.for_each(lambda part: adam_update.raw(*part), parts)
-        for changed in [weights] if weights else self.parameters:
-            if hasattr(changed, "mark_changed"):
-                changed.mark_changed()
+        mark_changed(self.parameters)
 
     def _has_gradient(self, x: Tensor, missed: int) -> bool:
         """In a model's buffer a gradient is never None, so there a weight waits for one that is not 0."""
@@ -73,6 +71,7 @@ class AdamW(Adam):
 
     def step(self, rate: float) -> None:
         for x in self.parameters:
-            if x.requires_grad and x.grad is not None:
-                decay(x, rate * self.weight_decay)
+            if x.requires_grad and x.grad is not None and is_decayed(x):
+                values = x.data  # `x.data *=` would copy them back, and renew the 16-bit copy too soon
+                values *= 1 - rate * self.weight_decay
         super().step(rate)

@@ -1,10 +1,11 @@
 """Muon (Jordan et al., 2024): momentum, made orthogonal. Lesson 08 shows why that beats Adam."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from autograd import Array, Tensor, matmul
+from autograd import Array, Tensor, array_module, matmul
 from minitransformer.training.adam import AdamW
-from minitransformer.training.optimiser import Optimiser, decay
+from minitransformer.training.optimiser import Optimiser, block_size, is_decayed, mark_changed
 
 A, B, C = 3.4445, -4.7750, 2.0315  # from Jordan et al., who chose speed over an exact result
 NEWTON_SCHULZ_STEPS = 3
@@ -15,14 +16,35 @@ def orthogonalise(x: Array) -> Array:
 
     With G = x xᵀ, the matrix A x + (B G + C G²) x has the same U and V, and each singular value s has
     become A s + B s³ + C s⁵. Three such steps take any s from 0.02 to 1 close to 1, by products alone.
+    x may be a stack of matrices.
     """
-    if len(x) > x.shape[1]:
-        return orthogonalise(x.T).T  # so that G is the smaller square
-    x = x * (1 / ((x * x).sum() ** 0.5 + 1e-12))  # now no s is over 1
+    if x.shape[-2] > x.shape[-1]:
+        return orthogonalise(x.swapaxes(-1, -2)).swapaxes(-1, -2)  # so that G is the smaller square
+    x = x * (1 / ((x * x).sum((-2, -1), keepdims=True) ** 0.5 + 1e-12))  # now no s is over 1
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matmul(x, x.T)
+        gram = matmul(x, x.swapaxes(-1, -2))
         x = A * x + matmul(B * gram + C * matmul(gram, gram), x)
     return x
+
+
+def as_wide(matrix: Array) -> Array:
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix
+
+
+def stacked(matrices: Iterable[Array]) -> Array:
+    """(N, rows, columns), with each matrix made wide. One alone is not copied."""
+    first, *others = map(as_wide, matrices)
+    return array_module(first).stack([first, *others]) if others else first[None]
+
+
+def alike(matrices: list[Tensor]) -> list[list[Tensor]]:
+    """Groups that can move as one stack. Matrix by matrix, a GPU would mostly wait for Python."""
+    groups = defaultdict(list)
+    for x in matrices:
+        groups[*sorted(x.shape), x.data.dtype, is_decayed(x)].append(x)
+    counts = [max(1, block_size(group[0].data) // group[0].size) for group in groups.values()]
+    pairs = zip(groups.values(), counts, strict=True)
+    return [group[start : start + count] for group, count in pairs for start in range(0, len(group), count)]
 
 
 def is_layer_matrix(x: Tensor) -> bool:
@@ -53,14 +75,21 @@ class Muon(Optimiser):
         self.adam = AdamW(rest, weight_decay=weight_decay, **for_adam) if rest else None
 
     def step(self, rate: float) -> None:
-        def move(x: Tensor) -> None:
-            velocity, (inputs, outputs) = self.velocities[x], x.shape
-            velocity *= self.momentum
-            velocity += x.grad
-            direction = orthogonalise(x.grad + self.momentum * velocity)  # Nesterov's look ahead
-            decay(x, rate * self.weight_decay)
-            x.data -= rate * max(1, outputs / inputs) ** 0.5 * direction  # outputs move alike at any width
+        def move(matrices: list[Tensor]) -> None:
+            weight, gradient = stacked(x.data for x in matrices), stacked(x.grad for x in matrices)
+            velocity = self.momentum * stacked(self.velocities[x] for x in matrices) + gradient
+            direction = orthogonalise(gradient + self.momentum * velocity)  # Nesterov's look ahead
 
-        self.for_each(move, [x for x in self.velocities if x.requires_grad and x.grad is not None])
+            # With more outputs than inputs the step is longer, so that outputs move alike at any width.
+            rates = [rate * max(1, x.shape[1] / x.shape[0]) ** 0.5 for x in matrices]
+            weight *= 1 - rate * self.weight_decay * is_decayed(matrices[0])
+            weight -= array_module(weight).asarray(rates, weight.dtype)[:, None, None] * direction
+            for n, x in enumerate(matrices):
+                as_wide(x.data)[...] = weight[n]
+                self.velocities[x] = velocity[n] if velocity[n].shape == x.shape else velocity[n].T
+
+        moving = [x for x in self.velocities if x.requires_grad and x.grad is not None]
+        self.for_each(move, alike(moving))
+        mark_changed(moving)
         if self.adam:
             self.adam.step(rate * self.adam_scale)

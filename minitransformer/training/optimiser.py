@@ -41,15 +41,32 @@ class Optimiser:
         list((owner.for_each if owner else map)(function, items))
 
 
-def decay(x: Tensor, share: float) -> None:
-    """Shrink a matrix or a table. A bias or a gain stays, even one that is shaped to broadcast."""
-    if x.ndim > 1 and x.shape[-2] > 1 and not x.name.endswith(("bias", "gain")):
-        x.data *= 1 - share
+def is_decayed(x: Tensor) -> bool:
+    """A matrix or a table is. A bias or a gain is not, even one that is shaped to broadcast."""
+    return x.ndim > 1 and x.shape[-2] > 1 and not x.name.endswith(("bias", "gain"))
+
+
+def mark_changed(tensors: Sequence[Any]) -> None:
+    """After a write into their arrays. A model's 16-bit copy is renewed all at once, in one launch."""
+    owners = {}
+    for x in [x for x in tensors if x.is_parameter]:
+        if x.owner is None:
+            x.mark_changed()
+        else:
+            x.version += 1
+            owners[id(x.owner)] = x.owner
+    for owner in owners.values():
+        owner.renew_working_copy()
+
+
+def block_size(x: Array) -> int:
+    """On a CPU, few enough values for the cache. On a GPU, so many that there are few launches."""
+    return 1 << 26 if on_gpu(x) else 1 << 16
 
 
 def blocks(x: Array) -> list[Any]:
-    """Slices of x's rows. On a CPU they are small enough for the cache. On a GPU they are few."""
-    size = 1 << 26 if on_gpu(x) else 1 << 16
+    """Slices of x's rows."""
+    size = block_size(x)
     if x.size <= size:
         return [...]
     rows = max(1, size * len(x) // x.size)

@@ -9,7 +9,17 @@ import pytest
 
 import minitransformer
 from minitransformer import Config
-from tests.helpers import PROGRAM, ROOT, SMALL, extras, read_log, run_program, set_flags, write_lines
+from tests.helpers import (
+    PROGRAM,
+    ROOT,
+    SMALL,
+    extras,
+    python_path,
+    read_log,
+    run_program,
+    set_flags,
+    write_lines,
+)
 
 SENTENCES = ["The king hears a girl.", "", " ", "A big mouse sleeps."]
 
@@ -181,7 +191,7 @@ def test_help_imports_nothing_heavy_and_training_no_extras(corpus, tmp_path):
 
 def test_the_other_autograd_gets_a_cure(tmp_path):
     (tmp_path / "autograd.py").write_text("def grad(function): ...")
-    result = run_program("info", "x", cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    result = run_program("info", "x", cwd=tmp_path, env=os.environ | {"PYTHONPATH": python_path(ROOT)})
     assert (
         result.returncode == 1
         and b"pip uninstall autograd" in result.stderr

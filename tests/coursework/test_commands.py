@@ -15,7 +15,7 @@ from marking.source import read_exercises
 
 from benchmarks.grading import write_submission
 from tests.coursework.helpers import ANSWERS, EX01, RIGHT, SECOND, changed, notebook
-from tests.helpers import ROOT, contents
+from tests.helpers import ROOT, contents, python_path
 
 EXTRAS = ["IPython", "jupytext", "landlock", "nbformat", "pyseccomp", "pytest", "sphinx", "torch"]
 NO_EXTRAS = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))"
@@ -26,7 +26,7 @@ def run_plainly(script, *arguments, folder, typed=None):
     (folder / "site").mkdir(exist_ok=True)
     (folder / "site" / "sitecustomize.py").write_text(NO_EXTRAS)
     settings = {
-        "PYTHONPATH": os.pathsep.join([str(folder / "site"), str(ROOT)]),
+        "PYTHONPATH": python_path(folder / "site", ROOT),
         "PYTHONIOENCODING": "cp1252",
     }
     command = [sys.executable, script, *map(str, arguments)]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,7 +11,7 @@ from marking import process, spawning
 
 from benchmarks.grading import TROUBLES, appending, in_one_function, troubled, write_submission
 from tests.coursework.helpers import EX01, RIGHT, SECOND, WRONG, lost
-from tests.helpers import ROOT, posix_only
+from tests.helpers import ROOT, posix_only, python_path
 
 ONE = {EX01: SECOND[EX01]}
 ALL_PARTS = ["softmax", "attention", "cosine_attention"]
@@ -75,7 +74,7 @@ def test_waiting_uses_no_processor_time(mark, tmp_path):
 
 def test_it_works_without_fork_or_timer_signals(mark, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import signal; del signal.setitimer")
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
+    monkeypatch.setenv("PYTHONPATH", python_path(tmp_path, ROOT))
     monkeypatch.setattr(spawning, "CAN_FORK", False)
     in_one_function("while True: pass")(write_submission(tmp_path, ONE))
     row = mark(tmp_path, 1, seconds=0.5)

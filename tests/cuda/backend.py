@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python_path
 
 STAND_IN = Path(__file__).parent / "stand_in"
 PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
@@ -28,7 +28,8 @@ needs_stand_in = pytest.mark.skipif(HAS_GPU, reason="looks inside the stand-in: 
 
 def run_python(*arguments, stand_in=not HAS_GPU, root=ROOT, **variables):
     """In another process, with minitransformer taken from `root`."""
-    path = os.pathsep.join(map(str, [root, *[STAND_IN] * stand_in]))
+    folders = python_path(root, *[STAND_IN] * stand_in).split(os.pathsep)
+    path = os.pathsep.join(folder for folder in folders if stand_in or folder != str(STAND_IN))
     environment = os.environ | {"PYTHONPATH": path, "STAND_IN": "1" * stand_in} | variables
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True, timeout=1500)

@@ -151,7 +151,10 @@ if __name__ == "__main__":
         checks = [selftest.check_plain_ops(open_device("cuda", precision)), selftest.check_kernels(precision)]
         configs = [
             Config.preset("toy", vocab_size=51, dropout=0.1, piece_tokens=60, precision=precision, **changes)
-            for changes in ({}, {"norm": "pre", "positions": "learned", "attention_dropout": 0.1})
+            for changes in (
+                {"positions": "rotary", "kv_heads": 2},
+                {"norm": "pre", "positions": "learned", "attention_dropout": 0.1},
+            )
         ]
         updates = list(map(reads_and_waits_in_an_update, configs))
         with plain_ops():

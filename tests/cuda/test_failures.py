@@ -58,6 +58,14 @@ def test_a_faulty_kernel_is_named_and_the_plain_op_takes_its_place(fault, copy):
     assert_same_losses(done)
 
 
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_the_check_at_start_up_sees_logits_that_are_rounded(copy, precision):
+    old = "z = matmul(x[rows], table.T, wide=True)"
+    plant(copy / "minitransformer/cuda/loss.py", old, 'z = matmul(x[rows], table.T).astype("float32")')
+    done = run_python("-c", LOSS_ON_BOTH.replace("fp32", precision), root=copy, stand_in=True)
+    assert f"the kernel projected_cross_entropy fails in {precision}" in done.stderr
+
+
 def test_everything_runs_without_the_cuda_folder(copy):
     shutil.rmtree(copy / "minitransformer/cuda")
     assert_same_losses(run_python("-c", LOSS_ON_BOTH, root=copy))

@@ -106,6 +106,20 @@ def test_large_scores_and_logits_do_not_overflow(device):
     check(ops.projected_cross_entropy, (x, table, np.array([1, 1]), 0.1), device)
 
 
+@pytest.mark.parametrize("most", [1 << 26, 700], ids=["at once", "two rows at a time"])
+def test_logits_as_large_as_gpt_2s_keep_their_digits(device, monkeypatch, most):
+    monkeypatch.setattr("minitransformer.cuda.loss.MOST_LOGITS", most)
+    x, table, targets = rng.normal(size=(5, 9)), rng.normal(size=(301, 9)), rng.integers(0, 301, 5)
+    x[:, 0], table[:, 0] = 100, -1
+    there = [moved(array, device) for array in (x, table)]
+    check(ops.projected_cross_entropy, (x, table, targets, 0.0), device)
+    found, plain = (
+        float(run(*there, targets)[0])
+        for run in (ops.projected_cross_entropy.raw, ops.projected_cross_entropy.plain)
+    )
+    assert found == pytest.approx(plain, abs=1e-3)
+
+
 def test_what_no_kernel_fits_goes_to_the_plain_op(device):
     q, k = rng.normal(size=(1, 1, 3, 260)), rng.normal(size=(1, 1, 5, 260))
     check(ops.attention_output, (q, k, k), device, fused=False)

@@ -1,6 +1,5 @@
 """The shipped spawning and NCCL code, in real processes."""
 
-import os
 import re
 import shutil
 import signal
@@ -11,7 +10,7 @@ import pytest
 import minitransformer
 from minitransformer.experiments import selftest
 from tests.cuda.backend import STAND_IN, run_python
-from tests.helpers import ROOT, set_flags
+from tests.helpers import ROOT, python_path, set_flags
 from tests.lessons import test_wmt14
 from tests.lessons.running import run_lesson
 from tests.parallel.running import (
@@ -147,7 +146,7 @@ def test_a_card_for_each_task_is_refused_only_under_slurm(begin, tmp_path, slurm
     ],
 )
 def test_lesson_13_says_what_is_missing(tmp_path, variables, ending):
-    path = os.pathsep.join(map(str, [ROOT, STAND_IN]))
+    path = python_path(ROOT, STAND_IN)
     output = run_lesson(
         ROOT / "lessons/13_several_gpus.py", tmp_path, environment=variables | {"PYTHONPATH": path}
     )

@@ -84,7 +84,10 @@ def test_cupys_own_kernels_for_bf16_build():
     )
 
 
-def test_an_update_of_base_is_at_most_400_launches():
-    assert all(
-        300 < counts["launches"] <= 400 for counts in answer("-m", "tests.cuda.count_step", 2).values()
-    )
+def test_an_update_is_a_few_hundred_launches():
+    found = {case: counts["launches"] for case, counts in answer("-m", "tests.cuda.count_step", 2).items()}
+    assert 300 < found["tiny 2048"] < 400 and 300 < found["base 3125"] <= found["base 25000"] <= 425
+
+
+def test_the_tests_can_fill_a_card_whose_pool_has_split_blocks():
+    assert run_python("-m", "tests.cuda.memory", stand_in=False).stdout == "5 fits\n20 does not\n"

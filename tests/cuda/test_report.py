@@ -9,7 +9,8 @@ from paper_run import pace
 from benchmarks import gpu
 from minitransformer import Config
 from tests.cuda.backend import run_python
-from tests.helpers import SMALL, set_flags
+from tests.helpers import ROOT, SMALL, set_flags
+from tests.lessons.running import run_lesson
 
 # The real CuPy over the mock, and PyTorch on the CPU.
 ON_THE_MOCK = """
@@ -51,6 +52,25 @@ def test_the_stages_fit_in_8_minutes_and_the_ranks_run(tmp_path):
     done = run_python("-m", "benchmarks.gpu", "--report", tmp_path, "--only", "nccl", "--patience", 10)
     assert done.returncode == 0 and "1 passed" in (tmp_path / "nccl.log").read_text(), done.stdout
     assert "is in use" in run_python("-m", "benchmarks.gpu", "--report", tmp_path).stderr
+
+
+def test_the_report_runs_every_file_of_tests_that_computes_on_a_card(tmp_path):
+    named = {word for stage in gpu.stages(tmp_path, []) for word in stage.arguments}
+    left_out = {
+        path.stem for path in ROOT.glob("tests/cuda/test_*.py") if f"tests/cuda/{path.name}" not in named
+    }
+    assert left_out == {
+        f"test_{name}" for name in ("edits", "failures", "real_wheel", "report", "sanitizers")
+    }
+
+
+def test_a_stage_finds_packages_that_are_on_pythonpath(tmp_path, monkeypatch):
+    (tmp_path / "carried_along.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert run_python("-c", "import carried_along").returncode == 0
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / "lesson.py").write_text("import carried_along; print('found')")
+    assert run_lesson(tmp_path / "work" / "lesson.py", tmp_path / "work").strip() == "found"
 
 
 def test_with_no_card_there_is_no_report(tmp_path):

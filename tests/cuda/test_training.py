@@ -1,7 +1,6 @@
 """The shipped trainer and translator, unchanged, on the device cuda."""
 
 import json
-import os
 import shutil
 
 import numpy as np
@@ -17,7 +16,8 @@ from minitransformer.training.loop import accumulate_gradients
 from minitransformer.training.progress import Progress
 from minitransformer.training.workers import Workers
 from tests.cuda.backend import HAS_GPU, STAND_IN, needs_gpu, needs_stand_in, run_python
-from tests.helpers import ROOT, SMALL, read_log, set_flags, update, weights_of
+from tests.cuda.memory import leave_free
+from tests.helpers import ROOT, SMALL, python_path, read_log, set_flags, update, weights_of
 from tests.lessons.running import run_lesson
 from tests.test_selftest import shrink_selftest, verdicts
 from tests.training import own
@@ -26,6 +26,20 @@ from tests.training.test_frozen import MostlyFrozen
 TOY = {"batch_tokens": 160, "warmup": 10, "lr_scale": 0.1, "valid_every": 0, "save_every": 0}
 QUICK = SMALL | {"batch_tokens": 128, "piece_tokens": 100}
 CLOSE = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 2e-3, "bf16": 1e-2}
+# For `error`, over a whole gradient or a row of logits.
+ERRORS = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 1e-2, "bf16": 4e-2}
+
+
+def error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def without_corners(model):
+    """Rounding can move a value across ReLU's corner, which changes a small model's gradient by much."""
+    for name, weight in model.weights.items():
+        if name.endswith("b1"):
+            weight.data = np.resize([3.5, -3.5], weight.shape)
+    return model
 
 
 @pytest.fixture
@@ -93,14 +107,12 @@ def test_with_the_kernels_off_even_dropout_follows_numpy(train, device):
 )
 def test_every_weights_gradient_follows_numpy(corpus, device, changes):
     worker, batch = worker_and_batch(corpus, device.precision, dropout=0, batch_tokens=256, **changes)
+    without_corners(worker.model)
     accumulate_gradients(worker, batch, step=1)
-    reference = Transformer(worker.model.config, dtype=np.float64)
+    reference = without_corners(Transformer(worker.model.config, dtype=np.float64))
     (reference.loss(*batch).smoothed / batch.target_tokens).backward()
     for name, found in worker.model.weights.on_host(worker.model.weights.grad).items():
-        expected = reference.weights[name].grad
-        assert np.linalg.norm(found - expected) < 20 * CLOSE[device.precision] * np.linalg.norm(expected), (
-            name
-        )
+        assert error(found, reference.weights[name].grad) < ERRORS[device.precision], name
 
 
 def test_resuming_is_exact(train, device, monkeypatch):
@@ -213,14 +225,10 @@ def test_a_planted_sync_is_caught(corpus, card):
 
 @pytest.fixture
 def limit_memory(cupy):
-    pool = cupy.get_default_memory_pool()
-
-    def limit(spare):
-        pool.free_all_blocks()
-        pool.set_limit(size=pool.total_bytes() + spare)
-
-    yield limit
-    pool.set_limit(size=0)
+    held = []
+    yield lambda spare: held.append(leave_free(cupy, spare))
+    held.clear()
+    cupy.get_default_memory_pool().set_limit(size=0)
 
 
 def test_out_of_memory_retries_the_same_sentences_in_smaller_micro_batches(corpus, limit_memory, caplog):
@@ -281,7 +289,7 @@ def test_lesson_12_runs_its_gpu_parts(tmp_path):
     assert lesson.count("[(N, D), (N, D),") == 1
     small = lesson.replace("[(N, D), (N, D),", "[(9, D), (9, D),")
     (tmp_path / "lesson.py").write_text(small, encoding="utf-8")
-    path = os.pathsep.join(map(str, [ROOT, ROOT / "lessons", *[STAND_IN] * (not HAS_GPU)]))
+    path = python_path(ROOT, ROOT / "lessons", *[STAND_IN] * (not HAS_GPU))
     assert "Every part ran" in run_lesson(tmp_path / "lesson.py", tmp_path, environment={"PYTHONPATH": path})
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python_path
 
 LESSONS = sorted((ROOT / "lessons").glob("[0-9][0-9]_*.py"))
 
@@ -30,7 +30,7 @@ def run_lesson(lesson, folder, *arguments, environment=None):
     hidden = ("DISPLAY", "WAYLAND_DISPLAY", "MPLBACKEND", "MINITRANSFORMER_DATA")
     variables = {name: value for name, value in os.environ.items() if name not in hidden} | {
         "PYTHONIOENCODING": "cp1252",
-        "PYTHONPATH": os.pathsep.join([str(folder / "site"), str(ROOT)]),
+        "PYTHONPATH": python_path(folder / "site", ROOT),
         "MINITRANSFORMER_CACHE": str(folder / "cache"),
         "HF_HUB_CACHE": str(folder / "cache"),
         "OPENBLAS_NUM_THREADS": "1",  # two stall while other tests keep the cores busy

@@ -7,7 +7,7 @@ from tests.lessons.running import printed, row, run_offline
 QUESTION, STATEMENT = "Sieht der Hund die Katze?", "Der Hund sieht die Katze."
 
 
-@pytest.mark.extras
+@pytest.mark.long
 def test_the_tiny_t5_learns_to_ask_and_forgets_unless_the_old_task_is_replayed(tmp_path):
     output = run_offline(19, tmp_path)
     assert printed(output, "With the table") == "Der Hund sieht den alten Mann. Der alte Mann sieht den Hund."

@@ -10,7 +10,7 @@ def answers(output, name):
     return [re.split(r"(?<=[?.])  +", line, maxsplit=1)[1] for line in block.splitlines()]
 
 
-@pytest.mark.extras
+@pytest.mark.long
 def test_the_tiny_model_learns_to_answer_and_needs_both_the_end_and_the_mask(tmp_path):
     output = run_offline(22, tmp_path)
     assert "[The] [capital] [of] [France] [is] [Paris] [.] [<end>]" in output and "[What]" not in output

@@ -11,7 +11,7 @@ def row(output, label):
     return [float(number) for number in last.split()]
 
 
-@pytest.mark.extras
+@pytest.mark.long
 def test_one_reward_rises_and_another_is_gamed(tmp_path):
     output = run_offline(23, tmp_path)
     names = "After imitation", r"After DPO on \d+ pairs", "REINFORCE with no baseline", "GRPO"

@@ -1,17 +1,16 @@
 """Each lesson asserts its own claims, so running it tests them. These add what its text and output say."""
 
-import os
 import re
 
 import numpy as np
 import pytest
 
 from minitransformer import ops
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python_path
 from tests.lessons.running import LESSONS, run_lesson, run_offline
 
 SYLLABUS = (ROOT / "lessons" / "README.md").read_text(encoding="utf-8")
-QUICK = [1, 2, 13]  # make test runs these, and make test-extras the others
+MARKS = dict.fromkeys([1, 2, 13], ()) | {15: pytest.mark.long}  # make test-extras runs the others
 
 
 def test_the_lessons_are_numbered_without_a_gap():
@@ -40,16 +39,14 @@ def test_it_opens_with_its_aims_and_closes_with_things_to_try(lesson):
 
 def test_redirected_output_keeps_the_letters_that_a_code_page_lacks(tmp_path):
     (lesson := tmp_path / "lesson.py").write_text("import kit; print('▁Tür √d')", encoding="utf-8")
-    paths = os.pathsep.join([str(ROOT), str(ROOT / "lessons")])
+    paths = python_path(ROOT, ROOT / "lessons")
     assert run_lesson(lesson, tmp_path, environment={"PYTHONPATH": paths}).strip() == "▁Tür √d"
 
 
 @pytest.mark.parametrize(
     "lesson",
     [
-        pytest.param(
-            lesson, id=lesson.stem, marks=[] if int(lesson.name[:2]) in QUICK else pytest.mark.extras
-        )
+        pytest.param(lesson, id=lesson.stem, marks=MARKS.get(int(lesson.name[:2]), pytest.mark.extras))
         for lesson in LESSONS[:16]  # each later one has a file of tests, which also reads its output
     ],
 )

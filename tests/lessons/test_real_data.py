@@ -20,6 +20,7 @@ def test_without_data_it_says_how_to_get_some_and_keeps_no_run(tmp_path, data):
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.long
 def test_with_data_it_trains_averages_and_goes_on_when_run_again(tmp_path, real_data):
     def run(steps):
         environment = {"MINITRANSFORMER_DATA": str(real_data.resolve()), "LESSON_STEPS": str(steps)}

@@ -12,7 +12,7 @@ from paper_run.published import beside_published
 
 from minitransformer import Config
 from minitransformer.cli.settings import read_settings
-from tests.helpers import ROOT, contents, posix_only, set_flags
+from tests.helpers import ROOT, contents, posix_only, python_path, set_flags
 from tests.lessons.running import run_lesson
 from tests.parallel.running import FAULTS, column, finish, mpiexec, saved_steps
 
@@ -23,12 +23,13 @@ SHORT = set_flags(
 
 
 def begin(folder, *flags, under=(), faults="", path=(), **variables):
-    variables |= {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, FAULTS, *path])), "FAULTS": faults}
+    variables |= {"PYTHONPATH": python_path(ROOT, FAULTS, *path), "FAULTS": faults}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     command = [*under, sys.executable, LESSON, *map(str, flags)]
     return subprocess.Popen(command, cwd=folder, env=os.environ | variables, text=True, **pipes)
 
 
+@pytest.mark.long
 def test_the_rehearsal_on_two_ranks_killed_and_restarted(real_data, tmp_path, cli):
     flags = "--rehearse", "--from", real_data / "wmt14", "--out", "out", *SHORT
     data, folder = tmp_path / "out/rehearsal/en-de/data", tmp_path / "out/rehearsal/en-de/base"

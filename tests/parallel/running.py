@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from minitransformer.training.checkpoints import checkpoint_step, list_checkpoints, newest_checkpoint
-from tests.helpers import PROGRAM, ROOT, SMALL, read_log, set_flags
+from tests.helpers import PROGRAM, ROOT, SMALL, python_path, read_log, set_flags
 
 FAULTS = Path(__file__).parent / "faults"
 EXACT = SMALL | {"dropout": 0.0, "cooldown": 0.0}  # so that a run given longer is the longer run
@@ -32,7 +32,7 @@ def start(launcher, corpus, run, *flags, settings=EXACT, faults="", path=(), **v
         *flags,
         *set_flags(settings),
     ]
-    variables |= {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, FAULTS, *path])), "FAULTS": faults}
+    variables |= {"PYTHONPATH": python_path(ROOT, FAULTS, *path), "FAULTS": faults}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(list(map(str, command)), env=os.environ | variables, text=True, **pipes)
 

@@ -15,7 +15,16 @@ import pytest
 import minitransformer
 from minitransformer.data import prepare_files
 from minitransformer.plots import attention_of
-from tests.helpers import PROGRAM, ROOT, read_log, toy_pairs, weights_of, write_lines, write_sides
+from tests.helpers import (
+    PROGRAM,
+    ROOT,
+    python_path,
+    read_log,
+    toy_pairs,
+    weights_of,
+    write_lines,
+    write_sides,
+)
 from tests.pretrained.published import edit_config
 
 pytestmark = pytest.mark.extras
@@ -148,7 +157,7 @@ def test_a_name_is_downloaded_only_after_saying_so_and_a_mistyped_path_never(tmp
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "cache"),
         }
-        variables |= {"PYTHONPATH": str(ROOT), "NO_PROXY": "127.0.0.1"}
+        variables |= {"PYTHONPATH": python_path(ROOT), "NO_PROXY": "127.0.0.1"}
 
         def error_of(model):
             command = [*PROGRAM, "generate", model, "A"]
@@ -196,7 +205,7 @@ def test_a_first_download_is_one_line_and_one_bar(tiny, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         variables = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
-        variables |= {"PYTHONPATH": str(ROOT), "NO_PROXY": "127.0.0.1"}
+        variables |= {"PYTHONPATH": python_path(ROOT), "NO_PROXY": "127.0.0.1"}
         command = [PROGRAM[0], "-c", on_a_terminal, "info", "owner/model"]
         first, again = (
             subprocess.run(command, env=os.environ | variables, capture_output=True) for _ in "12"

@@ -26,6 +26,9 @@ def op_examples() -> dict[Op, list[tuple[Any, ...]]]:
     for sizes in [(3, 2, 8, 16, 24, 320), (2, 3, 35, 33, 5, 267)]:
         for op, arguments in example_arguments(*sizes).items():
             examples.setdefault(op, []).append(arguments)
+    # Logits of -99.78 and -100.22, as large as GPT-2's. In 16 bits they would be rounded, or even tie.
+    large = np.array([[100, 0.11]]), np.array([[-1.0, 2], [-1, -2]]), np.array([1]), 0.1
+    examples[ops.projected_cross_entropy].append(large)
     return examples
 
 

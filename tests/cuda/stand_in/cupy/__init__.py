@@ -25,6 +25,10 @@ def zeros(shape, dtype):
     return wrap(np.zeros(shape, dtype))
 
 
+def ones(shape, dtype):
+    return wrap(np.ones(shape, dtype))
+
+
 def ones_like(a):
     return wrap(np.ones_like(unwrap(a)))
 
