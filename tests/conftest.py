@@ -100,6 +100,26 @@ def browser(playwright):
 
 
 @pytest.fixture
+def new_tab(browser):
+    """The test fails if a tab throws, asks for an address that is not allowed, or logs a bad message."""
+    contexts, problems = [], []
+
+    def new_tab(is_allowed, is_bad, same_browser=False, **options):
+        if not (same_browser and contexts):
+            contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda message: is_bad(message) and problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: is_allowed(request.url) or problems.append(request.url))
+        return page
+
+    yield new_tab
+    for context in contexts:
+        context.close()
+    assert not problems
+
+
+@pytest.fixture
 def run_copy(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "run"))
 

@@ -1,6 +1,5 @@
 """Does the backward pass still fit the forward one? First for attention, and then for the whole model."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from minitransformer import ops
 def check_gradients(run: Run) -> dict[str, str | bool]:
     rng = np.random.default_rng(0)
     q, k, v = rng.standard_normal((3, 1, 2, 3, 4))  # each (B, H, T, d)
-    config = replace(run.config, dropout=0.0)
-    model, batch = run.task.model(config, dtype=np.float64), run.arrays(run.tests[:2])
+    model, batch = run.task.model(run.config, dtype=np.float64), run.arrays(run.tests[:2])
     model.loss(*batch).smoothed.backward()
     start, gradient = model.weights.data.copy(), model.weights.grad.copy()
     direction = rng.standard_normal(start.shape) / np.sqrt(start.size)

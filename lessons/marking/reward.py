@@ -63,9 +63,12 @@ def _softmax(answer: Any, x: Array, mask: Array = None) -> tuple[Array, Backward
 
 def _attention(answer: Any, q: Array, k: Array, v: Array, mask: Array, *_: Any) -> tuple[Any, ...]:
     mask = np.ones((q.shape[-2], k.shape[-2]), bool) if mask is None else mask
-    # An answer returns no weights. For a picture, they are what it gives when V is the identity.
+    y, backward = _call(answer, q, k, v, mask)
+    if is_recording():  # training needs no weights
+        return y, backward, None
+    # An answer returns none. For a picture, they are what it gives when V is the identity.
     identity = np.tile(np.eye(k.shape[-2], dtype=k.dtype), (*k.shape[:-2], 1, 1))
-    return *_call(answer, q, k, v, mask), None if is_recording() else _call(answer, q, k, identity, mask)[0]
+    return y, backward, _call(answer, q, k, identity, mask)[0]
 
 
 def _dropout(answer: Any, x: Array, rate: float, key: Key | None) -> tuple[Array, Backward]:

@@ -1,23 +1,16 @@
 """The lab's pages, with Python, NumPy and the library for them to download. Nothing comes from elsewhere."""
 
-import gzip
 import hashlib
 import json
-import shutil
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from lab.experiments import EXPERIMENTS, FILES
 
 from publishing import LESSONS, ROOT, CourseError, archive, tell
+from publishing.lab_tools import PAGE, bundled, installed_tools, licences
 from publishing.pack import students_pack
 
-PAGE = LESSONS / "lab" / "page"
-PINNED = ("package.json", "package-lock.json", "requirements.txt", "precompile.js")
-WHEELS = "--platform=pyemscripten_2026_0_wasm32 --python-version=3.14 --ignore-requires-python --no-deps"
 PAGES = {"index": ("lab", "The lab"), "exercises": ("exercises", "Exercises")}  # a script, and a title
 
 
@@ -32,9 +25,8 @@ def add_to(site: Path) -> None:
     def save(name: str, content: bytes) -> str:
         """Under a name that changes with the content, so that a browser can keep it for good."""
         stem, _, ending = name.partition(".")
-        (folder / (name := f"{stem}-{hashlib.sha256(content).hexdigest()[:16]}.{ending}")).write_bytes(
-            content
-        )
+        name = f"{stem}-{hashlib.sha256(content).hexdigest()[:16]}.{ending}"
+        (folder / name).write_bytes(content)
         return name
 
     downloads = {
@@ -62,60 +54,6 @@ def add_to(site: Path) -> None:
         (folder / f"{page}.html").write_text(html, encoding="utf-8")
     (folder / "attention.html").write_text(blank_attention_page(), encoding="utf-8")
     (folder / "licences.txt").write_text(licences(tools), encoding="utf-8")
-
-
-def installed_tools() -> Path:
-    """Outside the clone, and only once. pip and npm refuse any download whose checksum is not ours."""
-    from minitransformer.data.download import cache_folder
-
-    pins = hashlib.sha256(b"".join((PAGE / name).read_bytes() for name in PINNED)).hexdigest()[:16]
-    if (tools := cache_folder("lab").absolute() / pins).is_dir():
-        return tools
-    tell("fetching Python for the browser, and compiling its libraries")
-    tools.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=tools.parent) as scratch:
-        (new := Path(scratch, "new")).mkdir()
-        for name in PINNED:
-            shutil.copy(PAGE / name, new)
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--retries=1", "--no-compile"]
-        _run(
-            new,
-            *pip,
-            *WHEELS.split(),
-            "--require-hashes",
-            "--requirement=requirements.txt",
-            "--target=wheels",
-        )
-        _run(new, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
-        _run(new, "node", "precompile.js")
-        wasm = (new / "node_modules" / "pyodide" / "pyodide.asm.wasm").read_bytes()
-        (new / "wasm.gzip").write_bytes(gzip.compress(wasm, mtime=0))
-        if not tools.exists():  # another build may have been quicker
-            new.rename(tools)
-    return tools
-
-
-def bundled(tools: Path) -> dict[str, bytes]:
-    """Each page's script and style, and the worker, with the packages that they import."""
-    info = json.loads(_text(tools / "node_modules" / "pyodide" / "pyodide-lock.json"))["info"]
-    with tempfile.TemporaryDirectory(dir=tools) as scratch:  # here, so that imports find node_modules
-        source, out = shutil.copytree(PAGE, Path(scratch, "page")), Path(scratch, "out")
-        esbuild = ["npm", "exec", "--no", "--prefix", str(tools), "--", "esbuild"]
-        esbuild += ["--bundle", "--minify", f"--outdir={out}"]
-        _run(source, *esbuild, "lab.js", "exercises.js")
-        for_node = ["--external:node:*", "--external:ws"]
-        _run(
-            source, *esbuild, "worker.js", "--format=esm", *for_node, f"--define:LOCK_INFO={json.dumps(info)}"
-        )
-        return {path.name: path.read_bytes() for path in out.iterdir()}
-
-
-def _run(folder: Path, program: str, *arguments: str) -> None:
-    if not (found := shutil.which(program)):
-        raise CourseError(f"`{program}` was not found: install Node.js 20 or later")
-    done = subprocess.run([found, *arguments], cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise CourseError(f"`{' '.join([program, *arguments[:3]])}` failed:\n{done.stderr.strip()[-1000:]}")
 
 
 def sources() -> dict[str, bytes]:
@@ -189,16 +127,6 @@ def blank_attention_page() -> str:
 
     view = View("cross", KINDS["cross"], np.ones((1, 1, 1, 1)), [""], [""], [0], [0], [], [])
     return document("", "", [view], view, as_matrix=True)
-
-
-def licences(tools: Path) -> str:
-    notices = [*tools.glob("node_modules/**/LICENSE*"), *tools.glob("wheels/*.dist-info/licenses/**/*")]
-    texts = [
-        f"{path.relative_to(tools).as_posix()}\n\n{_text(path)}" for path in sorted(notices) if path.is_file()
-    ]
-    pyodide = "Pyodide is under the Mozilla Public License 2.0, and its source is at https://pyodide.org.\n"
-    pyodide += "It holds CPython, under the Python Software Foundation's licence.\n"
-    return f"\n{'-' * 80}\n".join([pyodide, *texts])
 
 
 def _text(path: Path) -> str:

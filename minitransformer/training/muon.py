@@ -1,11 +1,11 @@
 """Muon (Jordan et al., 2024): momentum, made orthogonal. Lesson 08 shows why that beats Adam."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from autograd import Array, Tensor, array_module, matmul
 from minitransformer.training.adam import AdamW
-from minitransformer.training.optimiser import Optimiser, block_size, is_decayed, mark_changed
+from minitransformer.training.optimiser import Optimiser, is_decayed, mark_changed
+from minitransformer.training.stacks import alike, as_wide, stacked
 
 A, B, C = 3.4445, -4.7750, 2.0315  # from Jordan et al., who chose speed over an exact result
 NEWTON_SCHULZ_STEPS = 3
@@ -25,26 +25,6 @@ def orthogonalise(x: Array) -> Array:
         gram = matmul(x, x.swapaxes(-1, -2))
         x = A * x + matmul(B * gram + C * matmul(gram, gram), x)
     return x
-
-
-def as_wide(matrix: Array) -> Array:
-    return matrix.T if len(matrix) > matrix.shape[1] else matrix
-
-
-def stacked(matrices: Iterable[Array]) -> Array:
-    """(N, rows, columns), with each matrix made wide. One alone is not copied."""
-    first, *others = map(as_wide, matrices)
-    return array_module(first).stack([first, *others]) if others else first[None]
-
-
-def alike(matrices: list[Tensor]) -> list[list[Tensor]]:
-    """Groups that can move as one stack. Matrix by matrix, a GPU would mostly wait for Python."""
-    groups = defaultdict(list)
-    for x in matrices:
-        groups[*sorted(x.shape), x.data.dtype, is_decayed(x)].append(x)
-    counts = [max(1, block_size(group[0].data) // group[0].size) for group in groups.values()]
-    pairs = zip(groups.values(), counts, strict=True)
-    return [group[start : start + count] for group, count in pairs for start in range(0, len(group), count)]
 
 
 def is_layer_matrix(x: Tensor) -> bool:

@@ -85,29 +85,20 @@ def address(request, site):
 
 
 @pytest.fixture
-def visit(browser, address):
+def visit(new_tab, address):
     """Opens a page. The test fails if it throws, logs an error, or asks for anything outside the site."""
-    contexts, problems = [], []
 
-    def log(message):
-        if message.type == "error" and not message.location["url"].endswith("favicon.ico"):
-            problems.append(message.text)
+    def is_error(message):
+        return message.type == "error" and not message.location["url"].endswith("favicon.ico")
 
     def visit(name, device=LAPTOP):
-        contexts.append(browser.new_context(**device))
-        page = contexts[-1].new_page()
+        page = new_tab(lambda url: address in url, is_error, **device)
         page.set_default_timeout(10_000)
-        page.on("console", log)
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: address in request.url or problems.append(request.url))
         page.goto(f"{address}/{name}.html")
         page.evaluate("window.MathJax?.startup.promise.then(() => null)")
         return page
 
-    yield visit
-    for context in contexts:
-        context.close()
-    assert not problems
+    return visit
 
 
 def download(page, link, folder):

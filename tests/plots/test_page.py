@@ -1,5 +1,6 @@
 """The page, used in a real browser."""
 
+import itertools
 import re
 
 import numpy as np
@@ -14,27 +15,18 @@ PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobil
 
 
 @pytest.fixture
-def open_page(browser, tmp_path):
+def open_page(new_tab, tmp_path):
     """Opens a file. The test fails if the page logs anything, throws, or asks for anything but that file."""
-    contexts, events = [], []
+    numbers = itertools.count()
 
     def open_page(html, ready="#queries button", **options):
-        (path := tmp_path / f"{len(contexts)}.html").write_text(html, encoding="ascii")
-        contexts.append(browser.new_context(offline=True, **options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda message: events.append(message.text))
-        page.on("pageerror", lambda error: events.append(error))
-        page.on(
-            "request", lambda request: request.url.startswith(path.as_uri()) or events.append(request.url)
-        )
+        (path := tmp_path / f"{next(numbers)}.html").write_text(html, encoding="ascii")
+        page = new_tab(lambda url: url.startswith(path.as_uri()), lambda _: True, offline=True, **options)
         page.goto(path.as_uri())
         page.wait_for_selector(ready)
         return page
 
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not events
+    return open_page
 
 
 def choose(page, group, name):
